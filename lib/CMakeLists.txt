@@ -1,0 +1,8 @@
+add_subdirectory(Catalog)
+add_subdirectory(Import)
+add_subdirectory(Eval)
+add_subdirectory(Simplify)
+add_subdirectory(Mapping)
+add_subdirectory(PlaceRoute)
+add_subdirectory(Emit)
+add_subdirectory(Driver)

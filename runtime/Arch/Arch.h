@@ -1,0 +1,107 @@
+// A chip as data. The compiler and the simulator read the same description.
+
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace sn {
+
+/// One off-chip memory of one chip. A capacity of 0 means that the chip has none.
+struct MemoryArch {
+  double capacityGib = 0;
+  double gigabytesPerSecond = 0;
+  double latencyNs = 0;
+  /// A contiguous run occupies the channels for a whole number of bursts.
+  int64_t burstBytes = 0;
+
+  int64_t capacityBytes() const { return static_cast<int64_t>(capacityGib * (1LL << 30)); }
+  bool operator==(const MemoryArch &) const = default;
+};
+
+/// Members mirror the YAML keys, which `docs/chips.md` explains.
+struct Arch {
+  std::string name;
+  double clockGhz = 0;
+  int64_t tiles = 0;
+  /// Tiles and memory channels are spread evenly over the dies.
+  int64_t dies = 0;
+
+  /// A checkerboard of PCUs and PMUs, with address generators on its west and east edges.
+  struct Tile {
+    int64_t rows = 0;
+    int64_t columns = 0;
+    int64_t addressGenerators = 0;
+    bool operator==(const Tile &) const = default;
+  } tile;
+
+  struct Pcu {
+    /// 32-bit SIMD lanes. As a systolic array a PCU is `2 * lanes` by `stages` BF16 multipliers.
+    int64_t lanes = 0;
+    int64_t stages = 0;
+    /// How often a vector may go round the pipeline, for a body longer than `stages`.
+    int64_t passes = 0;
+    /// Also the limits of an address generator.
+    int64_t inputPorts = 0;
+    int64_t outputPorts = 0;
+    /// Of contractions that are not in BF16, relative to those that are.
+    double fp32Rate = 0;
+    bool operator==(const Pcu &) const = default;
+  } pcu;
+
+  struct Pmu {
+    int64_t capacityKib = 0;
+    /// Vectors read per cycle, shared among the readers. One is written per cycle.
+    int64_t readPorts = 0;
+    /// Read patterns that it can hold.
+    int64_t readers = 0;
+
+    int64_t capacityBytes() const { return capacityKib * 1024; }
+    bool operator==(const Pmu &) const = default;
+  } pmu;
+
+  struct Network {
+    int64_t hopCycles = 0;
+    /// What any port of a unit moves in a cycle.
+    int64_t vectorBytes = 0;
+    /// Per cycle and direction.
+    int64_t vectorsPerLink = 0;
+    /// Streams that may share one direction of a link.
+    int64_t flowsPerLink = 0;
+
+    int64_t linkBytesPerCycle() const { return vectorBytes * vectorsPerLink; }
+    bool operator==(const Network &) const = default;
+  } network;
+
+  MemoryArch ddr;
+  MemoryArch hbm;
+
+  struct Launch {
+    double dispatchUs = 0;
+    double programLoadUs = 0;
+    double argumentLoadUs = 0;
+    /// Whether the chip can repeat a section with new arguments inside one launch.
+    bool loops = false;
+
+    double totalUs() const { return dispatchUs + programLoadUs + argumentLoadUs; }
+    bool operator==(const Launch &) const = default;
+  } launch;
+
+  struct Pcie {
+    double gigabytesPerSecond = 0;
+    bool operator==(const Pcie &) const = default;
+  } pcie;
+
+  struct ChipLink {
+    /// Per port and direction.
+    double gigabytesPerSecond = 0;
+    int64_t ports = 0;
+    double latencyNs = 0;
+    bool operator==(const ChipLink &) const = default;
+  } chipLink;
+
+  double cyclesPerSecond() const { return clockGhz * 1e9; }
+  bool operator==(const Arch &) const = default;
+};
+
+} // namespace sn

@@ -1,0 +1,143 @@
+#include "runtime/Base/ScalarProgram.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace sn {
+namespace {
+
+enum TypeSet : uint8_t { Floats = 1, Integers = 2, Booleans = 4, Numbers = 3, Bits = 6, All = 7 };
+
+struct Signature {
+  std::string_view name;
+  int operands;
+  TypeSet accepts;
+  bool compares = false;
+};
+
+constexpr std::array<Signature, opcodeCount> signatures = {{
+    {"constant", 0, All},
+    {"convert", 1, All},
+    {"round", 1, Numbers},
+    {"select", 3, All},
+    {"add", 2, Numbers},
+    {"sub", 2, Numbers},
+    {"mul", 2, Numbers},
+    {"div", 2, Numbers},
+    {"rem", 2, Numbers},
+    {"min", 2, Numbers},
+    {"max", 2, Numbers},
+    {"abs", 1, Numbers},
+    {"equal", 2, All, true},
+    {"not_equal", 2, All, true},
+    {"less", 2, All, true},
+    {"less_equal", 2, All, true},
+    {"and", 2, Bits},
+    {"or", 2, Bits},
+    {"xor", 2, Bits},
+    {"shift_left", 2, Integers},
+    {"shift_right", 2, Integers},
+    {"shift_right_logical", 2, Integers},
+    {"neg", 1, Floats},
+    {"floor", 1, Floats},
+    {"ceil", 1, Floats},
+    {"trunc", 1, Floats},
+    {"round_even", 1, Floats},
+    {"sqrt", 1, Floats},
+    {"rsqrt", 1, Floats},
+    {"exp", 1, Floats},
+    {"expm1", 1, Floats},
+    {"log", 1, Floats},
+    {"log1p", 1, Floats},
+    {"sin", 1, Floats},
+    {"cos", 1, Floats},
+    {"tan", 1, Floats},
+    {"asin", 1, Floats},
+    {"acos", 1, Floats},
+    {"atan", 1, Floats},
+    {"tanh", 1, Floats},
+    {"erf", 1, Floats},
+    {"pow", 2, Floats},
+    {"atan2", 2, Floats},
+    {"copy_sign", 2, Floats},
+}};
+
+const Signature &signatureOf(Opcode opcode) { return signatures[static_cast<size_t>(opcode)]; }
+
+bool contains(TypeSet set, DType type) {
+  return (type == DType::F32 && (set & Floats) != 0) ||
+         (type == DType::I64 && (set & Integers) != 0) ||
+         (type == DType::Bool && (set & Booleans) != 0);
+}
+
+bool isWellTyped(const ScalarProgram &program, const Instruction &instruction) {
+  const Signature &signature = signatureOf(instruction.opcode);
+  auto operand = [&](int index) { return program.typeOf(instruction.operands[index]); };
+  switch (instruction.opcode) {
+  case Opcode::Constant:
+  case Opcode::Convert:
+    return contains(All, instruction.type);
+  case Opcode::Select:
+    return operand(0) == DType::Bool && operand(1) == instruction.type &&
+           operand(2) == instruction.type;
+  case Opcode::Round:
+    if (computeType(instruction.stored) != instruction.type)
+      return false;
+    break;
+  default:
+    break;
+  }
+  return contains(signature.accepts, operand(0)) && operand(signature.operands - 1) == operand(0) &&
+         instruction.type == (signature.compares ? DType::Bool : operand(0));
+}
+
+} // namespace
+
+std::string_view nameOf(Opcode opcode) { return signatureOf(opcode).name; }
+int operandCount(Opcode opcode) { return signatureOf(opcode).operands; }
+
+std::optional<Opcode> parseOpcode(std::string_view name) {
+  for (size_t index = 0; index < signatures.size(); ++index)
+    if (signatures[index].name == name)
+      return static_cast<Opcode>(index);
+  return std::nullopt;
+}
+
+DType ScalarProgram::typeOf(int reg) const {
+  const auto index = static_cast<size_t>(reg);
+  return index < arguments.size() ? arguments[index] : instructions[index - arguments.size()].type;
+}
+
+int ScalarProgram::append(const Instruction &instruction) {
+  instructions.push_back(instruction);
+  return static_cast<int>(arguments.size() + instructions.size()) - 1;
+}
+
+int64_t ScalarProgram::operationCount() const {
+  return std::ranges::count_if(
+      instructions, [](const Instruction &each) { return each.opcode != Opcode::Constant; });
+}
+
+std::optional<std::string> findDefect(const ScalarProgram &program) {
+  for (DType type : program.arguments)
+    if (!contains(All, type))
+      return fmt::format("an argument has type {}, which is not a compute type", nameOf(type));
+  auto defined = static_cast<int>(program.arguments.size());
+  for (const Instruction &instruction : program.instructions) {
+    for (int index = 0; index < operandCount(instruction.opcode); ++index)
+      if (int reg = instruction.operands[index]; reg < 0 || reg >= defined)
+        return fmt::format("'{}' reads register {} before it is defined",
+                           nameOf(instruction.opcode), reg);
+    if (!isWellTyped(program, instruction))
+      return fmt::format("'{}' cannot give {} from its operands' types", nameOf(instruction.opcode),
+                         nameOf(instruction.type));
+    ++defined;
+  }
+  for (int reg : program.results)
+    if (reg < 0 || reg >= defined)
+      return fmt::format("result register {} is never defined", reg);
+  return std::nullopt;
+}
+
+} // namespace sn

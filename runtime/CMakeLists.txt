@@ -1,0 +1,7 @@
+add_subdirectory(Base)
+add_subdirectory(Arch)
+add_subdirectory(Program)
+add_subdirectory(Kernels)
+add_subdirectory(Sim)
+add_subdirectory(Profile)
+add_subdirectory(Session)

@@ -1,0 +1,1 @@
+sn_add_library(SNKernels PUBLIC SNProgram)

@@ -1,0 +1,67 @@
+// Runs one block of a kernel on this computer, at the speed of a tuned library.
+
+#pragma once
+
+#include "runtime/Program/Kernel.h"
+
+#include <array>
+#include <cstddef>
+#include <memory>
+
+namespace sn {
+
+/// An affine function of the indices within one call, which start at 0.
+struct LocalAffine {
+  int64_t offset = 0;
+  std::array<int64_t, maxLoops> coefficients{};
+};
+
+/// Where the elements of one input or output are.
+struct HostOperand {
+  std::byte *base = nullptr;
+  /// In elements from `base`. Where a guard fails it may be out of range, and is not touched.
+  LocalAffine address;
+  /// The index of each of the access's guards.
+  std::vector<LocalAffine> guards;
+};
+
+/// A box of a kernel's iterations. The caller keeps one per stage and updates it in place.
+struct HostCall {
+  /// Per loop; each is at least 1.
+  std::array<int64_t, maxLoops> sizes{};
+  std::vector<HostOperand> inputs;
+  std::vector<HostOperand> outputs;
+  std::vector<LocalAffine> counters;
+  /// For reductions and contractions: continue from what the outputs hold.
+  bool accumulate = false;
+};
+
+/// The threads and scratch memory that kernels use. Their number never changes a bit of a result.
+class Workers {
+public:
+  explicit Workers(int threads);
+  ~Workers();
+
+  struct State;
+  State &state() { return *impl; }
+
+private:
+  std::unique_ptr<State> impl;
+};
+
+/// A kernel prepared for this processor. Of the kernel it uses the kind, the loops' `reduced`
+/// flags, the accesses' types, fills and guard sizes, the programs and the indirections; sizes and
+/// addresses come with each call.
+class HostKernel {
+public:
+  virtual ~HostKernel() = default;
+
+  /// Allocates nothing once it has seen a call of this size. Throws `Error`, with the value, for an
+  /// index outside its indirection.
+  virtual void run(const HostCall &call, Workers &workers) = 0;
+};
+
+/// `kernel` must have no defect.
+std::unique_ptr<HostKernel> makeHostKernel(const Kernel &kernel);
+
+} // namespace sn

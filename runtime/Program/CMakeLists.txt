@@ -1,0 +1,1 @@
+sn_add_library(SNProgram SOURCES Kernel.cpp PUBLIC SNArch)

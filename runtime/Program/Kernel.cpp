@@ -1,0 +1,212 @@
+#include "runtime/Program/Kernel.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace sn {
+namespace {
+
+using Defect = std::optional<std::string>;
+
+constexpr std::array<std::string_view, 7> kindNames = {"map",   "reduce", "contract", "load",
+                                                       "store", "gather", "scatter"};
+
+/// Sizes, counts and addresses stay below this, so that sums of them cannot overflow.
+constexpr double largest = 0x1p56;
+
+Defect findAffineDefect(const Kernel &kernel, const Affine &affine, double scale = 1) {
+  if (affine.coefficients.size() != kernel.loops.size())
+    return fmt::format("an index has {} coefficients for {} loops", affine.coefficients.size(),
+                       kernel.loops.size());
+  double reach = std::abs(static_cast<double>(affine.offset));
+  for (size_t loop = 0; loop < kernel.loops.size(); ++loop)
+    reach += std::abs(static_cast<double>(affine.coefficients[loop])) *
+             static_cast<double>(kernel.loops[loop].size);
+  if (reach * scale > largest)
+    return "an index is too large";
+  return std::nullopt;
+}
+
+Defect findAccessDefect(const Kernel &kernel, const Access &access) {
+  if (access.indices.size() != access.shape.size())
+    return fmt::format("an access has {} indices for {} dimensions", access.indices.size(),
+                       access.shape.size());
+  if (access.level < 0 || access.level > std::ssize(kernel.loops))
+    return fmt::format("an access has level {} in {} loops", access.level, kernel.loops.size());
+  double stride = 1;
+  for (size_t dim = access.shape.size(); dim-- > 0;) {
+    if (Defect defect = findAffineDefect(kernel, access.indices[dim], stride))
+      return defect;
+    stride *= static_cast<double>(access.shape[dim]);
+    if (access.shape[dim] < 1 || stride > largest)
+      return fmt::format("an access has a dimension of size {}", access.shape[dim]);
+  }
+  for (const Guard &guard : access.guards)
+    if (Defect defect = findAffineDefect(kernel, guard.index))
+      return defect;
+  return std::nullopt;
+}
+
+std::vector<DType> computeTypes(std::span<const Access> accesses) {
+  std::vector<DType> types;
+  for (const Access &access : accesses)
+    types.push_back(computeType(access.type));
+  return types;
+}
+
+Defect findSignatureDefect(std::string_view name, const ScalarProgram &program,
+                           const std::vector<DType> &arguments, const std::vector<DType> &results) {
+  if (Defect defect = findDefect(program))
+    return fmt::format("in the {}, {}", name, *defect);
+  if (program.arguments != arguments)
+    return fmt::format("the {}'s arguments do not match what it is given", name);
+  if (!std::ranges::equal(program.results, results, {},
+                          [&](int reg) { return program.typeOf(reg); }))
+    return fmt::format("the {}'s results do not match the outputs", name);
+  return std::nullopt;
+}
+
+Defect findCombinerDefect(const Kernel &kernel) {
+  const std::vector<DType> results = computeTypes(kernel.outputs);
+  std::vector<DType> arguments = results;
+  arguments.insert(arguments.end(), results.begin(), results.end());
+  return findSignatureDefect("combiner", kernel.combiner, arguments, results);
+}
+
+Defect findSimdDefect(const Kernel &kernel) {
+  std::vector<DType> arguments = computeTypes(kernel.inputs);
+  arguments.insert(arguments.end(), kernel.counters.size(), DType::I64);
+  if (Defect defect =
+          findSignatureDefect("body", kernel.body, arguments, computeTypes(kernel.outputs)))
+    return defect;
+  if (kernel.kind == KernelKind::Map)
+    return std::nullopt;
+  if (kernel.initial.size() != kernel.outputs.size())
+    return "a reduction needs one initial value per output";
+  for (const Access &output : kernel.outputs)
+    if (output.type != computeType(output.type))
+      return fmt::format("a reduction cannot accumulate in {}", nameOf(output.type));
+  return findCombinerDefect(kernel);
+}
+
+Defect findTransferDefect(const Kernel &kernel) {
+  const bool indirect = kernel.kind == KernelKind::Gather || kernel.kind == KernelKind::Scatter;
+  if (kernel.outputs.size() != 1 || kernel.inputs.size() != 1 + kernel.indirections.size() ||
+      (!indirect && !kernel.indirections.empty()))
+    return fmt::format("a {} has the wrong number of inputs or outputs", nameOf(kernel.kind));
+  if (kernel.inputs[0].type != kernel.outputs[0].type)
+    return fmt::format("a {} cannot change the type", nameOf(kernel.kind));
+  for (size_t index = 0; index < kernel.indirections.size(); ++index) {
+    const auto [size, stride] = kernel.indirections[index];
+    if (computeType(kernel.inputs[index + 1].type) != DType::I64)
+      return "an index must be an integer";
+    if (size < 0 || std::abs(static_cast<double>(size) * static_cast<double>(stride)) > largest)
+      return "an indirection is out of range";
+  }
+  if (kernel.kind == KernelKind::Scatter && !kernel.combiner.empty())
+    return findCombinerDefect(kernel);
+  return std::nullopt;
+}
+
+Defect findLoopDefect(const Kernel &kernel) {
+  if (kernel.loops.size() > maxLoops)
+    return fmt::format("it has {} loops, and the limit is {}", kernel.loops.size(), maxLoops);
+  const bool reduces = kernel.kind == KernelKind::Reduce || kernel.kind == KernelKind::Contract;
+  double volume = 1;
+  for (size_t index = 0; index < kernel.loops.size(); ++index) {
+    const Loop &loop = kernel.loops[index];
+    if (loop.block < 1 || loop.block > loop.size)
+      return fmt::format("a loop of size {} has blocks of {}", loop.size, loop.block);
+    if (loop.reduced && !reduces)
+      return fmt::format("a {} has no reduced loops", nameOf(kernel.kind));
+    volume *= static_cast<double>(loop.size);
+    if (volume > largest)
+      return "the loops have too many iterations";
+  }
+  return std::nullopt;
+}
+
+} // namespace
+
+std::string_view nameOf(KernelKind kind) { return kindNames[static_cast<size_t>(kind)]; }
+
+std::optional<KernelKind> parseKernelKind(std::string_view name) {
+  for (size_t index = 0; index < kindNames.size(); ++index)
+    if (kindNames[index] == name)
+      return static_cast<KernelKind>(index);
+  return std::nullopt;
+}
+
+Affine Access::address(size_t loopCount) const {
+  Affine flat{0, std::vector<int64_t>(loopCount)};
+  int64_t stride = 1;
+  for (size_t dim = shape.size(); dim-- > 0; stride *= shape[dim]) {
+    flat.offset += indices[dim].offset * stride;
+    for (size_t loop = 0; loop < loopCount; ++loop)
+      flat.coefficients[loop] += indices[dim].coefficients[loop] * stride;
+  }
+  return flat;
+}
+
+bool Access::usesLoop(size_t loop) const {
+  return std::ranges::any_of(indices,
+                             [&](const Affine &index) { return index.coefficients[loop] != 0; }) ||
+         std::ranges::any_of(
+             guards, [&](const Guard &guard) { return guard.index.coefficients[loop] != 0; });
+}
+
+int64_t Kernel::tokens(int64_t level) const {
+  int64_t count = 1;
+  for (const Loop &loop : std::span(loops).first(static_cast<size_t>(level)))
+    count *= loop.trips();
+  return count;
+}
+
+Range touchedAddresses(const Kernel &kernel, const Access &access, std::span<const Range> share) {
+  const Affine address = access.address(kernel.loops.size());
+  int64_t lowest = address.offset;
+  int64_t highest = address.offset;
+  for (size_t index = 0; index < kernel.loops.size(); ++index) {
+    const Loop &loop = kernel.loops[index];
+    if (share[index].size() == 0)
+      return {};
+    int64_t last = share[index].end - 1;
+    if (static_cast<int64_t>(index) >= access.level)
+      last = std::min(last + (loop.trips() - 1) * loop.block, loop.size - 1);
+    const int64_t atFirst = address.coefficients[index] * share[index].begin;
+    const int64_t atLast = address.coefficients[index] * last;
+    lowest += std::min(atFirst, atLast);
+    highest += std::max(atFirst, atLast);
+  }
+  return {std::max<int64_t>(lowest, 0), std::min(highest + 1, elementCount(access.shape))};
+}
+
+std::optional<std::string> findDefect(const Kernel &kernel) {
+  if (Defect defect = findLoopDefect(kernel))
+    return defect;
+  if (kernel.outputs.empty())
+    return "it has no output";
+  for (const auto *accesses : {&kernel.inputs, &kernel.outputs})
+    for (const Access &access : *accesses)
+      if (Defect defect = findAccessDefect(kernel, access))
+        return defect;
+  for (const Affine &counter : kernel.counters)
+    if (Defect defect = findAffineDefect(kernel, counter))
+      return defect;
+  for (size_t loop = 0; loop < kernel.loops.size(); ++loop)
+    for (const Access &output : kernel.outputs)
+      if (kernel.loops[loop].reduced && output.usesLoop(loop))
+        return "an output is indexed by a reduced loop";
+  if (!runsOnPcu(kernel.kind))
+    return findTransferDefect(kernel);
+  if (kernel.kind != KernelKind::Contract)
+    return findSimdDefect(kernel);
+  if (kernel.inputs.size() != 2 || kernel.outputs.size() != 1 || !isFloat(kernel.inputs[0].type) ||
+      !isFloat(kernel.inputs[1].type) || kernel.outputs[0].type != DType::F32)
+    return "a contraction takes two float inputs and gives one float32 output";
+  return std::nullopt;
+}
+
+} // namespace sn

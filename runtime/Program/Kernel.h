@@ -1,0 +1,138 @@
+// What a stage does: a loop nest, the addresses it reads and writes, and its arithmetic.
+
+#pragma once
+
+#include "runtime/Base/ScalarProgram.h"
+#include "runtime/Base/Shape.h"
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace sn {
+
+inline constexpr size_t maxLoops = 32;
+
+/// Runs over `size` indices, a `block` of them per firing; the last block may be short. The
+/// *global* index is `trip * block + local`.
+struct Loop {
+  int64_t size = 1;
+  int64_t block = 1;
+  /// Its indices are combined into one element of the output.
+  bool reduced = false;
+  /// If not empty, this run-time extent, which is at most `size`, bounds the loop.
+  std::string extent;
+
+  int64_t trips() const { return ceilDiv(size, block); }
+  bool operator==(const Loop &) const = default;
+};
+
+/// `offset` plus a multiple of each loop's index.
+struct Affine {
+  int64_t offset = 0;
+  /// One per loop.
+  std::vector<int64_t> coefficients;
+
+  bool operator==(const Affine &) const = default;
+};
+
+/// Holds where `0 <= index < size`, on global indices.
+struct Guard {
+  Affine index;
+  int64_t size = 0;
+
+  bool operator==(const Guard &) const = default;
+};
+
+/// The address pattern of one input or output: element `indices` of a row-major array of `shape`.
+///
+/// Off chip the array is a launch argument, and indices are global. On chip it is one slot of a
+/// buffer. The stage moves to the next slot whenever one of its first `level` loops advances, so
+/// those loops contribute their local index, and the others their global one.
+struct Access {
+  DType type = DType::F32;
+  Shape shape;
+  /// One per dimension of `shape`.
+  std::vector<Affine> indices;
+  /// Where one fails, a read gives `fill` and a write is dropped. Nowhere else may an index leave
+  /// its dimension.
+  std::vector<Guard> guards;
+  Scalar fill;
+  /// On chip only.
+  int64_t level = 0;
+
+  /// The element's position in the array, for a kernel of `loopCount` loops.
+  Affine address(size_t loopCount) const;
+  bool usesLoop(size_t loop) const;
+  bool operator==(const Access &) const = default;
+};
+
+/// An index that comes from data. It must lie in `[0, size)`, and adds `stride` elements per unit
+/// to the off-chip address.
+struct Indirection {
+  int64_t size = 0;
+  int64_t stride = 0;
+
+  bool operator==(const Indirection &) const = default;
+};
+
+/// The first three run on PCUs, and the others on address generators.
+enum class KernelKind : uint8_t {
+  /// `outputs = body(inputs, counters)`.
+  Map,
+  /// `outputs = combiner(outputs, body(inputs, counters))`, from `initial`. The outputs have
+  /// compute types, and hold the partial results between firings.
+  Reduce,
+  /// `outputs[0] += inputs[0] * inputs[1]`, from zero. Float inputs and an `F32` output.
+  Contract,
+  /// Copies off-chip `inputs[0]` to `outputs[0]`.
+  Load,
+  /// Copies `inputs[0]` to off-chip `outputs[0]`.
+  Store,
+  /// A load in which `inputs[1 + i]` supplies `indirections[i]`.
+  Gather,
+  /// A store in which `inputs[1 + i]` supplies `indirections[i]`. With a combiner, it stores
+  /// `combiner(old, new)`.
+  Scatter,
+};
+
+std::string_view nameOf(KernelKind kind);
+std::optional<KernelKind> parseKernelKind(std::string_view name);
+constexpr bool runsOnPcu(KernelKind kind) { return kind <= KernelKind::Contract; }
+
+/// A stage fires once per block, in the order of `loops`, outermost first. Input and output `i` use
+/// the unit's port `i`, unless they are off chip.
+struct Kernel {
+  KernelKind kind = KernelKind::Map;
+  std::vector<Loop> loops;
+  std::vector<Access> inputs;
+  std::vector<Access> outputs;
+  /// Integer arguments of `body`, after the inputs; on global indices.
+  std::vector<Affine> counters;
+  ScalarProgram body;
+  /// Takes the accumulators, then as many new values. It is associative and commutative.
+  ScalarProgram combiner;
+  /// The combiner's identity, per output.
+  std::vector<Scalar> initial;
+  std::vector<Indirection> indirections;
+
+  bool readsOffChip(size_t input) const {
+    return input == 0 && (kind == KernelKind::Load || kind == KernelKind::Gather);
+  }
+  bool writesOffChip() const { return kind == KernelKind::Store || kind == KernelKind::Scatter; }
+  int64_t firings() const { return tokens(static_cast<int64_t>(loops.size())); }
+  /// The slots that an on-chip access of this level goes through in one launch.
+  int64_t tokens(int64_t level) const;
+
+  bool operator==(const Kernel &) const = default;
+};
+
+/// The least range of a slot that covers what a unit touches through an on-chip `access`, over all
+/// firings. `share` is the unit's range of local indices, per loop.
+Range touchedAddresses(const Kernel &kernel, const Access &access, std::span<const Range> share);
+
+/// Says why the kernel is ill-formed, if it is. It does not check addresses against their arrays.
+std::optional<std::string> findDefect(const Kernel &kernel);
+
+} // namespace sn

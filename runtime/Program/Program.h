@@ -1,0 +1,181 @@
+// The contents of a PEF: the contract between the compiler and the simulator.
+//
+// There is no model graph, no edge list and no time estimate here. What feeds what is found by
+// walking the switch settings.
+
+#pragma once
+
+#include "runtime/Arch/Fabric.h"
+#include "runtime/Program/Kernel.h"
+
+#include <map>
+
+namespace sn {
+
+/// A PCU or an address generator. The units of one stage fire together, and each works on its own
+/// share of the block.
+struct StageUnit {
+  Seat seat;
+  /// Its control group: an index into `Section::stages`.
+  int64_t stage = 0;
+  /// Its operation: an index into `Section::kernels`.
+  int64_t kernel = 0;
+  /// The local indices that it counts through, per loop.
+  std::vector<Range> counters;
+  /// For an address generator, the launch argument that holds its off-chip address.
+  int64_t argument = 0;
+
+  bool operator==(const StageUnit &) const = default;
+};
+
+/// One part of a buffer. It keeps its own addresses of every slot and drops all others. Input port
+/// 0 takes the writes, and output port `i` serves reader `i`.
+struct Pmu {
+  Site site;
+  /// Its control group. The PMUs of one buffer pass tokens and credits together.
+  int64_t buffer = 0;
+  DType type = DType::F32;
+  /// In elements, within a slot.
+  Range addresses;
+  /// In slots.
+  int64_t depth = 1;
+
+  bool operator==(const Pmu &) const = default;
+};
+
+/// A way into or out of a switch: a link to a neighbour, or a port of a unit on one of its seats.
+struct SwitchPort {
+  /// Unset for a unit's port.
+  std::optional<Direction> link;
+  int seat = 0;
+  int port = 0;
+
+  auto operator<=>(const SwitchPort &) const = default;
+};
+
+/// Packets of `flow` that enter the switch by `from` leave by each of `to`. A unit's output port
+/// sends on the flow of the one setting that names it. Several ports may merge into one flow.
+struct SwitchSetting {
+  Site site;
+  int64_t flow = 0;
+  SwitchPort from;
+  std::vector<SwitchPort> to;
+
+  bool operator==(const SwitchSetting &) const = default;
+};
+
+/// An operator of the user's model. For reports only.
+struct Operator {
+  std::string type;
+  std::string module;
+  /// `file.py:line`, or empty.
+  std::string source;
+
+  auto operator<=>(const Operator &) const = default;
+};
+
+/// For reports only.
+struct StageLabel {
+  std::string name;
+  /// Indices into `Section::operators`.
+  std::vector<int64_t> operators;
+
+  bool operator==(const StageLabel &) const = default;
+};
+
+enum class SectionType : uint8_t { Forward, Backward, GradientNorm, Optimizer };
+
+/// `fwd`, `bckwd`, `gradnorm` or `opt`, as the vendor spells them.
+std::string_view nameOf(SectionType type);
+std::optional<SectionType> parseSectionType(std::string_view name);
+
+/// One configuration of the fabric. Every chip of the program runs the same one.
+struct Section {
+  std::string name;
+  SectionType type = SectionType::Forward;
+  /// The fusion rule that formed it, or empty.
+  std::string rule;
+  int64_t argumentCount = 0;
+  std::vector<Kernel> kernels;
+  std::vector<StageUnit> units;
+  std::vector<Pmu> pmus;
+  std::vector<SwitchSetting> switches;
+  /// Off-chip memory serves earlier stages first.
+  std::vector<StageLabel> stages;
+  std::vector<Operator> operators;
+
+  bool operator==(const Section &) const = default;
+};
+
+/// Bytes of off-chip memory, at the same place on every chip.
+struct Region {
+  Memory memory = Memory::Ddr;
+  int64_t address = 0;
+  int64_t bytes = 0;
+
+  auto operator<=>(const Region &) const = default;
+};
+
+/// Loads a section and runs it once per entry of `iterations`, each a list of its arguments. More
+/// than one entry needs a chip whose launches loop.
+struct Launch {
+  int64_t section = 0;
+  std::vector<std::vector<Region>> iterations;
+
+  bool operator==(const Launch &) const = default;
+};
+
+/// A row-major tensor in off-chip memory.
+struct DeviceTensor {
+  std::string name;
+  DType type = DType::F32;
+  Shape shape;
+  Region region;
+
+  bool operator==(const DeviceTensor &) const = default;
+};
+
+/// A tensor that outlives a step and that all graphs share: a weight, a buffer, the state of an
+/// optimizer, or a hyperparameter.
+struct Resident {
+  enum class Role : uint8_t { Constant, Parameter, Buffer, OptimizerState, Hyperparameter };
+
+  DeviceTensor tensor;
+  /// Other names of a tied weight.
+  std::vector<std::string> aliases;
+  Role role = Role::Constant;
+  /// Some section writes it.
+  bool updated = false;
+  /// False for a model on the meta device, whose PEF runs for timing only.
+  bool hasValues = true;
+
+  bool operator==(const Resident &) const = default;
+};
+
+/// An entry point. One step runs its launches in order.
+struct Graph {
+  std::string name;
+  std::vector<DeviceTensor> inputs;
+  std::vector<DeviceTensor> outputs;
+  std::vector<Launch> launches;
+
+  bool operator==(const Graph &) const = default;
+};
+
+struct Program {
+  std::string name;
+  Arch arch;
+  /// In use on each chip.
+  int64_t tiles = 1;
+  int64_t chips = 1;
+  /// The run-time extents and their full sizes.
+  std::map<std::string, int64_t> extents;
+  std::vector<Resident> residents;
+  std::vector<Section> sections;
+  std::vector<Graph> graphs;
+
+  Fabric fabric() const { return {arch, tiles}; }
+  bool operator==(const Program &) const = default;
+};
+
+} // namespace sn

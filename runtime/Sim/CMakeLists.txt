@@ -1,0 +1,1 @@
+sn_add_library(SNSim PUBLIC SNProgram SNKernels)

@@ -1,0 +1,8 @@
+foreach(part Base Arch Program Kernels Sim Profile)
+  add_subdirectory(${part})
+endforeach()
+if(OPENRDU_BUILD_COMPILER)
+  foreach(part Eval Mapping PlaceRoute Driver)
+    add_subdirectory(${part})
+  endforeach()
+endif()

@@ -1,0 +1,6 @@
+add_subdirectory(sn-run)
+add_subdirectory(sntilestat)
+if(OPENRDU_BUILD_COMPILER)
+  add_subdirectory(sn-compile)
+  add_subdirectory(sn-opt)
+endif()
