@@ -1,0 +1,162 @@
+// What the simulator counted in one step. Every time but the host's is predicted.
+//
+// Cycles are those of one chip, as all chips run in step. Flops and the bytes of a report or a
+// section are summed over all chips; the figures of a stage, a link or a buffer are one chip's.
+
+#pragma once
+
+#include "runtime/Program/Program.h"
+
+namespace sn {
+
+struct Traffic {
+  int64_t readBytes = 0;
+  int64_t writtenBytes = 0;
+
+  int64_t bytes() const { return readBytes + writtenBytes; }
+};
+
+/// What a stage's firings spent most of their time on.
+enum class Limit : uint8_t { Compute, Memory, Network, PmuPort };
+
+/// Summed over all calls of its section.
+struct StageReport {
+  std::string name;
+  KernelKind kind = KernelKind::Map;
+  /// Indices into `SectionReport::operators`.
+  std::vector<int64_t> operators;
+  /// PCUs or address generators, according to `kind`.
+  int64_t units = 0;
+  int64_t firings = 0;
+  int64_t flops = 0;
+  int64_t offChipBytes = 0;
+  int64_t busyCycles = 0;
+  /// Waiting for a token, the first one included.
+  int64_t inputStallCycles = 0;
+  /// Waiting for a credit.
+  int64_t outputStallCycles = 0;
+  Limit limit = Limit::Compute;
+};
+
+/// One direction of a link, summed over all calls of its section.
+struct LinkReport {
+  Site from;
+  Direction direction = Direction::North;
+  int64_t streams = 0;
+  int64_t bytes = 0;
+  /// Of its capacity during the section's execution, from 0 to 1.
+  double utilization = 0;
+};
+
+/// Summed over all calls of its section.
+struct BufferReport {
+  /// Indices into `SectionReport::stages`.
+  int64_t writer = 0;
+  std::vector<int64_t> readers;
+  int64_t pmus = 0;
+  int64_t depth = 0;
+  int64_t slotBytes = 0;
+  Traffic traffic;
+};
+
+/// Summed over all its calls in the step.
+struct SectionReport {
+  std::string name;
+  SectionType type = SectionType::Forward;
+  std::string rule;
+  std::vector<Operator> operators;
+  /// Executions; a looped launch makes several.
+  int64_t calls = 0;
+  int64_t launches = 0;
+
+  int64_t dispatchCycles = 0;
+  int64_t programLoadCycles = 0;
+  int64_t argumentLoadCycles = 0;
+  int64_t executionCycles = 0;
+
+  /// In use on each chip.
+  int64_t pcus = 0;
+  int64_t pmus = 0;
+  int64_t addressGenerators = 0;
+  /// Those that hold one of its units, in ascending order.
+  std::vector<int64_t> tiles;
+
+  int64_t flops = 0;
+  Traffic ddr;
+  Traffic hbm;
+
+  std::vector<StageReport> stages;
+  std::vector<BufferReport> buffers;
+  /// The busiest few, busiest first.
+  std::vector<LinkReport> links;
+
+  int64_t launchCycles() const { return dispatchCycles + programLoadCycles + argumentLoadCycles; }
+  int64_t cycles() const { return launchCycles() + executionCycles; }
+};
+
+/// The states add up to the step's cycles. A tile is idle during dispatch, and throughout a section
+/// that has no unit on it.
+struct TileReport {
+  int64_t chip = 0;
+  int64_t tile = 0;
+  int64_t idleCycles = 0;
+  int64_t programLoadCycles = 0;
+  int64_t argumentLoadCycles = 0;
+  int64_t executionCycles = 0;
+};
+
+/// The four phases follow one another from `startCycle`.
+struct LaunchReport {
+  /// An index into `Report::sections`.
+  int64_t section = 0;
+  int64_t iterations = 1;
+  int64_t startCycle = 0;
+  int64_t dispatchCycles = 0;
+  int64_t programLoadCycles = 0;
+  int64_t argumentLoadCycles = 0;
+  int64_t executionCycles = 0;
+};
+
+struct FiringReport {
+  /// An index into `Report::launches`.
+  int64_t launch = 0;
+  int64_t stage = 0;
+  /// Its number among the stage's firings in one execution.
+  int64_t firing = 0;
+  /// From the start of the step.
+  double startCycle = 0;
+  double endCycle = 0;
+};
+
+struct Report {
+  std::string program;
+  std::string graph;
+  /// With the run's overrides.
+  Arch arch;
+  int64_t chips = 1;
+  int64_t tilesPerChip = 1;
+  std::map<std::string, int64_t> extents;
+
+  int64_t cycles = 0;
+  double seconds = 0;
+  /// The step's inputs and outputs over PCIe, which `seconds` leaves out.
+  double transferSeconds = 0;
+  int64_t inputBytes = 0;
+  int64_t outputBytes = 0;
+  int64_t flops = 0;
+  int64_t offChipBytes = 0;
+  /// Of the tiles and chips in use; the first is the BF16 peak.
+  double peakFlopsPerSecond = 0;
+  double peakOffChipBytesPerSecond = 0;
+  /// This computer's wall time for each step. Whoever runs the steps fills it.
+  std::vector<double> hostSeconds;
+
+  /// Those that the step launches, in the order of their first launch.
+  std::vector<SectionReport> sections;
+  std::vector<TileReport> tiles;
+  std::vector<LaunchReport> launches;
+  /// Only on request: the first firings of each launch.
+  std::vector<FiringReport> firings;
+};
+
+} // namespace sn

@@ -1,0 +1,91 @@
+// A program loaded on simulated chips: the runtime's public interface.
+
+#pragma once
+
+#include "runtime/Profile/Report.h"
+#include "runtime/Sim/Errors.h"
+
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <memory>
+
+namespace sn {
+
+struct SessionOptions {
+  /// Host threads, or 0 for one per core. Their number never changes a bit of a result.
+  int threads = 0;
+  /// Predicts time, and neither computes nor stores values.
+  bool timingOnly = false;
+  /// Without the check, an illegal program shows by its effects where it safely can.
+  bool checkLegality = true;
+  /// `KEY=VALUE` changes to the chip's rates and latencies.
+  std::vector<std::string> archOverrides;
+  /// An extent that is not named has its full size.
+  std::map<std::string, int64_t> extents;
+  /// Called now and then during long work, on the caller's thread, with the part that is done.
+  /// To stop the work it throws, or returns false, which throws `Cancelled`.
+  std::function<bool(double done)> progress;
+};
+
+/// A row-major tensor in memory that someone else owns.
+struct TensorView {
+  DType type = DType::F32;
+  Shape shape;
+  std::span<const std::byte> bytes;
+};
+
+/// Which launches make a step.
+struct StepOptions {
+  /// Empty for the program's first graph.
+  std::string graph;
+  /// Empty for all.
+  std::vector<SectionType> sectionTypes;
+};
+
+/// Bad input throws `Error`, and a program that cannot finish throws `Deadlock`. Wherever a graph
+/// is named, an empty name means the first. One thread at a time may use a session.
+class Session {
+public:
+  explicit Session(const std::filesystem::path &pef, SessionOptions options = {});
+  /// `weights` has the values of each resident, and must outlive the session. It may be empty for
+  /// timing only.
+  Session(Program program, std::vector<std::span<const std::byte>> weights,
+          SessionOptions options = {});
+  Session(Session &&) noexcept;
+  Session &operator=(Session &&) noexcept;
+  ~Session();
+
+  /// With the overrides applied to its chip.
+  const Program &program() const;
+  const Graph &graph(std::string_view name = {}) const;
+
+  void setExtent(std::string_view name, int64_t value);
+
+  /// Borrows the tensor, which must stay valid until the input is set again or the last step has
+  /// run. It is never written.
+  void setInput(std::string_view name, const TensorView &tensor, std::string_view graph = {});
+  /// Borrows all inputs at once. The error lists every wrong, missing and unknown tensor.
+  void setInputs(const std::map<std::string, TensorView> &tensors, std::string_view graph = {});
+  /// Floats lie between -1 and 1. Integers are 0 or 1, so that they are valid indices.
+  void setRandomInputs(uint64_t seed, std::string_view graph = {});
+
+  /// Computes one step's values. With `timingOnly` it simulates the step's time instead.
+  void run(const StepOptions &step = {});
+  /// The predicted time and counters of one step, which need no inputs and no `run`. It lists at
+  /// most `maxFirings` firings.
+  Report report(const StepOptions &step = {}, int64_t maxFirings = 0);
+
+  /// Valid until the next step of any graph.
+  TensorView output(std::string_view name, std::string_view graph = {}) const;
+  /// By name or alias. Valid until the next step or write.
+  TensorView resident(std::string_view name) const;
+  /// Copies the tensor.
+  void writeResident(std::string_view name, const TensorView &tensor);
+
+private:
+  struct State;
+  std::unique_ptr<State> state;
+};
+
+} // namespace sn
