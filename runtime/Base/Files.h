@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace sn {
+
+using Path = std::filesystem::path;
+using Bytes = std::span<const std::byte>;
+
+inline Bytes asBytes(std::string_view text) { return std::as_bytes(std::span(text)); }
+inline std::string_view asText(Bytes bytes) {
+  return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+}
+
+/// A whole regular file, mapped read-only.
+class MappedFile {
+public:
+  explicit MappedFile(const Path &path);
+  MappedFile(const MappedFile &) = delete;
+  MappedFile &operator=(const MappedFile &) = delete;
+  ~MappedFile();
+
+  /// The path, for messages.
+  const std::string &name() const { return fileName; }
+  Bytes bytes() const { return contents; }
+  /// Gives the pages under `part` of `bytes()` back to the system. They remain readable.
+  void evict(Bytes part) const;
+
+private:
+  std::string fileName;
+  Bytes contents;
+};
+
+/// A file that appears whole, on `commit`, or not at all. An earlier file of that name is untouched
+/// until then. Missing folders are created. A device or a pipe is written directly.
+class AtomicFile {
+public:
+  explicit AtomicFile(const Path &path);
+  AtomicFile(const AtomicFile &) = delete;
+  AtomicFile &operator=(const AtomicFile &) = delete;
+  ~AtomicFile();
+
+  /// Buffered, so small writes are cheap.
+  void write(Bytes bytes);
+  void write(std::string_view text) { write(asBytes(text)); }
+  /// Replaces bytes that were written earlier.
+  void overwrite(int64_t offset, Bytes bytes);
+  int64_t size() const { return flushedBytes + std::ssize(buffer); }
+  void commit();
+
+private:
+  void flush();
+  void append(Bytes bytes);
+
+  std::string fileName;
+  /// Empty for a device or a pipe.
+  Path target;
+  /// Empty while the file has no name.
+  Path temporary;
+  int descriptor = -1;
+  std::string buffer;
+  int64_t flushedBytes = 0;
+};
+
+/// Writes an `AtomicFile` in one go.
+void writeFile(const Path &path, std::string_view text);
+
+/// Reads a UTF-8 file or pipe, without its byte order mark and with CRLF turned into LF. Refuses
+/// UTF-16, binary data and more than `limitBytes`.
+std::string readTextFile(const Path &path, int64_t limitBytes = int64_t{1} << 30);
+
+} // namespace sn

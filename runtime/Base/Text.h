@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sn {
+
+/// The candidate that `name` is most likely a misspelling of, if any is close.
+std::optional<std::string> nearestName(std::string_view name,
+                                       std::span<const std::string> candidates);
+/// `; did you mean 'x'?` or nothing, for the end of a message.
+std::string didYouMean(std::string_view name, std::span<const std::string> candidates);
+
+std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
+
+/// A user's text for a message: in single quotes, cut if long, without control characters.
+std::string quote(std::string_view text);
+
+/// `512 B`, `1.5 MiB`.
+std::string formatBytes(int64_t bytes);
+/// Three significant digits: `20.0 us`, `1.25 ms`, `3.10 s`.
+std::string formatSeconds(double seconds);
+/// `[2, 3]`.
+std::string formatShape(std::span<const int64_t> shape);
+
+/// Nothing unless all of `text` is one decimal number that fits; a real must be finite.
+std::optional<int64_t> parseInteger(std::string_view text);
+std::optional<double> parseReal(std::string_view text);
+
+struct Assignment {
+  std::string key;
+  std::string value;
+};
+
+/// Splits `KEY=VALUE`, which was given to the option `flag`.
+Assignment parseAssignment(std::string_view text, std::string_view flag);
+
+/// For text and attributes of XML, SVG and HTML. What XML cannot hold becomes U+FFFD.
+std::string escapeXml(std::string_view text);
+/// One CSV field of text, quoted if need be, that a spreadsheet will not run as a formula.
+std::string escapeCsv(std::string_view text);
+
+} // namespace sn
