@@ -1,1 +1,1 @@
-sn_add_library(SNArch PUBLIC SNBase)
+sn_add_library(SNArch SOURCES Fabric.cpp PUBLIC SNBase)

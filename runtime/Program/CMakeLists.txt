@@ -1,1 +1,1 @@
-sn_add_library(SNProgram SOURCES Kernel.cpp PUBLIC SNArch)
+sn_add_library(SNProgram SOURCES Kernel.cpp Program.cpp PUBLIC SNArch)

@@ -1,0 +1,21 @@
+#include "runtime/Program/Program.h"
+
+#include <array>
+
+namespace sn {
+namespace {
+
+constexpr std::array<std::string_view, 4> sectionTypeNames = {"fwd", "bckwd", "gradnorm", "opt"};
+
+} // namespace
+
+std::string_view nameOf(SectionType type) { return sectionTypeNames[static_cast<size_t>(type)]; }
+
+std::optional<SectionType> parseSectionType(std::string_view name) {
+  for (size_t index = 0; index < sectionTypeNames.size(); ++index)
+    if (sectionTypeNames[index] == name)
+      return static_cast<SectionType>(index);
+  return std::nullopt;
+}
+
+} // namespace sn
