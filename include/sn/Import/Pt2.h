@@ -1,0 +1,28 @@
+// Reads the archives that `torch.export.save` writes.
+
+#pragma once
+
+#include "sn/Catalog/Builder.h"
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace sn {
+
+struct ImportOptions {
+  /// Sizes of dynamic dimensions, by name.
+  std::map<std::string, int64_t> dims;
+};
+
+struct ImportResult {
+  std::vector<std::string> warnings;
+};
+
+/// Builds the model's graph, one composite per traced operator. The weights stay in the file.
+/// Throws `Error` if the file is not such an archive, is damaged, or uses what is not supported.
+ImportResult importPt2(const std::filesystem::path &path, const ImportOptions &options,
+                       catalog::Builder &builder);
+
+} // namespace sn
