@@ -1,0 +1,46 @@
+// The graph dialect: a model as tensor primitives. GraphOps.td documents each operation.
+
+#pragma once
+
+#include "dialects/Graph/Factors.h"
+#include "dialects/Graph/Types.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace sn::graph {
+
+inline constexpr llvm::StringLiteral mainFunctionName = "main";
+/// A string on each argument and result of the model.
+inline constexpr llvm::StringLiteral nameAttrName = "graph.name";
+/// An `i64` and a string on the operations that come out of a grouped composite.
+inline constexpr llvm::StringLiteral groupAttrName = "graph.group";
+inline constexpr llvm::StringLiteral ruleAttrName = "graph.rule";
+
+/// Marks an operation that only changes how its one operand is addressed.
+template <typename ConcreteOp>
+class View : public mlir::OpTrait::TraitBase<ConcreteOp, View> {};
+
+inline bool isView(mlir::Operation *op) { return op != nullptr && op->hasTrait<View>(); }
+
+/// The `graph.*` attributes that whatever replaces `op` must carry too.
+llvm::SmallVector<mlir::NamedAttribute> inheritedAttributes(mlir::Operation *op);
+
+/// How many windows of `size` elements fit in `length`, for positive arguments.
+int64_t windowCount(int64_t length, int64_t size, int64_t stride, int64_t dilation);
+
+} // namespace sn::graph
+
+#include "dialects/Graph/GraphDialect.h.inc"
+#include "dialects/Graph/GraphEnums.h.inc"
+#include "dialects/Graph/GraphInterfaces.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "dialects/Graph/GraphAttrs.h.inc"
+
+#define GET_OP_CLASSES
+#include "dialects/Graph/GraphOps.h.inc"
