@@ -21,6 +21,8 @@ inline constexpr int maxJsonDepth = 200;
 /// Invalid UTF-8 becomes U+FFFD. A negative `indent` gives one line.
 std::string dumpJson(const Json &json, int indent = 2);
 void writeJsonFile(const Path &path, const Json &json);
+/// A JSON string, with its quotes, for those who stream a large document.
+std::string quoteJson(std::string_view text);
 
 /// A value of a `JsonDocument`, which must outlive it. Asking for what is not there throws an error
 /// such as `run.json: sections[2].cycles: expected an integer, found a string`.

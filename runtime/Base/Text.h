@@ -30,6 +30,8 @@ std::string formatShape(std::span<const int64_t> shape);
 /// Nothing unless all of `text` is one decimal number that fits; a real must be finite.
 std::optional<int64_t> parseInteger(std::string_view text);
 std::optional<double> parseReal(std::string_view text);
+/// `true`, `yes` or `on`, or their opposites, in any case.
+std::optional<bool> parseBoolean(std::string_view text);
 
 struct Assignment {
   std::string key;

@@ -2,11 +2,12 @@
 
 #include "runtime/Base/Files.h"
 
+#include <memory>
 #include <vector>
 
 namespace sn {
 
-inline constexpr int64_t maxYamlBytes = int64_t{4} << 20;
+inline constexpr int64_t maxYamlBytes = int64_t{1} << 20;
 inline constexpr int maxYamlDepth = 64;
 /// Counted with aliases expanded.
 inline constexpr int64_t maxYamlNodes = 200'000;
@@ -24,6 +25,8 @@ public:
   Kind kind() const { return nodeKind; }
   /// `file:line:column`.
   std::string place() const;
+  /// For messages: a scalar in quotes, `a list`, `a mapping` or `nothing`.
+  std::string describe() const;
   /// Throws `message`, after the place.
   [[noreturn]] void fail(std::string_view message) const;
 

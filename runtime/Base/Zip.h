@@ -50,7 +50,7 @@ public:
   /// Throws if there is none.
   const ZipEntry &at(std::string_view name) const;
 
-  /// A view of the file if the entry is stored, and an inflated copy otherwise.
+  /// A view of the file if the entry is stored. Otherwise an inflated copy, which is verified.
   SharedBytes read(const ZipEntry &entry) const;
   /// Throws unless the entry matches its CRC.
   void verify(const ZipEntry &entry) const;

@@ -1,0 +1,17 @@
+// The formats behind `TensorFiles.h`. Readers return tensors as they lie in the file.
+
+#pragma once
+
+#include "runtime/Base/TensorFiles.h"
+
+namespace sn {
+
+bool looksLikeSafetensors(Bytes bytes);
+TensorFile readSafetensors(const std::shared_ptr<const MappedFile> &file);
+void writeSafetensors(const Path &path, const TensorFile &file);
+
+bool looksLikeNpy(Bytes bytes);
+TensorFile readNpz(const std::shared_ptr<const MappedFile> &file);
+void writeNpz(const Path &path, const TensorFile &file);
+
+} // namespace sn

@@ -1,0 +1,221 @@
+#include "runtime/Base/Text.h"
+
+#include "runtime/Base/Error.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+
+namespace sn {
+namespace {
+
+constexpr std::string_view replacementCharacter = "\xEF\xBF\xBD";
+
+/// Insertions, deletions, replacements and swaps of neighbours, ignoring case.
+size_t editDistance(std::string_view from, std::string_view to) {
+  auto same = [&](size_t i, size_t j) {
+    return std::tolower(static_cast<unsigned char>(from[i - 1])) ==
+           std::tolower(static_cast<unsigned char>(to[j - 1]));
+  };
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  std::vector<size_t> above = row;
+  std::vector<size_t> twoAbove = row;
+  for (size_t i = 1; i <= from.size(); ++i) {
+    twoAbove.swap(above);
+    above.swap(row);
+    row[0] = i;
+    for (size_t j = 1; j <= to.size(); ++j) {
+      row[j] = std::min({above[j] + 1, row[j - 1] + 1, above[j - 1] + (same(i, j) ? 0 : 1)});
+      if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j))
+        row[j] = std::min(row[j], twoAbove[j - 2] + 1);
+    }
+  }
+  return row.back();
+}
+
+/// The length of the UTF-8 sequence that starts `text`, or 0 if it is ill-formed (RFC 3629).
+size_t sequenceLength(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80)
+    return 1;
+  const auto length = static_cast<size_t>(std::countl_one(lead));
+  if (length < 2 || length > 4 || length > text.size())
+    return 0;
+  uint32_t code = lead & (0x7FU >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xC0) != 0x80)
+      return 0;
+    code = code << 6 | (next & 0x3F);
+  }
+  constexpr std::array<uint32_t, 5> least = {0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
+  return code < least[length] || code > 0x10FFFF || surrogate ? 0 : length;
+}
+
+/// Removes the first character of `text` and returns it, or U+FFFD for a stray byte.
+std::string_view takeCharacter(std::string_view &text) {
+  const size_t length = sequenceLength(text);
+  const std::string_view character = length == 0 ? replacementCharacter : text.substr(0, length);
+  text.remove_prefix(std::max<size_t>(length, 1));
+  return character;
+}
+
+bool isControl(std::string_view character) {
+  return static_cast<unsigned char>(character[0]) < 0x20 || character[0] == 0x7F;
+}
+
+std::string_view trim(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
+template <typename Number>
+std::optional<Number> parseNumber(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-"))
+    text.remove_prefix(1);
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size())
+    return std::nullopt;
+  return value;
+}
+
+} // namespace
+
+std::optional<std::string> nearestName(std::string_view name,
+                                       std::span<const std::string> candidates) {
+  constexpr size_t longestName = 256;
+  if (name.size() > longestName)
+    return std::nullopt;
+  std::optional<std::string> nearest;
+  size_t limit = std::max<size_t>(name.size() / 3, 1) + 1;
+  for (const std::string &candidate : candidates) {
+    if (candidate.size() >= name.size() + limit)
+      continue;
+    if (const size_t distance = editDistance(name, candidate); distance < limit) {
+      limit = distance;
+      nearest = candidate;
+    }
+  }
+  if (nearest || name.size() < 3)
+    return nearest;
+  // Perhaps a prefix or a unit was left out.
+  for (const std::string &candidate : candidates)
+    if (candidate.starts_with(name) || candidate.ends_with(name))
+      return candidate;
+  return std::nullopt;
+}
+
+std::string didYouMean(std::string_view name, std::span<const std::string> candidates) {
+  const std::optional<std::string> nearest = nearestName(name, candidates);
+  return nearest ? fmt::format("; did you mean {}?", quote(*nearest)) : "";
+}
+
+std::string join(std::span<const std::string> parts, std::string_view separator) {
+  std::string text;
+  for (size_t index = 0; index < parts.size(); ++index)
+    text.append(index > 0 ? separator : "").append(parts[index]);
+  return text;
+}
+
+std::string quote(std::string_view text) {
+  constexpr size_t longestBytes = 200;
+  std::string quoted = "'";
+  while (!text.empty() && quoted.size() <= longestBytes) {
+    const std::string_view character = takeCharacter(text);
+    if (isControl(character))
+      quoted += fmt::format("\\x{:02x}", static_cast<int>(character[0]));
+    else
+      quoted += character;
+  }
+  return quoted + (text.empty() ? "'" : "...'");
+}
+
+std::string formatBytes(int64_t bytes) {
+  constexpr std::array<std::string_view, 6> units = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  if (bytes > -1024 && bytes < 1024)
+    return fmt::format("{} B", bytes);
+  double value = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; std::abs(value) >= 1023.95; ++unit)
+    value /= 1024;
+  return fmt::format("{:.1f} {}", value, units[unit]);
+}
+
+std::string formatSeconds(double seconds) {
+  constexpr std::array<std::string_view, 4> units = {"s", "ms", "us", "ns"};
+  if (seconds == 0)
+    return "0 s";
+  size_t unit = 0;
+  for (; std::abs(seconds) < 0.9995 && unit + 1 < units.size(); ++unit)
+    seconds *= 1000;
+  const int decimals = (std::abs(seconds) < 9.995 ? 1 : 0) + (std::abs(seconds) < 99.95 ? 1 : 0);
+  return fmt::format("{:.{}f} {}", seconds, decimals, units[unit]);
+}
+
+std::string formatShape(std::span<const int64_t> shape) {
+  std::vector<std::string> sizes;
+  for (const int64_t size : shape)
+    sizes.push_back(std::to_string(size));
+  return "[" + join(sizes) + "]";
+}
+
+std::optional<int64_t> parseInteger(std::string_view text) { return parseNumber<int64_t>(text); }
+
+std::optional<double> parseReal(std::string_view text) {
+  const std::optional<double> value = parseNumber<double>(text);
+  return value && std::isfinite(*value) ? value : std::nullopt;
+}
+
+std::optional<bool> parseBoolean(std::string_view text) {
+  std::string word(text);
+  for (char &letter : word)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (word == "true" || word == "yes" || word == "on")
+    return true;
+  if (word == "false" || word == "no" || word == "off")
+    return false;
+  return std::nullopt;
+}
+
+Assignment parseAssignment(std::string_view text, std::string_view flag) {
+  const size_t equals = text.find('=');
+  if (equals == std::string_view::npos || trim(text.substr(0, equals)).empty())
+    fail("{} expects KEY=VALUE, but got {}", flag, quote(text));
+  return {std::string(trim(text.substr(0, equals))), std::string(trim(text.substr(equals + 1)))};
+}
+
+std::string escapeXml(std::string_view text) {
+  constexpr std::string_view special = "&<>\"'\t\n\r";
+  constexpr std::array<std::string_view, special.size()> references = {
+      "&amp;", "&lt;", "&gt;", "&quot;", "&#39;", "&#9;", "&#10;", "&#13;"};
+  std::string escaped;
+  while (!text.empty()) {
+    const std::string_view character = takeCharacter(text);
+    if (const size_t index = special.find(character); index != std::string_view::npos)
+      escaped += references[index];
+    else if (isControl(character) || character == "\xEF\xBF\xBE" || character == "\xEF\xBF\xBF")
+      escaped += replacementCharacter;
+    else
+      escaped += character;
+  }
+  return escaped;
+}
+
+std::string escapeCsv(std::string_view text) {
+  const size_t start = text.find_first_not_of(' ');
+  const bool formula = start != std::string_view::npos &&
+                       text.find_first_of("=+-@\t\r\n", start) == start && !parseReal(text);
+  std::string field = formula ? "'" : "";
+  for (const char character : text)
+    field.append(character == '"' ? 2 : 1, character);
+  // In many locales a spreadsheet also splits at a semicolon.
+  return text.find_first_of(",;\"\t\r\n") == std::string_view::npos ? field : '"' + field + '"';
+}
+
+} // namespace sn
