@@ -1,1 +1,11 @@
-sn_add_library(SNArch SOURCES Fabric.cpp PUBLIC SNBase)
+# The built-in chips are compiled in, so that a tool needs no file beside it.
+set(embedded_chips "")
+foreach(chip sn10 sn20 sn30 sn40 tiny)
+  file(READ chips/${chip}.yaml yaml)
+  string(APPEND embedded_chips "{\"${chip}\", R\"yaml(${yaml})yaml\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS chips/${chip}.yaml)
+endforeach()
+file(CONFIGURE OUTPUT EmbeddedChips.inc CONTENT "@embedded_chips@" @ONLY)
+
+sn_add_library(SNArch SOURCES ArchKeys.cpp ArchLoader.cpp Fabric.cpp PUBLIC SNBase)
+target_include_directories(SNArch PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

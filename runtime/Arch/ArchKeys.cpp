@@ -1,0 +1,157 @@
+#include "runtime/Arch/ArchKeys.h"
+
+#include "runtime/Base/Text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace sn {
+namespace {
+
+/// Follows a path of members from an `Arch`.
+template <auto... Members>
+ArchKey::Field field(Arch &arch) {
+  return &(arch.*....*Members);
+}
+
+constexpr auto placement = ArchKey::Placement;
+constexpr auto timing = ArchKey::Timing;
+
+// The bounds keep every count of bytes or cycles that is derived from them far from overflow.
+constexpr double leastRate = 0.001;
+constexpr double mostRate = 1e7;
+constexpr double mostGib = 1 << 20;
+constexpr double mostDelay = 1e6;
+constexpr int64_t mostSites = 1 << 18;
+/// The longest body that the compiler cannot split.
+constexpr int64_t leastPipelineDepth = 24;
+
+// clang-format off
+constexpr auto keys = std::to_array<ArchKey>({
+  {"clock_ghz", field<&Arch::clockGhz>, timing, 0.001, 100},
+  {"tiles", field<&Arch::tiles>, placement, 1, 256},
+  {"dies", field<&Arch::dies>, placement, 1, 16},
+  {"tile.rows", field<&Arch::tile, &Arch::Tile::rows>, placement, 1, 256},
+  {"tile.columns", field<&Arch::tile, &Arch::Tile::columns>, placement, 1, 256},
+  {"tile.address_generators", field<&Arch::tile, &Arch::Tile::addressGenerators>, placement, 7, 1024},
+  {"pcu.lanes", field<&Arch::pcu, &Arch::Pcu::lanes>, placement, 1, 1024},
+  {"pcu.stages", field<&Arch::pcu, &Arch::Pcu::stages>, placement, 1, 1024},
+  {"pcu.passes", field<&Arch::pcu, &Arch::Pcu::passes>, placement, 1, 1024},
+  {"pcu.input_ports", field<&Arch::pcu, &Arch::Pcu::inputPorts>, placement, 4, 64},
+  {"pcu.output_ports", field<&Arch::pcu, &Arch::Pcu::outputPorts>, placement, 3, 64},
+  {"pcu.fp32_rate", field<&Arch::pcu, &Arch::Pcu::fp32Rate>, timing, 0.001, 1},
+  {"pmu.capacity_kib", field<&Arch::pmu, &Arch::Pmu::capacityKib>, placement, 1, 1 << 20},
+  {"pmu.read_ports", field<&Arch::pmu, &Arch::Pmu::readPorts>, timing, 1, 64},
+  {"pmu.readers", field<&Arch::pmu, &Arch::Pmu::readers>, placement, 1, 64},
+  {"network.hop_cycles", field<&Arch::network, &Arch::Network::hopCycles>, timing, 0, mostDelay},
+  {"network.vector_bytes", field<&Arch::network, &Arch::Network::vectorBytes>, timing, 1, 1 << 16},
+  {"network.vectors_per_link", field<&Arch::network, &Arch::Network::vectorsPerLink>, timing, 1, 1024},
+  {"network.flows_per_link", field<&Arch::network, &Arch::Network::flowsPerLink>, placement, 14, 4096},
+  {"ddr.capacity_gib", field<&Arch::ddr, &MemoryArch::capacityGib>, placement, 1e-6, mostGib},
+  {"ddr.gigabytes_per_second", field<&Arch::ddr, &MemoryArch::gigabytesPerSecond>, timing, leastRate, mostRate},
+  {"ddr.latency_ns", field<&Arch::ddr, &MemoryArch::latencyNs>, timing, 0, mostDelay},
+  {"ddr.burst_bytes", field<&Arch::ddr, &MemoryArch::burstBytes>, timing, 1, 1 << 16},
+  {"hbm.capacity_gib", field<&Arch::hbm, &MemoryArch::capacityGib>, placement, 0, mostGib},
+  {"hbm.gigabytes_per_second", field<&Arch::hbm, &MemoryArch::gigabytesPerSecond>, timing, 0, mostRate},
+  {"hbm.latency_ns", field<&Arch::hbm, &MemoryArch::latencyNs>, timing, 0, mostDelay},
+  {"hbm.burst_bytes", field<&Arch::hbm, &MemoryArch::burstBytes>, timing, 1, 1 << 16},
+  {"launch.dispatch_us", field<&Arch::launch, &Arch::Launch::dispatchUs>, timing, 0, mostDelay},
+  {"launch.program_load_us", field<&Arch::launch, &Arch::Launch::programLoadUs>, timing, 0, mostDelay},
+  {"launch.argument_load_us", field<&Arch::launch, &Arch::Launch::argumentLoadUs>, timing, 0, mostDelay},
+  {"launch.loops", field<&Arch::launch, &Arch::Launch::loops>, placement},
+  {"pcie.gigabytes_per_second", field<&Arch::pcie, &Arch::Pcie::gigabytesPerSecond>, timing, leastRate, mostRate},
+  {"chip_link.gigabytes_per_second", field<&Arch::chipLink, &Arch::ChipLink::gigabytesPerSecond>, timing, leastRate, mostRate},
+  {"chip_link.ports", field<&Arch::chipLink, &Arch::ChipLink::ports>, timing, 1, 1024},
+  {"chip_link.latency_ns", field<&Arch::chipLink, &Arch::ChipLink::latencyNs>, timing, 0, mostDelay},
+});
+// clang-format on
+
+template <typename Value>
+bool assign(const ArchKey &key, Value *target, std::optional<Value> value) {
+  if (!value || static_cast<double>(*value) < key.lowest ||
+      static_cast<double>(*value) > key.highest)
+    return false;
+  *target = *value;
+  return true;
+}
+
+/// The least section is one unit with a buffer and an address generator on each of its ports.
+std::optional<ArchDefect> findPortDefect(const Arch &arch) {
+  const int64_t ports = arch.pcu.inputPorts + arch.pcu.outputPorts;
+  auto tooFew = [&](std::string_view what, int64_t has, int64_t needs,
+                    std::vector<std::string_view> culprits) {
+    culprits.insert(culprits.end(), {"pcu.input_ports", "pcu.output_ports"});
+    return ArchDefect{fmt::format("{} is {}, but must be at least {} to serve a PCU's {} ports "
+                                  "(pcu.input_ports + pcu.output_ports)",
+                                  what, has, needs, ports),
+                      std::move(culprits)};
+  };
+  if (const int64_t pmus = arch.tile.rows * arch.tile.columns / 2; pmus < ports)
+    return tooFew("the number of PMUs in a tile (tile.rows * tile.columns / 2)", pmus, ports,
+                  {"tile.rows", "tile.columns"});
+  if (arch.tile.addressGenerators < ports)
+    return tooFew("tile.address_generators", arch.tile.addressGenerators, ports,
+                  {"tile.address_generators"});
+  if (arch.network.flowsPerLink < 2 * ports)
+    return tooFew("network.flows_per_link", arch.network.flowsPerLink, 2 * ports,
+                  {"network.flows_per_link"});
+  return std::nullopt;
+}
+
+} // namespace
+
+std::string ArchKey::print(Arch arch) const {
+  return std::visit([](const auto *value) { return fmt::format("{}", *value); }, fieldOf(arch));
+}
+
+bool ArchKey::parse(std::string_view text, Arch &arch) const {
+  const Field target = fieldOf(arch);
+  if (const auto *integer = std::get_if<int64_t *>(&target))
+    return assign(*this, *integer, parseInteger(text));
+  if (const auto *real = std::get_if<double *>(&target))
+    return assign(*this, *real, parseReal(text));
+  return assign(*this, std::get<bool *>(target), parseBoolean(text));
+}
+
+std::string ArchKey::complain(std::string_view found) const {
+  Arch sample;
+  const Field target = fieldOf(sample);
+  if (std::holds_alternative<bool *>(target))
+    return fmt::format("{} must be true or false, not {}", name, found);
+  return fmt::format("{} must be a {}number from {} to {}, not {}", name,
+                     std::holds_alternative<int64_t *>(target) ? "whole " : "", lowest, highest,
+                     found);
+}
+
+std::span<const ArchKey> archKeys() { return keys; }
+
+const ArchKey *findArchKey(std::string_view name) {
+  const auto *found = std::ranges::find(keys, name, &ArchKey::name);
+  return found == keys.end() ? nullptr : found;
+}
+
+std::optional<ArchDefect> findDefect(const Arch &arch) {
+  Arch scratch;
+  for (const ArchKey &key : keys)
+    if (const std::string value = key.print(arch); !key.parse(value, scratch))
+      return ArchDefect{key.complain(value), {key.name}};
+  if (const int64_t sites = arch.tiles * arch.tile.rows * arch.tile.columns; sites > mostSites)
+    return ArchDefect{fmt::format("tiles * tile.rows * tile.columns is {}, and the limit is {}",
+                                  sites, mostSites),
+                      {"tiles", "tile.rows", "tile.columns"}};
+  if (const int64_t depth = arch.pcu.stages * arch.pcu.passes; depth < leastPipelineDepth)
+    return ArchDefect{fmt::format("pcu.stages * pcu.passes is {}, but must be at least {} to hold "
+                                  "the body of every operator",
+                                  depth, leastPipelineDepth),
+                      {"pcu.stages", "pcu.passes"}};
+  if (arch.hbm.capacityGib > 0 && arch.hbm.gigabytesPerSecond < leastRate)
+    return ArchDefect{fmt::format("a chip with HBM needs hbm.gigabytes_per_second of at least {}; "
+                                  "for one without, set hbm.capacity_gib to 0",
+                                  leastRate),
+                      {"hbm.capacity_gib", "hbm.gigabytes_per_second"}};
+  return findPortDefect(arch);
+}
+
+} // namespace sn

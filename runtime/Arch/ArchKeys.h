@@ -1,0 +1,50 @@
+// The one table of a chip's keys. YAML, `--arch-set`, `--print-arch` and the PEF all go through it.
+
+#pragma once
+
+#include "runtime/Arch/Arch.h"
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace sn {
+
+struct ArchKey {
+  /// `Timing` keys can change under a program that is already placed.
+  enum Affects : uint8_t { Placement, Timing };
+  using Field = std::variant<int64_t *, double *, bool *>;
+
+  /// With a dot after its group, as in `pmu.capacity_kib`.
+  std::string_view name;
+  Field (*fieldOf)(Arch &);
+  Affects affects;
+  double lowest = 0;
+  double highest = 1;
+
+  /// Valid as YAML and as JSON, and read back exactly.
+  std::string print(Arch arch) const;
+  /// Returns false, and changes nothing, unless `text` is a value that the key allows.
+  [[nodiscard]] bool parse(std::string_view text, Arch &arch) const;
+  /// What to say of a value that it does not allow.
+  std::string complain(std::string_view found) const;
+};
+
+/// Those of one group are adjacent.
+std::span<const ArchKey> archKeys();
+/// Null if there is none.
+const ArchKey *findArchKey(std::string_view name);
+
+struct ArchDefect {
+  std::string message;
+  /// Those that could be changed to mend it.
+  std::vector<std::string_view> keys;
+};
+
+/// Says why the chip is invalid, if it is. Every graph that fits its memory can be mapped onto a
+/// valid chip.
+std::optional<ArchDefect> findDefect(const Arch &arch);
+
+} // namespace sn
