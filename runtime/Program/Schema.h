@@ -1,0 +1,141 @@
+// The keys of `program.json`, for its printer and its parser alike. To store a new member, add a
+// line here.
+
+#pragma once
+
+#include "runtime/Program/Program.h"
+
+#include <array>
+#include <tuple>
+
+namespace sn::schema {
+
+template <typename Owner, typename Value>
+struct Field {
+  /// An empty string, list or structure is left out, and so is `false`.
+  static constexpr bool optional = std::is_class_v<Value> || std::is_same_v<Value, bool>;
+
+  std::string_view key;
+  Value Owner::*member;
+};
+
+template <typename Owner, typename Value>
+Field(const char *, Value Owner::*) -> Field<Owner, Value>;
+
+/// A tuple of `Field`s for each structure that is stored as an object.
+template <typename T>
+inline constexpr std::nullptr_t fields = nullptr;
+
+template <typename T>
+concept Object = !std::is_null_pointer_v<decltype(fields<T>)>;
+
+template <Object T, typename Visit>
+void forEachField(Visit visit) {
+  std::apply([&](const auto &...field) { (visit(field), ...); }, fields<T>);
+}
+
+template <>
+inline constexpr auto fields<Instruction> =
+    std::tuple{Field{"opcode", &Instruction::opcode}, Field{"type", &Instruction::type},
+               Field{"operands", &Instruction::operands}, Field{"constant", &Instruction::constant},
+               Field{"stored", &Instruction::stored}};
+
+template <>
+inline constexpr auto fields<ScalarProgram> =
+    std::tuple{Field{"arguments", &ScalarProgram::arguments},
+               Field{"instructions", &ScalarProgram::instructions},
+               Field{"results", &ScalarProgram::results}};
+
+template <>
+inline constexpr auto fields<Loop> =
+    std::tuple{Field{"size", &Loop::size}, Field{"block", &Loop::block},
+               Field{"reduced", &Loop::reduced}, Field{"extent", &Loop::extent}};
+
+template <>
+inline constexpr auto fields<Affine> =
+    std::tuple{Field{"offset", &Affine::offset}, Field{"coefficients", &Affine::coefficients}};
+
+template <>
+inline constexpr auto fields<Guard> =
+    std::tuple{Field{"index", &Guard::index}, Field{"size", &Guard::size}};
+
+template <>
+inline constexpr auto fields<Access> =
+    std::tuple{Field{"type", &Access::type},       Field{"shape", &Access::shape},
+               Field{"indices", &Access::indices}, Field{"guards", &Access::guards},
+               Field{"fill", &Access::fill},       Field{"level", &Access::level}};
+
+template <>
+inline constexpr auto fields<Indirection> =
+    std::tuple{Field{"size", &Indirection::size}, Field{"stride", &Indirection::stride}};
+
+template <>
+inline constexpr auto fields<Kernel> = std::tuple{Field{"kind", &Kernel::kind},
+                                                  Field{"loops", &Kernel::loops},
+                                                  Field{"inputs", &Kernel::inputs},
+                                                  Field{"outputs", &Kernel::outputs},
+                                                  Field{"counters", &Kernel::counters},
+                                                  Field{"body", &Kernel::body},
+                                                  Field{"combiner", &Kernel::combiner},
+                                                  Field{"initial", &Kernel::initial},
+                                                  Field{"indirections", &Kernel::indirections}};
+
+template <>
+inline constexpr auto fields<Operator> =
+    std::tuple{Field{"type", &Operator::type}, Field{"module", &Operator::module},
+               Field{"source", &Operator::source}};
+
+template <>
+inline constexpr auto fields<StageLabel> =
+    std::tuple{Field{"name", &StageLabel::name}, Field{"operators", &StageLabel::operators}};
+
+template <>
+inline constexpr auto fields<Section> = std::tuple{
+    Field{"name", &Section::name},       Field{"type", &Section::type},
+    Field{"rule", &Section::rule},       Field{"argument_count", &Section::argumentCount},
+    Field{"kernels", &Section::kernels}, Field{"units", &Section::units},
+    Field{"pmus", &Section::pmus},       Field{"switches", &Section::switches},
+    Field{"stages", &Section::stages},   Field{"operators", &Section::operators}};
+
+template <>
+inline constexpr auto fields<Region> =
+    std::tuple{Field{"memory", &Region::memory}, Field{"address", &Region::address},
+               Field{"bytes", &Region::bytes}};
+
+template <>
+inline constexpr auto fields<Launch> =
+    std::tuple{Field{"section", &Launch::section}, Field{"iterations", &Launch::iterations}};
+
+template <>
+inline constexpr auto fields<DeviceTensor> =
+    std::tuple{Field{"name", &DeviceTensor::name}, Field{"type", &DeviceTensor::type},
+               Field{"shape", &DeviceTensor::shape}, Field{"region", &DeviceTensor::region}};
+
+template <>
+inline constexpr auto fields<Resident> =
+    std::tuple{Field{"tensor", &Resident::tensor}, Field{"aliases", &Resident::aliases},
+               Field{"role", &Resident::role}, Field{"updated", &Resident::updated},
+               Field{"has_values", &Resident::hasValues}};
+
+template <>
+inline constexpr auto fields<Graph> =
+    std::tuple{Field{"name", &Graph::name}, Field{"inputs", &Graph::inputs},
+               Field{"outputs", &Graph::outputs}, Field{"launches", &Graph::launches}};
+
+template <>
+inline constexpr auto fields<Program> =
+    std::tuple{Field{"name", &Program::name},         Field{"arch", &Program::arch},
+               Field{"tiles", &Program::tiles},       Field{"chips", &Program::chips},
+               Field{"extents", &Program::extents},   Field{"residents", &Program::residents},
+               Field{"sections", &Program::sections}, Field{"graphs", &Program::graphs}};
+
+/// The enumerations that have no `nameOf` of their own, in their order.
+inline constexpr std::array<std::string_view, 2> memoryNames = {"ddr", "hbm"};
+inline constexpr std::array<std::string_view, 5> roleNames = {"constant", "parameter", "buffer",
+                                                              "optimizer_state", "hyperparameter"};
+
+/// JSON has no infinity and no NaN, so a real is a string. A NaN is this prefix and its bits, in
+/// decimal.
+inline constexpr std::string_view nanPrefix = "nan:";
+
+} // namespace sn::schema

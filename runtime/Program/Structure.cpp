@@ -1,0 +1,249 @@
+#include "runtime/Program/Structure.h"
+
+#include "runtime/Arch/ArchKeys.h"
+#include "runtime/Base/Tensor.h"
+#include "runtime/Base/Text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace sn {
+namespace {
+
+using Defect = std::optional<std::string>;
+
+constexpr int64_t maxChips = 1 << 12;
+/// Of the numbers of flows, buffers and arguments, so that they can index an array; and of depths.
+constexpr int64_t maxNumber = 1 << 22;
+/// Of the numbers of seats and ports.
+constexpr int maxPort = 1 << 11;
+
+bool isIndex(int64_t index, int64_t count) { return index >= 0 && index < count; }
+
+/// The first defect among `items`, with the item's name and position before it.
+template <typename Item, typename Check>
+Defect findAmong(std::string_view name, const std::vector<Item> &items, Check check) {
+  for (size_t index = 0; index < items.size(); ++index)
+    if (const Defect defect = check(items[index]))
+      return fmt::format("{} {}: {}", name, index, *defect);
+  return std::nullopt;
+}
+
+Defect findIndexDefect(std::string_view name, int64_t index, int64_t count) {
+  if (isIndex(index, count))
+    return std::nullopt;
+  return fmt::format("there is no {} {}", name, index);
+}
+
+/// The access that goes to an address generator's argument.
+const Access &offChipAccess(const Kernel &kernel) {
+  return kernel.writesOffChip() ? kernel.outputs[0] : kernel.inputs[0];
+}
+
+class StructureChecker {
+public:
+  explicit StructureChecker(const Program &program) : program(program), fabric(program.fabric()) {}
+
+  Defect run() {
+    if (Defect defect = among("resident", program.residents))
+      return defect;
+    if (Defect defect = findResidentOverlap())
+      return defect;
+    if (Defect defect = among("section", program.sections))
+      return defect;
+    return among("graph", program.graphs);
+  }
+
+private:
+  template <typename Item, typename... Context>
+  Defect among(std::string_view name, const std::vector<Item> &items, const Context &...context) {
+    return findAmong(name, items, [&](const Item &item) { return check(item, context...); });
+  }
+
+  Defect check(Site site) const {
+    if (fabric.contains(site))
+      return std::nullopt;
+    return fmt::format("site {},{} is off the mesh", site.row, site.column);
+  }
+
+  Defect check(const Kernel &kernel) const {
+    for (const Loop &loop : kernel.loops)
+      if (!loop.extent.empty() && !program.extents.contains(loop.extent))
+        return fmt::format("there is no extent {}", quote(loop.extent));
+    if (Defect defect = findDefect(kernel))
+      return defect;
+    for (const auto *accesses : {&kernel.inputs, &kernel.outputs})
+      for (const Access &access : *accesses)
+        if (!checkedByteSize(access.type, access.shape))
+          return "an access is too large";
+    return std::nullopt;
+  }
+
+  Defect check(const StageUnit &unit, const Section &section) const {
+    if (Defect defect = check(unit.seat.site))
+      return defect;
+    if (Defect defect = findIndexDefect("seat", unit.seat.index, maxPort))
+      return defect;
+    if (Defect defect = findIndexDefect("stage", unit.stage, std::ssize(section.stages)))
+      return defect;
+    if (Defect defect = findIndexDefect("kernel", unit.kernel, std::ssize(section.kernels)))
+      return defect;
+    const Kernel &kernel = section.kernels[static_cast<size_t>(unit.kernel)];
+    if (unit.counters.size() != kernel.loops.size())
+      return fmt::format("it has {} counters for {} loops", unit.counters.size(),
+                         kernel.loops.size());
+    for (size_t loop = 0; loop < kernel.loops.size(); ++loop)
+      if (const auto [begin, end] = unit.counters[loop];
+          begin < 0 || begin > end || end > kernel.loops[loop].block)
+        return fmt::format("it counts from {} to {} in a block of {}", begin, end,
+                           kernel.loops[loop].block);
+    if (runsOnPcu(kernel.kind))
+      return std::nullopt;
+    return findIndexDefect("argument", unit.argument, section.argumentCount);
+  }
+
+  Defect check(const Pmu &pmu) const {
+    const auto [begin, end] = pmu.addresses;
+    if (begin < 0 || begin > end || pmu.depth < 1 || pmu.depth > maxNumber ||
+        !checkedByteSize(pmu.type, Shape{pmu.depth, end}))
+      return fmt::format("it cannot hold addresses {} to {} of {} slots", begin, end, pmu.depth);
+    if (Defect defect = findIndexDefect("buffer", pmu.buffer, maxNumber))
+      return defect;
+    return check(pmu.site);
+  }
+
+  Defect check(const SwitchSetting &setting) const {
+    auto isPort = [](const SwitchPort &port) {
+      return isIndex(port.seat, maxPort) && isIndex(port.port, maxPort);
+    };
+    if (!isPort(setting.from) || !std::ranges::all_of(setting.to, isPort))
+      return "it names a port that no switch has";
+    if (Defect defect = findIndexDefect("flow", setting.flow, maxNumber))
+      return defect;
+    return check(setting.site);
+  }
+
+  static Defect check(const StageLabel &stage, const Section &section) {
+    for (const int64_t index : stage.operators)
+      if (Defect defect = findIndexDefect("operator", index, std::ssize(section.operators)))
+        return defect;
+    return std::nullopt;
+  }
+
+  Defect check(const Section &section) {
+    if (!isIndex(section.argumentCount, maxNumber))
+      return fmt::format("it cannot have {} arguments", section.argumentCount);
+    if (Defect defect = among("kernel", section.kernels))
+      return defect;
+    if (Defect defect = among("unit", section.units, section))
+      return defect;
+    if (Defect defect = among("PMU", section.pmus))
+      return defect;
+    if (Defect defect = among("switch setting", section.switches))
+      return defect;
+    noteArguments(section);
+    return among("stage", section.stages, section);
+  }
+
+  void noteArguments(const Section &section) {
+    std::map<int64_t, int64_t> &needed = argumentBytes.emplace_back();
+    for (const StageUnit &unit : section.units) {
+      const Kernel &kernel = section.kernels[static_cast<size_t>(unit.kernel)];
+      if (runsOnPcu(kernel.kind))
+        continue;
+      const Access &array = offChipAccess(kernel);
+      int64_t &bytes = needed[unit.argument];
+      bytes = std::max(bytes, elementCount(array.shape) * byteWidth(array.type));
+    }
+  }
+
+  Defect check(const Region &region) const {
+    const int64_t capacity = fabric.capacityBytes(region.memory);
+    if (region.address >= 0 && region.bytes >= 0 && region.bytes <= capacity - region.address)
+      return std::nullopt;
+    return fmt::format("{} bytes at address {} do not lie in a memory of {}", region.bytes,
+                       region.address, formatBytes(capacity));
+  }
+
+  Defect check(const DeviceTensor &tensor) const {
+    if (const std::optional<int64_t> bytes = checkedByteSize(tensor.type, tensor.shape);
+        !bytes || *bytes > tensor.region.bytes)
+      return fmt::format("{} is {}, which does not fit its {} bytes", quote(tensor.name),
+                         formatTensorType(tensor.type, tensor.shape), tensor.region.bytes);
+    return check(tensor.region);
+  }
+
+  Defect check(const Resident &resident) const { return check(resident.tensor); }
+
+  Defect findResidentOverlap() const {
+    std::vector<const DeviceTensor *> tensors;
+    for (const Resident &resident : program.residents)
+      if (resident.tensor.region.bytes > 0)
+        tensors.push_back(&resident.tensor);
+    std::ranges::sort(tensors, {}, &DeviceTensor::region);
+    const auto first = std::ranges::adjacent_find(
+        tensors,
+        [](const Region &lower, const Region &upper) {
+          return lower.memory == upper.memory && lower.address + lower.bytes > upper.address;
+        },
+        &DeviceTensor::region);
+    if (first == tensors.end())
+      return std::nullopt;
+    return fmt::format("the residents {} and {} overlap", quote(first[0]->name),
+                       quote(first[1]->name));
+  }
+
+  /// The arguments of one iteration of a launch.
+  Defect check(const std::vector<Region> &arguments, size_t section) {
+    if (const int64_t count = program.sections[section].argumentCount;
+        std::ssize(arguments) != count)
+      return fmt::format("it passes {} arguments to a section that takes {}", arguments.size(),
+                         count);
+    for (const auto [index, needed] : argumentBytes[section])
+      if (const int64_t bytes = arguments[static_cast<size_t>(index)].bytes; bytes < needed)
+        return fmt::format("argument {} has {} bytes, but the section addresses {}", index, bytes,
+                           needed);
+    return among("argument", arguments);
+  }
+
+  Defect check(const Launch &launch) {
+    if (Defect defect = findIndexDefect("section", launch.section, std::ssize(program.sections)))
+      return defect;
+    if (launch.iterations.empty())
+      return "it has no iteration";
+    return among("iteration", launch.iterations, static_cast<size_t>(launch.section));
+  }
+
+  Defect check(const Graph &graph) {
+    if (Defect defect = among("input", graph.inputs))
+      return defect;
+    if (Defect defect = among("output", graph.outputs))
+      return defect;
+    return among("launch", graph.launches);
+  }
+
+  const Program &program;
+  Fabric fabric;
+  /// Per section, what its address generators reach of each argument.
+  std::vector<std::map<int64_t, int64_t>> argumentBytes;
+};
+
+} // namespace
+
+std::optional<std::string> findDefect(const Program &program) {
+  if (const std::optional<ArchDefect> defect = findDefect(program.arch))
+    return "the chip: " + defect->message;
+  if (program.tiles < 1 || program.tiles > program.arch.tiles)
+    return fmt::format("it uses {} tiles of a chip that has {}", program.tiles, program.arch.tiles);
+  if (program.chips < 1 || program.chips > maxChips)
+    return fmt::format("it uses {} chips, and the limit is {}", program.chips, maxChips);
+  for (const auto &[name, size] : program.extents)
+    if (size < 1)
+      return fmt::format("the extent {} has size {}", quote(name), size);
+  if (program.graphs.empty())
+    return "it has no graph";
+  return StructureChecker(program).run();
+}
+
+} // namespace sn
