@@ -48,9 +48,9 @@ struct StepOptions {
 class Session {
 public:
   explicit Session(const std::filesystem::path &pef, SessionOptions options = {});
-  /// `weights` has the values of each resident, and must outlive the session. It may be empty for
+  /// `weights` has the bytes of each resident, which must outlive the session. It may be empty for
   /// timing only.
-  Session(Program program, std::vector<std::span<const std::byte>> weights,
+  Session(Program program, const std::vector<std::span<const std::byte>> &weights,
           SessionOptions options = {});
   Session(Session &&) noexcept;
   Session &operator=(Session &&) noexcept;

@@ -1,0 +1,179 @@
+#include "runtime/Session/DeviceMemory.h"
+
+#include "runtime/Base/Error.h"
+#include "runtime/Base/Text.h"
+
+#include <cstring>
+#include <limits>
+
+namespace sn {
+namespace {
+
+/// An arena starts at a multiple of this, so that host addresses are as aligned as planned ones.
+constexpr int64_t arenaAlignment = 4096;
+
+/// The bytes that the tensor fills; its region may be padded.
+Region filledRegion(const DeviceTensor &tensor) {
+  return {tensor.region.memory, tensor.region.address, byteSize(tensor)};
+}
+
+bool contains(const Region &outer, const Region &inner) {
+  return outer.memory == inner.memory && outer.address <= inner.address &&
+         inner.address + inner.bytes <= outer.address + outer.bytes;
+}
+
+/// The launch before which the input must be copied, unless all launches can read it in place.
+std::optional<size_t> findStagingLaunch(const LoadedProgram &loaded, const Graph &graph,
+                                        const DeviceTensor &input) {
+  const Region region = filledRegion(input);
+  std::optional<size_t> firstUse;
+  for (size_t index = 0; index < graph.launches.size(); ++index) {
+    const Launch &launch = graph.launches[index];
+    for (const std::vector<Region> &arguments : launch.iterations) {
+      for (size_t argument = 0; argument < arguments.size(); ++argument) {
+        const ArgumentUse &use = loaded.netlist(launch.section).arguments[argument];
+        const Region used{arguments[argument].memory, arguments[argument].address, use.bytes};
+        if (!overlap(used, region))
+          continue;
+        firstUse = firstUse.value_or(index);
+        if (use.writers > 0 || !contains(region, used))
+          return firstUse;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+} // namespace
+
+int64_t byteSize(const DeviceTensor &tensor) {
+  return elementCount(tensor.shape) * byteWidth(tensor.type);
+}
+
+void DeviceMemory::Holder::borrow(Bytes bytes, DType type) {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<uintptr_t>(byteWidth(type)) != 0)
+    own(bytes);
+  else // `locate` sees to it that borrowed memory is never written.
+    start = const_cast<std::byte *>(bytes.data());
+}
+
+void DeviceMemory::Holder::own(Bytes bytes) {
+  copy.resize(bytes.size());
+  start = copy.data();
+  if (!bytes.empty())
+    std::memmove(start, bytes.data(), bytes.size());
+}
+
+DeviceMemory::DeviceMemory(const LoadedProgram &loaded, std::span<const Bytes> weights)
+    : program(&loaded.program()), holders(program->residents.size()) {
+  for (size_t index = 0; index < program->residents.size(); ++index) {
+    const Resident &resident = program->residents[index];
+    const Region region = filledRegion(resident.tensor);
+    if (!resident.hasValues)
+      fail("the program has no values for {}, as its model was on the meta device; run it with "
+           "--timing-only",
+           quote(resident.tensor.name));
+    if (index >= weights.size() || std::ssize(weights[index]) < region.bytes)
+      fail("{} needs {} bytes of values", quote(resident.tensor.name), region.bytes);
+    const Bytes values = weights[index].first(static_cast<size_t>(region.bytes));
+    if (resident.updated)
+      holders[index].own(values);
+    else
+      holders[index].borrow(values, resident.tensor.type);
+    if (region.bytes > 0)
+      residentsByEnd[{region.memory, region.address + region.bytes}] = index;
+  }
+  mapArena(Memory::Ddr);
+  mapArena(Memory::Hbm);
+  for (const Graph &graph : program->graphs) {
+    std::vector<Input> &itsInputs = inputs.emplace_back();
+    for (const DeviceTensor &input : graph.inputs) {
+      if (findResident(input.region))
+        fail("input {} lies on a resident; compile the model again", quote(input.name));
+      itsInputs.push_back({holders.size(), false, findStagingLaunch(loaded, graph, input)});
+      holders.emplace_back();
+    }
+  }
+}
+
+void DeviceMemory::mapArena(Memory memory) {
+  Range span{std::numeric_limits<int64_t>::max(), 0};
+  const auto cover = [&](const Region &region) {
+    // Only its first byte decides, since its padding may reach into a neighbour.
+    if (region.memory == memory && region.bytes > 0 && !findResident({memory, region.address, 1}))
+      span = {std::min(span.begin, region.address - region.address % arenaAlignment),
+              std::max(span.end, region.address + region.bytes)};
+  };
+  for (const Graph &graph : program->graphs) {
+    for (const auto *tensors : {&graph.inputs, &graph.outputs})
+      for (const DeviceTensor &tensor : *tensors)
+        cover(tensor.region);
+    for (const Launch &launch : graph.launches)
+      for (const std::vector<Region> &arguments : launch.iterations)
+        std::ranges::for_each(arguments, cover);
+  }
+  Arena &arena = arenas[static_cast<size_t>(memory)];
+  arena = {holders.size(), span.begin, LazyMemory(span.size())};
+  holders.push_back({arena.memory.data()});
+}
+
+std::optional<size_t> DeviceMemory::findResident(const Region &region) const {
+  const auto next = residentsByEnd.upper_bound({region.memory, region.address});
+  if (next != residentsByEnd.end() &&
+      overlap(filledRegion(program->residents[next->second].tensor), region))
+    return next->second;
+  return std::nullopt;
+}
+
+DeviceMemory::Location DeviceMemory::inArena(const Region &region) const {
+  const Arena &arena = arenas[static_cast<size_t>(region.memory)];
+  return {arena.holder, region.bytes > 0 ? region.address - arena.firstAddress : 0};
+}
+
+DeviceMemory::Location DeviceMemory::locate(size_t graph, const Region &region,
+                                            bool written) const {
+  if (const std::optional<size_t> index = findResident(region)) {
+    const Resident &resident = program->residents[*index];
+    if (!contains(filledRegion(resident.tensor), region) || (written && !resident.updated))
+      fail("a launch {} {}; compile the model again",
+           written ? "may not write" : "reads past the end of", quote(resident.tensor.name));
+    return {*index, region.address - resident.tensor.region.address};
+  }
+  for (size_t index = 0; index < inputs[graph].size() && region.bytes > 0; ++index) {
+    const Region input = filledRegion(program->graphs[graph].inputs[index]);
+    if (!inputs[graph][index].stagedBeforeLaunch && contains(input, region))
+      return {inputs[graph][index].holder, region.address - input.address};
+  }
+  return inArena(region);
+}
+
+void DeviceMemory::borrowInput(size_t graph, size_t input, Bytes bytes) {
+  holders[inputs[graph][input].holder].borrow(bytes, program->graphs[graph].inputs[input].type);
+  inputs[graph][input].isSet = true;
+}
+
+std::byte *DeviceMemory::allocateInput(size_t graph, size_t input) {
+  Holder &holder = holders[inputs[graph][input].holder];
+  holder.copy.resize(static_cast<size_t>(byteSize(program->graphs[graph].inputs[input])));
+  holder.start = holder.copy.data();
+  inputs[graph][input].isSet = true;
+  return holder.start;
+}
+
+void DeviceMemory::stageInputs(size_t graph, size_t launch) {
+  for (size_t index = 0; index < inputs[graph].size(); ++index) {
+    if (inputs[graph][index].stagedBeforeLaunch != launch)
+      continue;
+    const Region region = filledRegion(program->graphs[graph].inputs[index]);
+    std::memmove(address(inArena(region)), holders[inputs[graph][index].holder].start,
+                 static_cast<size_t>(region.bytes));
+  }
+}
+
+Bytes DeviceMemory::resident(size_t index) const {
+  return {holders[index].start, static_cast<size_t>(byteSize(program->residents[index].tensor))};
+}
+
+void DeviceMemory::writeResident(size_t index, Bytes bytes) { holders[index].own(bytes); }
+
+} // namespace sn

@@ -1,0 +1,82 @@
+// Where on this computer the bytes of the chip's off-chip memory are.
+
+#pragma once
+
+#include "runtime/Base/Files.h"
+#include "runtime/Session/LazyMemory.h"
+#include "runtime/Session/LoadedProgram.h"
+
+namespace sn {
+
+/// Residents stay in the PEF until they are written, and inputs in their owner's memory. All else
+/// lies at its planned address in one lazily mapped arena per memory.
+class DeviceMemory {
+public:
+  /// Stays right when a resident or an input moves.
+  struct Location {
+    size_t holder = 0;
+    int64_t offset = 0;
+  };
+
+  /// `weights` has each resident's initial values, and must outlive this.
+  DeviceMemory(const LoadedProgram &loaded, std::span<const Bytes> weights);
+
+  /// Throws `Error` for a region that straddles a resident, or that is `written` in a read-only
+  /// one.
+  Location locate(size_t graph, const Region &region, bool written) const;
+  std::byte *address(Location location) const {
+    return holders[location.holder].start + location.offset;
+  }
+
+  bool hasInput(size_t graph, size_t input) const { return inputs[graph][input].isSet; }
+  void borrowInput(size_t graph, size_t input, Bytes bytes);
+  /// Memory of its own for the input, which the caller fills.
+  std::byte *allocateInput(size_t graph, size_t input);
+  /// Copies the inputs that cannot stay where they are, if this launch is the first to need them.
+  void stageInputs(size_t graph, size_t launch);
+
+  Bytes resident(size_t index) const;
+  void writeResident(size_t index, Bytes bytes);
+
+private:
+  /// The host memory of a resident, an arena or an input.
+  struct Holder {
+    std::byte *start = nullptr;
+    std::vector<std::byte> copy;
+
+    void borrow(Bytes bytes, DType type);
+    void own(Bytes bytes);
+  };
+
+  struct Arena {
+    size_t holder = 0;
+    int64_t firstAddress = 0;
+    LazyMemory memory;
+  };
+
+  struct Input {
+    size_t holder = 0;
+    bool isSet = false;
+    /// Set if its region is also written, so that it must be copied to the arena.
+    std::optional<size_t> stagedBeforeLaunch;
+  };
+
+  /// The resident that shares bytes with the region.
+  std::optional<size_t> findResident(const Region &region) const;
+  void mapArena(Memory memory);
+  Location inArena(const Region &region) const;
+
+  const Program *program;
+  /// The residents come first.
+  std::vector<Holder> holders;
+  /// The residents that are not empty, by memory and end address.
+  std::map<std::pair<Memory, int64_t>, size_t> residentsByEnd;
+  /// By `Memory`.
+  std::array<Arena, 2> arenas;
+  /// Per graph.
+  std::vector<std::vector<Input>> inputs;
+};
+
+int64_t byteSize(const DeviceTensor &tensor);
+
+} // namespace sn

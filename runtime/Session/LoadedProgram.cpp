@@ -1,0 +1,107 @@
+#include "runtime/Session/LoadedProgram.h"
+
+#include "runtime/Base/Error.h"
+#include "runtime/Base/Text.h"
+
+#include <utility>
+
+namespace sn {
+namespace {
+
+std::vector<Memory> memoriesOf(std::span<const Region> arguments) {
+  std::vector<Memory> memories(arguments.size());
+  std::ranges::transform(arguments, memories.begin(), &Region::memory);
+  return memories;
+}
+
+std::vector<bool> findAliased(const Netlist &netlist, std::span<const Region> arguments) {
+  std::vector<bool> aliased(arguments.size());
+  for (size_t written = 0; written < arguments.size(); ++written)
+    for (size_t other = 0; netlist.arguments[written].writers > 0 && other < arguments.size();
+         ++other)
+      if (other != written && overlap(arguments[written], arguments[other]))
+        aliased[written] = aliased[other] = true;
+  return aliased;
+}
+
+bool usesExtent(const Section &section, std::string_view name) {
+  return std::ranges::any_of(section.kernels, [&](const Kernel &kernel) {
+    return std::ranges::find(kernel.loops, name, &Loop::extent) != kernel.loops.end();
+  });
+}
+
+} // namespace
+
+LoadedProgram::LoadedProgram(const Program &program)
+    : source(&program), mesh(program.fabric()), currentExtents(program.extents) {
+  sections.reserve(program.sections.size());
+  for (const Section &section : program.sections)
+    sections.push_back({loadSection(section, mesh), KernelCache(section)});
+  for (const Graph &graph : program.graphs)
+    for (const Launch &launch : graph.launches)
+      for (const std::vector<Region> &arguments : launch.iterations)
+        checkArguments(netlist(launch.section), arguments);
+}
+
+void LoadedProgram::checkArguments(const Netlist &netlist,
+                                   std::span<const Region> arguments) const {
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    const Region &region = arguments[index];
+    const ArgumentUse &use = netlist.arguments[index];
+    if (use.bytes > region.bytes || region.address % use.alignment != 0 ||
+        (use.bytes > 0 && mesh.bytesPerCycle(region.memory) <= 0))
+      fail("argument {} of section '{}' needs {} bytes of memory aligned to {}, but gets {} at "
+           "address {}; compile the model again",
+           index, netlist.section->name, use.bytes, use.alignment, region.bytes, region.address);
+  }
+}
+
+void LoadedProgram::setExtent(std::string_view name, int64_t value) {
+  const auto full = source->extents.find(std::string(name));
+  if (full == source->extents.end()) {
+    std::vector<std::string> names;
+    for (const auto &[known, size] : source->extents)
+      names.push_back(known);
+    fail("the program has no extent {}; it has {}", quote(name),
+         names.empty() ? "none" : join(names));
+  }
+  if (value < 1 || value > full->second)
+    fail("extent {} must be from 1 to {}, not {}", quote(name), full->second, value);
+  if (std::exchange(currentExtents[full->first], value) == value)
+    return;
+  // Keeping every value's results would let memory grow with each token that is generated.
+  for (LoadedSection &section : sections) {
+    if (usesExtent(*section.netlist.section, name)) {
+      section.timings.clear();
+      section.executors.clear();
+    }
+  }
+}
+
+const SectionTiming &LoadedProgram::timing(int64_t section, std::span<const Region> arguments,
+                                           const Poll &poll) {
+  LoadedSection &loaded = sections[static_cast<size_t>(section)];
+  const std::vector<Memory> memories = memoriesOf(arguments);
+  if (const auto known = loaded.timings.find(memories); known != loaded.timings.end())
+    return known->second;
+  SectionTiming timing = simulateTime({loaded.netlist, mesh, currentExtents, memories}, true, poll);
+  return loaded.timings.emplace(memories, std::move(timing)).first->second;
+}
+
+std::vector<FiringReport> LoadedProgram::firings(int64_t section, std::span<const Region> arguments,
+                                                 int64_t count) const {
+  return traceFirings({netlist(section), mesh, currentExtents, memoriesOf(arguments)}, count);
+}
+
+Executor &LoadedProgram::executor(int64_t section, std::span<const Region> arguments,
+                                  const Poll &poll) {
+  // The plan for values leaves out transfers, so it would miss a deadlock that involves them.
+  timing(section, arguments, poll);
+  LoadedSection &loaded = sections[static_cast<size_t>(section)];
+  const std::vector<bool> aliased = findAliased(loaded.netlist, arguments);
+  return loaded.executors
+      .try_emplace(aliased, loaded.netlist, loaded.kernels, currentExtents, aliased, poll)
+      .first->second;
+}
+
+} // namespace sn

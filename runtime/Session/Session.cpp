@@ -1,0 +1,235 @@
+#include "runtime/Session/Session.h"
+
+#include "runtime/Arch/ArchLoader.h"
+#include "runtime/Base/Random.h"
+#include "runtime/Base/Tensor.h"
+#include "runtime/Base/Text.h"
+#include "runtime/Program/Legality.h"
+#include "runtime/Program/Pef.h"
+#include "runtime/Program/Structure.h"
+#include "runtime/Session/Reporter.h"
+#include "runtime/Session/ValueEngine.h"
+
+#include <sched.h>
+
+namespace sn {
+namespace {
+
+constexpr size_t maxNamesListed = 12;
+
+int availableCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+std::string describeUnknown(std::string_view what, std::string_view name,
+                            const std::vector<std::string> &known) {
+  std::string hint = didYouMean(name, known);
+  if (hint.empty() && known.size() <= maxNamesListed)
+    hint = "; it has " + (known.empty() ? "none" : join(known));
+  return fmt::format("the program has no {} {}{}", what, quote(name), hint);
+}
+
+template <typename Item>
+std::vector<std::string> namesOf(const std::vector<Item> &items) {
+  std::vector<std::string> names(items.size());
+  std::ranges::transform(items, names.begin(), &Item::name);
+  return names;
+}
+
+template <typename Item>
+size_t indexOf(std::string_view what, std::string_view name, const std::vector<Item> &items) {
+  const auto found = std::ranges::find(items, name, &Item::name);
+  if (found == items.end())
+    throw Error(describeUnknown(what, name, namesOf(items)));
+  return static_cast<size_t>(found - items.begin());
+}
+
+std::optional<std::string> findMismatch(std::string_view what, const DeviceTensor &expected,
+                                        const TensorView &given) {
+  if (given.type != expected.type || given.shape != expected.shape)
+    return fmt::format("{} {} is {}, but the program expects {}", what, quote(expected.name),
+                       formatTensorType(given.type, given.shape),
+                       formatTensorType(expected.type, expected.shape));
+  if (std::ssize(given.bytes) != byteSize(expected))
+    return fmt::format("{} {} has {} bytes, but its type and shape need {}", what,
+                       quote(expected.name), given.bytes.size(), byteSize(expected));
+  return std::nullopt;
+}
+
+std::vector<Bytes> valuesOf(const Pef &pef) {
+  std::vector<Bytes> values(pef.program().residents.size());
+  for (size_t resident = 0; resident < values.size(); ++resident)
+    values[resident] = pef.values(resident);
+  return values;
+}
+
+/// The program as the options want it run.
+Program prepare(Program program, const SessionOptions &options) {
+  if (options.checkLegality)
+    if (const std::vector<std::string> violations = findViolations(program); !violations.empty())
+      fail("the program does not fit its chip; compile the model again:\n  {}",
+           join(violations, "\n  "));
+  if (!options.archOverrides.empty())
+    program.arch = overrideTiming(std::move(program.arch), options.archOverrides);
+  return program;
+}
+
+} // namespace
+
+struct Session::State {
+  State(Program source, std::span<const Bytes> weights, SessionOptions options)
+      : program(prepare(std::move(source), options)), loaded(program),
+        progress(std::move(options.progress)) {
+    for (const auto &[name, value] : options.extents)
+      loaded.setExtent(name, value);
+    for (size_t index = 0; index < program.residents.size(); ++index) {
+      residentIndex.emplace(program.residents[index].tensor.name, index);
+      for (const std::string &alias : program.residents[index].aliases)
+        residentIndex.emplace(alias, index);
+    }
+    if (!options.timingOnly)
+      engine.emplace(loaded, weights, options.threads > 0 ? options.threads : availableCores());
+  }
+
+  size_t graphIndex(std::string_view name) const {
+    return name.empty() && !program.graphs.empty() ? 0 : indexOf("graph", name, program.graphs);
+  }
+
+  size_t findResident(std::string_view name) const {
+    if (const auto found = residentIndex.find(name); found != residentIndex.end())
+      return found->second;
+    std::vector<std::string> names;
+    for (const auto &[known, index] : residentIndex)
+      names.push_back(known);
+    throw Error(describeUnknown("parameter or buffer", name, names));
+  }
+
+  ValueEngine &values() {
+    if (!engine)
+      fail("a timing-only run has no values");
+    return *engine;
+  }
+
+  /// Keeps the weights mapped.
+  std::optional<Pef> pef;
+  Program program;
+  LoadedProgram loaded;
+  StepProgress progress;
+  std::map<std::string, size_t, std::less<>> residentIndex;
+  std::optional<ValueEngine> engine;
+};
+
+Session::Session(const std::filesystem::path &pef, SessionOptions options) {
+  Pef file = Pef::open(pef);
+  try {
+    state = std::make_unique<State>(file.program(), valuesOf(file), std::move(options));
+  } catch (const Error &error) {
+    fail("{}: {}", pef.string(), error.what());
+  }
+  state->pef = std::move(file);
+}
+
+Session::Session(Program program, const std::vector<Bytes> &weights, SessionOptions options) {
+  if (const std::optional<std::string> defect = findDefect(program))
+    fail("the program is ill-formed: {}", *defect);
+  state = std::make_unique<State>(std::move(program), weights, std::move(options));
+}
+
+Session::Session(Session &&) noexcept = default;
+Session &Session::operator=(Session &&) noexcept = default;
+Session::~Session() = default;
+
+const Program &Session::program() const { return state->program; }
+
+const Graph &Session::graph(std::string_view name) const {
+  return state->program.graphs[state->graphIndex(name)];
+}
+
+void Session::setExtent(std::string_view name, int64_t value) {
+  state->loaded.setExtent(name, value);
+  if (state->engine)
+    state->engine->forgetExecutors();
+}
+
+void Session::setInput(std::string_view name, const TensorView &tensor, std::string_view graph) {
+  const std::vector<DeviceTensor> &inputs = this->graph(graph).inputs;
+  const size_t index = indexOf("input", name, inputs);
+  if (const std::optional<std::string> mismatch = findMismatch("input", inputs[index], tensor))
+    throw Error(*mismatch);
+  if (state->engine)
+    state->engine->memory().borrowInput(state->graphIndex(graph), index, tensor.bytes);
+}
+
+void Session::setInputs(const std::map<std::string, TensorView> &tensors, std::string_view graph) {
+  const std::vector<DeviceTensor> &inputs = this->graph(graph).inputs;
+  std::vector<std::string> problems;
+  for (const DeviceTensor &input : inputs) {
+    const auto given = tensors.find(input.name);
+    if (given == tensors.end())
+      problems.push_back(fmt::format("input {} is missing; expected {}", quote(input.name),
+                                     formatTensorType(input.type, input.shape)));
+    else if (std::optional<std::string> mismatch = findMismatch("input", input, given->second))
+      problems.push_back(std::move(*mismatch));
+  }
+  size_t unknown = 0;
+  for (const auto &[name, tensor] : tensors)
+    if (std::ranges::find(inputs, name, &DeviceTensor::name) == inputs.end() &&
+        ++unknown <= maxNamesListed)
+      problems.push_back(describeUnknown("input", name, namesOf(inputs)));
+  if (unknown > maxNamesListed)
+    problems.push_back(fmt::format("{} more tensors are no inputs", unknown - maxNamesListed));
+  if (!problems.empty())
+    throw Error(join(problems, "\n  "));
+  for (const auto &[name, tensor] : tensors)
+    setInput(name, tensor, graph);
+}
+
+void Session::setRandomInputs(uint64_t seed, std::string_view graph) {
+  const std::vector<DeviceTensor> &inputs = this->graph(graph).inputs;
+  Random random(seed);
+  for (size_t index = 0; index < inputs.size() && state->engine; ++index) {
+    const DType type = inputs[index].type;
+    std::byte *bytes = state->engine->memory().allocateInput(state->graphIndex(graph), index);
+    const int64_t size = byteSize(inputs[index]);
+    for (int64_t offset = 0; offset < size; offset += byteWidth(type))
+      storeScalar(type,
+                  isFloat(type) ? Scalar::ofReal(static_cast<float>(2 * random.uniform() - 1))
+                                : Scalar::ofInteger(random.below(2)),
+                  bytes + offset);
+  }
+}
+
+void Session::run(const StepOptions &step) {
+  if (state->engine)
+    state->engine->run(state->graphIndex(step.graph), step, state->progress);
+  else
+    report(step);
+}
+
+Report Session::report(const StepOptions &step, int64_t maxFirings) {
+  return reportStep(state->loaded, graph(step.graph), step, maxFirings, state->progress);
+}
+
+TensorView Session::output(std::string_view name, std::string_view graph) const {
+  const std::vector<DeviceTensor> &outputs = this->graph(graph).outputs;
+  const size_t index = indexOf("output", name, outputs);
+  return {outputs[index].type, outputs[index].shape,
+          state->values().output(state->graphIndex(graph), index)};
+}
+
+TensorView Session::resident(std::string_view name) const {
+  const size_t index = state->findResident(name);
+  const DeviceTensor &tensor = state->program.residents[index].tensor;
+  return {tensor.type, tensor.shape, state->values().memory().resident(index)};
+}
+
+void Session::writeResident(std::string_view name, const TensorView &tensor) {
+  const size_t index = state->findResident(name);
+  if (const std::optional<std::string> mismatch =
+          findMismatch("tensor", state->program.residents[index].tensor, tensor))
+    throw Error(*mismatch);
+  state->values().memory().writeResident(index, tensor.bytes);
+}
+
+} // namespace sn

@@ -1,0 +1,219 @@
+#include "runtime/Sim/FiringCost.h"
+
+#include "runtime/Sim/Streams.h"
+#include "runtime/Sim/UnitWork.h"
+
+#include <numeric>
+#include <utility>
+
+namespace sn {
+namespace {
+
+std::vector<uint32_t> findLeaders(const Stage &stage, const Port &port) {
+  std::vector<uint32_t> leaders(stage.units.size());
+  std::iota(leaders.begin(), leaders.end(), 0);
+  if (port.isOutput)
+    return leaders;
+  std::map<std::vector<Range>, uint32_t> firstWithShare;
+  for (uint32_t &unit : leaders) {
+    std::vector<Range> share = stage.units[unit]->counters;
+    for (size_t loop = 0; loop < share.size(); ++loop)
+      if (!port.access->usesLoop(loop))
+        share[loop] = {};
+    unit = firstWithShare.try_emplace(std::move(share), unit).first->second;
+  }
+  return leaders;
+}
+
+void boundBy(FiringCost &cost, double cycles, Limit limit) {
+  // A tie, give or take rounding, stays with the earlier cause.
+  if (cycles > cost.cycles * (1 + 1e-9))
+    cost.limit = limit;
+  cost.cycles = std::max(cost.cycles, cycles);
+}
+
+void mergeDemands(std::vector<Demand> &demands) {
+  std::ranges::sort(demands, {}, &Demand::resource);
+  std::vector<Demand> merged;
+  for (const Demand &demand : demands) {
+    if (!merged.empty() && merged.back().resource == demand.resource)
+      merged.back().cycles += demand.cycles;
+    else if (demand.cycles > 0)
+      merged.push_back(demand);
+  }
+  demands = std::move(merged);
+}
+
+/// Spreads each unit's bytes over the PMUs, by their part of the addresses that it touches.
+std::vector<double> spreadOverPmus(const Port &port, const Buffer &buffer,
+                                   std::span<const double> unitBytes) {
+  std::vector<double> pmuBytes(buffer.pmus.size());
+  for (size_t unit = 0; unit < unitBytes.size(); ++unit) {
+    const Range touched = port.touched[unit];
+    if (unitBytes[unit] == 0 || touched.size() == 0)
+      continue;
+    const double perAddress = unitBytes[unit] / static_cast<double>(touched.size());
+    for (size_t pmu = 0; pmu < pmuBytes.size(); ++pmu) {
+      const Range owned = buffer.pmus[pmu]->addresses;
+      const Range common{std::max(owned.begin, touched.begin), std::min(owned.end, touched.end)};
+      pmuBytes[pmu] += perAddress * static_cast<double>(common.size());
+    }
+  }
+  return pmuBytes;
+}
+
+} // namespace
+
+StageCosts::StageCosts(const Netlist &netlist, size_t stage, const Fabric &fabric,
+                       const Extents &extents, Memory memory)
+    : netlist(&netlist), stage(&netlist.stages[stage]), fabric(&fabric), memory(memory),
+      cut(cutLoops(*this->stage->kernel, extents)) {
+  std::vector<Range> block;
+  for (size_t loop = 0; loop < cut.size(); ++loop) {
+    block.push_back({0, blockLength(cut[loop], 0)});
+    if (cut[loop].size % block.back().end != 0)
+      raggedLoops.emplace_back(loop, cut[loop].trips() - 1);
+  }
+  for (const Port &port : this->stage->ports) {
+    leaders.push_back(findLeaders(*this->stage, port));
+    if (port.offChip)
+      for (const Guard &guard : port.access->guards)
+        guards.push_back({BlockAffine::of(guard.index, cut), std::max<int64_t>(guard.size, 0),
+                          valuesInBox(0, guard.index.coefficients, block)});
+  }
+  lastKey.guardOffsets.resize(guards.size());
+}
+
+double StageCosts::latencyCycles() const {
+  const Arch &arch = fabric->arch();
+  if (!runsOnPcu(stage->kernel->kind))
+    return fabric->memory(memory).latencyNs * arch.clockGhz;
+  return static_cast<double>(arch.pcu.stages * pipelinePasses(*stage->kernel, arch));
+}
+
+FiringCost StageCosts::typicalCost() const {
+  return price({0, std::vector<std::optional<int64_t>>(guards.size())});
+}
+
+size_t StageCosts::classOf(std::span<const int64_t> trips) {
+  uint32_t shortLoops = 0;
+  for (const auto &[loop, lastTrip] : raggedLoops)
+    shortLoops |= static_cast<uint32_t>(trips[loop] == lastTrip) << loop;
+  bool changed = shortLoops != lastKey.shortLoops;
+  lastKey.shortLoops = shortLoops;
+  for (size_t index = 0; index < guards.size(); ++index) {
+    const auto &[function, size, reach] = guards[index];
+    const int64_t start = function.at(trips);
+    std::optional<int64_t> offset;
+    // Blocks that lie wholly outside the guard are all alike.
+    if (start + reach.begin >= size || start + reach.end <= 0)
+      offset = -reach.end;
+    else if (start + reach.begin < 0 || start + reach.end > size)
+      offset = start;
+    changed = changed || offset != lastKey.guardOffsets[index];
+    lastKey.guardOffsets[index] = offset;
+  }
+  if (lastClass && !changed)
+    return *lastClass;
+  const auto [entry, isNew] = classes.try_emplace(lastKey, costs.size());
+  if (isNew)
+    costs.push_back(price(lastKey));
+  lastClass = entry->second;
+  return entry->second;
+}
+
+int64_t StageCosts::lastRegularTrip(std::span<const int64_t> trips, size_t loop) const {
+  int64_t last = cut[loop].trips() - 2;
+  std::vector<Range> visited;
+  for (size_t index = 0; index < cut.size(); ++index)
+    visited.push_back(index <= loop ? Range{trips[index], trips[index] + 1}
+                                    : Range{0, cut[index].trips()});
+  for (const auto &[function, size, reach] : guards) {
+    const int64_t step = function.perTrip[loop];
+    if (step == 0)
+      continue;
+    const Range starts = valuesInBox(function.offset, function.perTrip, visited);
+    const int64_t roomBelow = starts.begin + reach.begin;
+    const int64_t roomAbove = size - (starts.end - 1 + reach.end);
+    if (roomBelow < 0 || roomAbove < 0)
+      return -1;
+    last = std::min(last, trips[loop] + (step > 0 ? roomAbove / step : roomBelow / -step));
+  }
+  return last;
+}
+
+FiringCost StageCosts::price(const ClassKey &key) const {
+  const Arch &arch = fabric->arch();
+  const bool onPcus = runsOnPcu(stage->kernel->kind);
+  FiringCost cost{.limit = onPcus ? Limit::Compute : Limit::Memory,
+                  .memory = memory,
+                  .bufferBytes = std::vector<double>(stage->ports.size())};
+  std::vector<std::vector<double>> bytes(stage->ports.size());
+  for (const StageUnit *unit : stage->units) {
+    const Kernel &kernel = netlist->section->kernels[static_cast<size_t>(unit->kernel)];
+    std::vector<Range> box = unit->counters;
+    for (size_t loop = 0; loop < box.size(); ++loop)
+      box[loop] = clipShare(box[loop], cut[loop],
+                            (key.shortLoops >> loop & 1U) != 0 ? cut[loop].trips() - 1 : 0);
+    const UnitWork work = workOf(*stage, kernel, std::move(box), key.guardOffsets, arch,
+                                 std::max<int64_t>(fabric->memory(memory).burstBytes, 1));
+    boundBy(cost, work.computeCycles, Limit::Compute);
+    cost.flops += work.flops;
+    for (size_t port = 0; port < bytes.size(); ++port)
+      bytes[port].push_back(work.portBytes[port]);
+    if (onPcus)
+      continue;
+    const bool updates = kernel.kind == KernelKind::Scatter && !kernel.combiner.empty();
+    (kernel.writesOffChip() ? cost.writtenBytes : cost.readBytes) += work.offChipBytes;
+    cost.readBytes += updates ? work.offChipBytes : 0;
+    cost.memoryCycles += (updates ? 2 : 1) * work.burstBytes / fabric->bytesPerCycle(memory);
+  }
+  boundBy(cost, cost.memoryCycles, Limit::Memory);
+  for (size_t port = 0; port < bytes.size(); ++port)
+    addConnection(cost, port, bytes[port]);
+  mergeDemands(cost.demands);
+  const size_t links = LinkNumbering(*fabric).count();
+  for (const Demand &demand : cost.demands)
+    boundBy(cost, demand.cycles, demand.resource < links ? Limit::Network : Limit::PmuPort);
+  return cost;
+}
+
+void StageCosts::addConnection(FiringCost &cost, size_t index,
+                               std::span<const double> unitBytes) const {
+  const Port &port = stage->ports[index];
+  if (!port.buffer)
+    return;
+  const Arch &arch = fabric->arch();
+  const auto vectorBytes = static_cast<double>(arch.network.vectorBytes);
+  boundBy(cost, std::ranges::max(unitBytes) / vectorBytes, Limit::Network);
+
+  const std::vector<uint32_t> &leaderOf = leaders[index];
+  std::vector<double> leaderBytes(unitBytes.size());
+  for (size_t unit = 0; unit < unitBytes.size(); ++unit)
+    leaderBytes[leaderOf[unit]] = std::max(leaderBytes[leaderOf[unit]], unitBytes[unit]);
+
+  const Buffer &buffer = netlist->buffers[*port.buffer];
+  const std::vector<double> pmuBytes = spreadOverPmus(port, buffer, leaderBytes);
+  const double pmuRate = vectorBytes * static_cast<double>(port.isOutput ? 1 : arch.pmu.readPorts);
+  const size_t firstPmu = LinkNumbering(*fabric).count() + (port.isOutput ? 1 : 0);
+  for (size_t pmu = 0; pmu < pmuBytes.size(); ++pmu) {
+    const auto number = static_cast<size_t>(buffer.pmus[pmu] - netlist->section->pmus.data());
+    cost.demands.push_back({firstPmu + 2 * number, pmuBytes[pmu] / pmuRate});
+    cost.bufferBytes[index] += pmuBytes[pmu];
+  }
+
+  std::vector<const LinkUse *> countedOn(unitBytes.size());
+  for (const LinkUse &use : port.links) {
+    double ofUnits = 0;
+    for (const uint32_t unit : port.isOutput ? use.senders : use.receivers)
+      if (std::exchange(countedOn[leaderOf[unit]], &use) != &use)
+        ofUnits += leaderBytes[leaderOf[unit]];
+    double ofPmus = 0;
+    for (const uint32_t pmu : port.isOutput ? use.receivers : use.senders)
+      ofPmus += pmuBytes[pmu];
+    cost.demands.push_back({use.link, std::min(ofUnits, ofPmus) /
+                                          static_cast<double>(arch.network.linkBytesPerCycle())});
+  }
+}
+
+} // namespace sn

@@ -1,0 +1,91 @@
+// What one firing asks of the whole chip: its units, their links, the PMUs' ports and memory.
+
+#pragma once
+
+#include "runtime/Profile/Report.h"
+#include "runtime/Sim/Bounds.h"
+#include "runtime/Sim/LoopCursor.h"
+#include "runtime/Sim/Netlist.h"
+
+namespace sn {
+
+/// Resources are the links, by their number, and then the read and write side of each PMU.
+struct Demand {
+  size_t resource = 0;
+  /// For which the firing would occupy the whole resource.
+  double cycles = 0;
+};
+
+struct FiringCost {
+  /// With the chip to itself, and what bounds that.
+  double cycles = 1;
+  Limit limit = Limit::Compute;
+  /// In the order of their resources.
+  std::vector<Demand> demands;
+  Memory memory = Memory::Ddr;
+  double memoryCycles = 0;
+
+  double flops = 0;
+  double readBytes = 0;
+  double writtenBytes = 0;
+  /// Per port, what leaves or enters its buffer.
+  std::vector<double> bufferBytes;
+};
+
+/// Sorts a stage's firings into classes of equal cost, and prices each class when it first occurs.
+class StageCosts {
+public:
+  /// `memory` holds the argument of an address generator.
+  StageCosts(const Netlist &netlist, size_t stage, const Fabric &fabric, const Extents &extents,
+             Memory memory);
+
+  std::span<const Loop> loops() const { return cut; }
+  /// From the end of a firing until its last result has left the units.
+  double latencyCycles() const;
+  /// Of the first block, were nothing guarded out.
+  FiringCost typicalCost() const;
+
+  size_t classOf(std::span<const int64_t> trips);
+  const FiringCost &cost(size_t firingClass) const { return costs[firingClass]; }
+
+  /// The last trip of `loop` up to which, from `trips[loop]` on, every trip has the same sequence
+  /// of classes and is not the loop's last. It is less than `trips[loop]` if there is none.
+  int64_t lastRegularTrip(std::span<const int64_t> trips, size_t loop) const;
+
+private:
+  struct OffChipGuard {
+    BlockAffine index;
+    int64_t size = 0;
+    /// Within a full block, relative to its start.
+    Range reach;
+  };
+
+  /// Which short blocks a firing has, and where its off-chip guards cut it.
+  struct ClassKey {
+    uint32_t shortLoops = 0;
+    std::vector<std::optional<int64_t>> guardOffsets;
+
+    auto operator<=>(const ClassKey &) const = default;
+  };
+
+  FiringCost price(const ClassKey &key) const;
+  void addConnection(FiringCost &cost, size_t port, std::span<const double> unitBytes) const;
+
+  const Netlist *netlist;
+  const Stage *stage;
+  const Fabric *fabric;
+  Memory memory;
+  std::vector<Loop> cut;
+  /// The loops whose last block is shorter than their first, each with its last trip.
+  std::vector<std::pair<size_t, int64_t>> raggedLoops;
+  std::vector<OffChipGuard> guards;
+  /// Per port and unit, the first unit that gets the same multicast.
+  std::vector<std::vector<uint32_t>> leaders;
+
+  std::vector<FiringCost> costs;
+  std::map<ClassKey, size_t> classes;
+  ClassKey lastKey;
+  std::optional<size_t> lastClass;
+};
+
+} // namespace sn

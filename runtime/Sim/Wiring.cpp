@@ -1,0 +1,195 @@
+#include "runtime/Sim/Wiring.h"
+
+#include "runtime/Base/Error.h"
+#include "runtime/Sim/Streams.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace sn {
+namespace {
+
+/// What sits on a seat: a PMU of a buffer, or a unit of a stage.
+struct Occupant {
+  bool isPmu = false;
+  size_t group = 0;
+  uint32_t member = 0;
+};
+
+/// What is known of one port while its streams are gathered.
+struct Connection {
+  /// Per unit, the PMUs that it reaches or is reached by.
+  std::vector<std::vector<bool>> joined;
+  std::unordered_map<size_t, LinkUse> links;
+  /// The settings whose receivers are already listed on their link.
+  std::unordered_set<size_t> listed;
+};
+
+class Wiring {
+public:
+  Wiring(Netlist &netlist, const Fabric &fabric) : netlist(netlist), fabric(fabric) {
+    for (size_t stage = 0; stage < netlist.stages.size(); ++stage)
+      for (uint32_t unit = 0; unit < netlist.stages[stage].units.size(); ++unit)
+        seat(netlist.stages[stage].units[unit]->seat, {false, stage, unit});
+    for (size_t buffer = 0; buffer < netlist.buffers.size(); ++buffer)
+      for (uint32_t pmu = 0; pmu < netlist.buffers[buffer].pmus.size(); ++pmu)
+        seat({netlist.buffers[buffer].pmus[pmu]->site, 0}, {true, buffer, pmu});
+  }
+
+  void run() {
+    for (Stream &stream : walkStreams(netlist.section->switches, fabric))
+      if (auto sender = occupants.find(stream.source.seat); sender != occupants.end())
+        addStream(stream, sender->second);
+    for (size_t stage = 0; stage < netlist.stages.size(); ++stage)
+      for (size_t port = 0; port < netlist.stages[stage].ports.size(); ++port)
+        if (!netlist.port({stage, port}).offChip)
+          completePort({stage, port});
+    for (const auto &[buffer, fault] : blockedBuffers)
+      if (const std::optional<PortId> writer = netlist.buffers[buffer].writer)
+        netlist.stages[writer->stage].fault = fault;
+  }
+
+private:
+  void seat(Seat where, Occupant occupant) {
+    if (!fabric.contains(where.site))
+      fail("the unit at {} is outside the mesh", describeSite(where.site));
+    if (!occupants.try_emplace(where, occupant).second)
+      fail("two units sit at {}", describeSite(where.site));
+  }
+
+  std::optional<PortId> onChipPort(const Occupant &unit, int number, bool isOutput) const {
+    const Stage &stage = netlist.stages[unit.group];
+    const size_t inputs = stage.kernel->inputs.size();
+    const size_t port = static_cast<size_t>(number) + (isOutput ? inputs : 0);
+    if (number < 0 || port >= (isOutput ? stage.ports.size() : inputs) || stage.ports[port].offChip)
+      return std::nullopt;
+    return PortId{unit.group, port};
+  }
+
+  /// Records one delivery, and returns the stage's port that it serves, if anything listens there.
+  std::optional<PortId> deliver(const Stream &stream, const Occupant &sender, int sinkPort,
+                                const Occupant &receiver) {
+    if (sender.isPmu == receiver.isPmu || (receiver.isPmu && sinkPort != 0))
+      return std::nullopt;
+    const Occupant &unit = sender.isPmu ? receiver : sender;
+    const Occupant &pmu = sender.isPmu ? sender : receiver;
+    const std::optional<PortId> id =
+        onChipPort(unit, sender.isPmu ? sinkPort : stream.source.port, !sender.isPmu);
+    if (!id)
+      return std::nullopt;
+    Stage &stage = netlist.stages[id->stage];
+    Port &port = stage.ports[id->port];
+    Connection &connection = connections[*id];
+    if (!port.buffer) {
+      port.buffer = pmu.group;
+      connection.joined.assign(stage.units.size(),
+                               std::vector<bool>(netlist.buffers[pmu.group].pmus.size()));
+    }
+    if (port.buffer != pmu.group)
+      fail("one port of {} is routed to two buffers", netlist.describeStage(id->stage));
+    connection.joined[unit.member][pmu.member] = true;
+    return id;
+  }
+
+  void addStream(Stream &stream, const Occupant &sender) {
+    std::optional<PortId> served;
+    std::vector<uint32_t> receivers;
+    for (const UnitPort &sink : stream.sinks) {
+      const auto receiver = occupants.find(sink.seat);
+      const std::optional<PortId> id = receiver == occupants.end()
+                                           ? std::nullopt
+                                           : deliver(stream, sender, sink.port, receiver->second);
+      if (!id) {
+        stream.fault =
+            fmt::format("the route from {} ends at {}, where nothing takes it",
+                        describeSite(stream.source.seat.site), describeSite(sink.seat.site));
+        continue;
+      }
+      if (served && served != id)
+        fail("one port of the PMU at {} serves two readers", describeSite(stream.source.seat.site));
+      served = id;
+      receivers.push_back(receiver->second.member);
+    }
+    if (served && stream.fault.empty())
+      addLinks(*served, stream, sender.member, receivers);
+    else if (served || !sender.isPmu)
+      netlist.stages[served ? served->stage : sender.group].fault = stream.fault;
+    else
+      blockedBuffers.emplace_back(sender.group, stream.fault);
+  }
+
+  void addLinks(PortId id, const Stream &stream, uint32_t sender,
+                const std::vector<uint32_t> &receivers) {
+    Port &port = netlist.stages[id.stage].ports[id.port];
+    port.hops = std::max(port.hops, stream.hops);
+    Connection &connection = connections[id];
+    for (const Stream::Crossing &crossing : stream.crossings) {
+      LinkUse &use = connection.links[crossing.link];
+      use.link = crossing.link;
+      use.senders.push_back(sender);
+      if (connection.listed.insert(crossing.setting).second)
+        use.receivers.insert(use.receivers.end(), receivers.begin() + crossing.sinks.begin,
+                             receivers.begin() + crossing.sinks.end);
+    }
+  }
+
+  /// Names a unit that lacks a route which its addresses need.
+  std::optional<std::string> findMissingRoute(PortId id) {
+    const Stage &stage = netlist.stages[id.stage];
+    const Port &port = stage.ports[id.port];
+    const Connection &connection = connections[id];
+    for (size_t unit = 0; unit < stage.units.size(); ++unit) {
+      const auto lacks = [&](std::string_view peer) {
+        return fmt::format("its unit at {} has no route {} {}",
+                           describeSite(stage.units[unit]->seat.site),
+                           port.isOutput ? "to" : "from", peer);
+      };
+      if (port.touched[unit].size() == 0)
+        continue;
+      if (!port.buffer)
+        return lacks("a buffer");
+      const std::vector<const Pmu *> &pmus = netlist.buffers[*port.buffer].pmus;
+      for (size_t pmu = 0; pmu < pmus.size(); ++pmu)
+        if (!connection.joined[unit][pmu] && pmus[pmu]->addresses.overlaps(port.touched[unit]))
+          return lacks("the PMU at " + describeSite(pmus[pmu]->site));
+    }
+    return std::nullopt;
+  }
+
+  void completePort(PortId id) {
+    Stage &stage = netlist.stages[id.stage];
+    Port &port = stage.ports[id.port];
+    if (stage.fault.empty())
+      stage.fault = findMissingRoute(id).value_or("");
+    if (!port.buffer)
+      return;
+    for (auto &[link, use] : connections[id].links) {
+      std::ranges::sort(use.receivers);
+      use.receivers.erase(std::ranges::unique(use.receivers).begin(), use.receivers.end());
+      port.links.push_back(std::move(use));
+    }
+    std::ranges::sort(port.links, {}, &LinkUse::link);
+    Buffer &buffer = netlist.buffers[*port.buffer];
+    if (!port.isOutput)
+      buffer.readers.push_back(id);
+    else if (buffer.writer)
+      fail("buffer {} is written by both {} and {}", buffer.controlGroup,
+           netlist.describeStage(buffer.writer->stage), netlist.describeStage(id.stage));
+    else
+      buffer.writer = id;
+  }
+
+  Netlist &netlist;
+  const Fabric &fabric;
+  std::map<Seat, Occupant> occupants;
+  std::map<PortId, Connection> connections;
+  /// Buffers with a stream that reaches no reader. They never drain, which stops their writers.
+  std::vector<std::pair<size_t, std::string>> blockedBuffers;
+};
+
+} // namespace
+
+void wire(Netlist &netlist, const Fabric &fabric) { Wiring(netlist, fabric).run(); }
+
+} // namespace sn
