@@ -10,6 +10,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 # With these a clone in another folder finds the objects of this one, precompiled headers or not.
 export CCACHE_BASEDIR=$PWD
 export CCACHE_NOHASHDIR=1
+export CCACHE_PCH_EXTSUM=1
 export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 
 # heading TEXT: marks the start of a step, with the time since the script began.

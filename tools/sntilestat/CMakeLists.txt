@@ -1,0 +1,1 @@
+sn_add_tool(sntilestat SOURCES Main.cpp LINK SNCommandLine SNProfile)

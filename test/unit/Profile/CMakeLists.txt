@@ -1,0 +1,1 @@
+sn_add_unit_test(ProfileTests SOURCES ProfileTest.cpp LINK SNProfile)

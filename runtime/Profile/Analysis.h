@@ -1,0 +1,60 @@
+// Turns the simulator's counters into answers: where the time went, and why.
+
+#pragma once
+
+#include "runtime/Profile/Report.h"
+
+namespace sn {
+
+/// `part` as a percentage of `whole`, or 0 of nothing.
+double percent(double part, double whole);
+
+/// One row of the vendor's tile table. The states are in percent of the step and add up to 100.
+struct TileUse {
+  /// Such as `/XRDU_0/RDU_1/TILE_3`.
+  std::string name;
+  /// False for a tile that the program was not compiled for.
+  bool owned = false;
+  double idle = 100;
+  double execution = 0;
+  double programLoad = 0;
+  double argumentLoad = 0;
+
+  bool active() const { return execution + programLoad + argumentLoad > 0; }
+};
+
+/// Every tile of the chips in use, in ascending order.
+std::vector<TileUse> analyzeTiles(const Report &report);
+
+/// The resource that a section would need more of to be faster. `Memory` is off chip, and
+/// `Network` stands for all movement on chip: links and the ports of PMUs.
+enum class Bound : uint8_t { Compute, Memory, Network, Launch };
+
+std::string_view nameOf(Bound bound);
+std::string_view nameOf(Limit limit);
+
+/// A section's figures over all its calls in one step.
+struct SectionUse {
+  /// Points into the report.
+  const SectionReport *section = nullptr;
+  double seconds = 0;
+  double percentOfStep = 0;
+  /// Of the units on the tiles in use.
+  double pcuPercent = 0;
+  double pmuPercent = 0;
+  int64_t offChipBytes = 0;
+  Bound bound = Bound::Compute;
+  /// Each `file.py:line` once; those of the busiest stages come first.
+  std::vector<std::string> sources;
+};
+
+/// Slowest first.
+std::vector<SectionUse> analyzeSections(const Report &report);
+
+/// The section's stages, busiest first.
+std::vector<const StageReport *> busiestStages(const SectionReport &section);
+
+/// The source lines of a stage's operators, each once.
+std::vector<std::string> sourcesOf(const SectionReport &section, const StageReport &stage);
+
+} // namespace sn

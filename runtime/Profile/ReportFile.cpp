@@ -1,0 +1,276 @@
+#include "runtime/Profile/ReportFile.h"
+
+#include "runtime/Arch/ArchKeys.h"
+#include "runtime/Base/Text.h"
+#include "runtime/Profile/Analysis.h"
+#include "runtime/Profile/Names.h"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <utility>
+
+namespace sn {
+namespace {
+
+constexpr std::string_view formatName = "openrdu-report";
+/// Four of them still add up without overflow.
+constexpr int64_t maxCount = (int64_t{1} << 61) - 1;
+/// Over all chips. Each is a row of the tile table, whether the file lists it or not.
+constexpr int64_t maxTiles = int64_t{1} << 20;
+
+// Each key is named once, here, for both the writer and the reader.
+
+void mapFields(auto &field, Arch &arch) {
+  field("name", arch.name);
+  for (const ArchKey &key : archKeys())
+    std::visit([&](auto *value) { field(key.name, *value); }, key.fieldOf(arch));
+}
+
+void mapFields(auto &field, Traffic &traffic) {
+  field("read_bytes", traffic.readBytes);
+  field("written_bytes", traffic.writtenBytes);
+}
+
+void mapFields(auto &field, Operator &op) {
+  field("op_type", op.type);
+  field("module", op.module);
+  field("source", op.source);
+}
+
+void mapFields(auto &field, StageReport &stage) {
+  field("name", stage.name);
+  field("kind", stage.kind);
+  field("operators", stage.operators);
+  field("units", stage.units);
+  field("firings", stage.firings);
+  field("flops", stage.flops);
+  field("offchip_bytes", stage.offChipBytes);
+  field("busy_cycles", stage.busyCycles);
+  field("input_stall_cycles", stage.inputStallCycles);
+  field("output_stall_cycles", stage.outputStallCycles);
+  field("limit", stage.limit);
+}
+
+void mapFields(auto &field, BufferReport &buffer) {
+  field("writer", buffer.writer);
+  field("readers", buffer.readers);
+  field("pmus", buffer.pmus);
+  field("depth", buffer.depth);
+  field("slot_bytes", buffer.slotBytes);
+  mapFields(field, buffer.traffic);
+}
+
+void mapFields(auto &field, LinkReport &link) {
+  field("row", link.from.row);
+  field("column", link.from.column);
+  field("direction", link.direction);
+  field("streams", link.streams);
+  field("bytes", link.bytes);
+  field("utilization", link.utilization);
+}
+
+void mapPhases(auto &field, auto &owner) {
+  field("program_load_cycles", owner.programLoadCycles);
+  field("argument_load_cycles", owner.argumentLoadCycles);
+  field("execution_cycles", owner.executionCycles);
+}
+
+void mapFields(auto &field, SectionReport &section) {
+  field("name", section.name);
+  field("type", section.type);
+  field("rule", section.rule);
+  field("calls", section.calls);
+  field("launches", section.launches);
+  field("dispatch_cycles", section.dispatchCycles);
+  mapPhases(field, section);
+  field("pcus", section.pcus);
+  field("pmus", section.pmus);
+  field("address_generators", section.addressGenerators);
+  field("tiles", section.tiles);
+  field("flops", section.flops);
+  field("ddr", section.ddr);
+  field("hbm", section.hbm);
+  field("operators", section.operators);
+  field("stages", section.stages);
+  field("buffers", section.buffers);
+  field("links", section.links);
+}
+
+void mapFields(auto &field, TileReport &tile) {
+  field("chip", tile.chip);
+  field("tile", tile.tile);
+  field("idle_cycles", tile.idleCycles);
+  mapPhases(field, tile);
+}
+
+void mapFields(auto &field, LaunchReport &launch) {
+  field("section", launch.section);
+  field("iterations", launch.iterations);
+  field("start_cycle", launch.startCycle);
+  field("dispatch_cycles", launch.dispatchCycles);
+  mapPhases(field, launch);
+}
+
+void mapFields(auto &field, Report &report) {
+  field("program", report.program);
+  field("graph", report.graph);
+  field("chips", report.chips);
+  field("tiles_per_chip", report.tilesPerChip);
+  field("extents", report.extents);
+  field("cycles", report.cycles);
+  field("seconds", report.seconds);
+  field("transfer_seconds", report.transferSeconds);
+  field("input_bytes", report.inputBytes);
+  field("output_bytes", report.outputBytes);
+  field("flops", report.flops);
+  field("offchip_bytes", report.offChipBytes);
+  field("peak_flops_per_second", report.peakFlopsPerSecond);
+  field("peak_offchip_bytes_per_second", report.peakOffChipBytesPerSecond);
+  field("host_seconds", report.hostSeconds);
+  field("arch", report.arch);
+  field("sections", report.sections);
+  field("tiles", report.tiles);
+  field("launches", report.launches);
+}
+
+std::string_view nameOf(Direction direction) { return compassName(direction); }
+using sn::nameOf;
+
+constexpr KernelKind lastOf(KernelKind) { return KernelKind::Scatter; }
+constexpr SectionType lastOf(SectionType) { return SectionType::Optimizer; }
+constexpr Limit lastOf(Limit) { return Limit::PmuPort; }
+constexpr Direction lastOf(Direction) { return Direction::West; }
+
+struct Writer {
+  Json object = Json::object();
+
+  void operator()(std::string_view key, auto &value) { object[std::string(key)] = write(value); }
+
+  template <typename Element>
+  static Json write(std::vector<Element> &elements) {
+    Json array = Json::array();
+    for (Element &element : elements)
+      array.push_back(write(element));
+    return array;
+  }
+
+  template <typename Value>
+  static Json write(Value &value) {
+    if constexpr (std::is_enum_v<Value>) {
+      return nameOf(value);
+    } else if constexpr (std::is_aggregate_v<Value>) {
+      Writer writer;
+      mapFields(writer, value);
+      return std::move(writer.object);
+    } else {
+      return value;
+    }
+  }
+};
+
+struct Reader {
+  JsonView object;
+
+  void operator()(std::string_view key, auto &value) const { read(object[key], value); }
+
+  static void read(const JsonView &json, bool &flag) { flag = json.boolean(); }
+  static void read(const JsonView &json, std::string &text) { text = json.string(); }
+  static void read(const JsonView &json, int64_t &count) { count = json.integer(0, maxCount); }
+  static void read(const JsonView &json, int &count) {
+    count = static_cast<int>(json.integer(0, std::numeric_limits<int>::max()));
+  }
+
+  static void read(const JsonView &json, double &amount) {
+    amount = json.number();
+    if (!std::isfinite(amount) || amount < 0)
+      json.fail("expected a finite number that is not negative");
+  }
+
+  static void read(const JsonView &json, std::map<std::string, int64_t> &counts) {
+    for (const auto &[name, count] : json.members())
+      read(count, counts[std::string(name)]);
+  }
+
+  template <typename Element>
+  static void read(const JsonView &json, std::vector<Element> &elements) {
+    for (const JsonView &element : json.elements())
+      read(element, elements.emplace_back());
+  }
+
+  template <typename Value>
+  static void read(const JsonView &json, Value &value) {
+    if constexpr (std::is_enum_v<Value>) {
+      std::vector<std::string> names;
+      for (int index = 0; index <= static_cast<int>(lastOf(value)); ++index) {
+        value = static_cast<Value>(index);
+        if (names.emplace_back(nameOf(value)) == json.string())
+          return;
+      }
+      json.fail(fmt::format("expected one of {}, found {}", join(names), quote(json.string())));
+    } else {
+      Reader reader{json};
+      mapFields(reader, value);
+    }
+  }
+};
+
+void checkIndex(const JsonView &index, size_t count) {
+  if (std::cmp_greater_equal(index.integer(), count))
+    index.fail(fmt::format("expected an index below {}, found {}", count, index.integer()));
+}
+
+void checkIndices(const JsonView &json, const SectionReport &section) {
+  for (const JsonView &stage : json["stages"].elements())
+    for (const JsonView &index : stage["operators"].elements())
+      checkIndex(index, section.operators.size());
+  for (const JsonView &buffer : json["buffers"].elements()) {
+    checkIndex(buffer["writer"], section.stages.size());
+    for (const JsonView &index : buffer["readers"].elements())
+      checkIndex(index, section.stages.size());
+  }
+}
+
+void checkIndices(const JsonView &root, const Report &report) {
+  root["chips"].integer(1, maxTiles / report.arch.tiles);
+  root["tiles_per_chip"].integer(1, report.arch.tiles);
+  for (size_t index = 0; index < report.sections.size(); ++index)
+    checkIndices(root["sections"].at(index), report.sections[index]);
+  for (const JsonView &tile : root["tiles"].elements()) {
+    checkIndex(tile["chip"], report.chips);
+    checkIndex(tile["tile"], report.tilesPerChip);
+  }
+  for (const JsonView &launch : root["launches"].elements())
+    checkIndex(launch["section"], report.sections.size());
+}
+
+void checkFormat(const JsonView &root) {
+  std::optional<JsonView> format = root.isObject() ? root.find("format") : std::nullopt;
+  if (!format || !format->isString() || format->string() != formatName)
+    root.fail("this is not the report of a run; write one with 'sn-run PEF --report FILE.json'");
+  int64_t version = root["version"].integer();
+  if (version != reportFormatVersion)
+    root["version"].fail(
+        fmt::format("this release reads version {}, not {}; write the report again with its sn-run",
+                    reportFormatVersion, version));
+}
+
+} // namespace
+
+std::string formatReportJson(Report report) {
+  Writer writer{{{"format", formatName}, {"version", reportFormatVersion}, {"times", "predicted"}}};
+  mapFields(writer, report);
+  return dumpJson(writer.object) + '\n';
+}
+
+Report parseReport(const JsonView &root) {
+  checkFormat(root);
+  Report report;
+  Reader::read(root, report);
+  if (std::optional<ArchDefect> defect = findDefect(report.arch))
+    root["arch"].fail(defect->message);
+  checkIndices(root, report);
+  return report;
+}
+
+} // namespace sn

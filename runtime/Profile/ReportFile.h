@@ -1,0 +1,19 @@
+// The JSON that `sn-run --report` writes. `docs/profiling.md` explains the keys.
+
+#pragma once
+
+#include "runtime/Base/Json.h"
+#include "runtime/Profile/Report.h"
+
+namespace sn {
+
+inline constexpr int64_t reportFormatVersion = 1;
+
+/// Everything but the firings, which belong in a trace.
+std::string formatReportJson(Report report);
+
+/// Throws, naming the place, unless the report is safe to analyse: every index names something,
+/// and every count is non-negative and far from overflow.
+Report parseReport(const JsonView &root);
+
+} // namespace sn

@@ -1,0 +1,24 @@
+// A run's profile as text, JSON and CSV: what `sn-run` and `sntilestat` show.
+
+#pragma once
+
+#include "runtime/Profile/Analysis.h"
+
+namespace sn {
+
+/// The program, the chip and the step's totals, in a few lines.
+std::string formatSummary(const Report &report);
+
+/// The vendor's table. A report has no PID or user, and its command is the program's name.
+std::string formatTileTable(const Report &report, std::span<const TileUse> tiles);
+/// Slowest first.
+std::string formatSectionTable(const Report &report);
+/// The stages, buffers, busiest links and operators of the section with this name, which the user
+/// gave.
+std::string formatSectionDetails(const Report &report, std::string_view name);
+
+std::string formatStatisticsJson(const Report &report, std::span<const TileUse> tiles);
+/// The `tiles` of the JSON, under the same names.
+std::string formatTilesCsv(std::span<const TileUse> tiles);
+
+} // namespace sn
