@@ -1,0 +1,151 @@
+#include "tools/sn-run/Run.h"
+
+#include "runtime/Base/Progress.h"
+#include "runtime/Base/Text.h"
+#include "runtime/Profile/ReportFile.h"
+#include "runtime/Profile/Statistics.h"
+#include "runtime/Profile/Trace.h"
+#include "runtime/Session/Session.h"
+#include "tools/ResultFiles.h"
+#include "tools/sn-run/Expectation.h"
+
+#include <chrono>
+#include <utility>
+
+namespace sn {
+namespace {
+
+/// Keeps a trace within some tens of megabytes.
+constexpr int64_t maxTracedFirings = 200'000;
+
+/// Shows the session's fractions of its current work as one percentage per phase.
+class Meter {
+public:
+  void beginPhase(const std::string &label, int64_t stepCount = 1) {
+    progress.emplace(label + ", in percent", 100);
+    steps = stepCount;
+    finishedSteps = shownPercent = 0;
+  }
+  void finishStep() {
+    ++finishedSteps;
+    show(0);
+  }
+  void show(double doneOfStep) {
+    auto percent = static_cast<int64_t>(100 * (finishedSteps + doneOfStep) / steps);
+    if (progress && percent >= shownPercent)
+      progress->advance(percent - std::exchange(shownPercent, percent));
+  }
+  void end() { progress.reset(); }
+
+private:
+  std::optional<Progress> progress;
+  int64_t steps = 1;
+  int64_t finishedSteps = 0;
+  int64_t shownPercent = 0;
+};
+
+SessionOptions sessionOptions(const RunOptions &options, Meter &meter) {
+  SessionOptions session{.threads = static_cast<int>(options.threads),
+                         .timingOnly = options.timingOnly,
+                         .archOverrides = options.archOverrides};
+  for (const std::string &text : options.extents) {
+    auto [name, value] = parseAssignment(text, "--extent");
+    std::optional<int64_t> size = parseInteger(value);
+    if (!size)
+      throw UsageError(fmt::format("--extent takes NAME=N with an integer, not {}", quote(text)));
+    session.extents[name] = *size;
+  }
+  session.progress = [&meter](double done) {
+    meter.show(done);
+    return true;
+  };
+  return session;
+}
+
+void requireNoInputs(const std::string &pef, const Graph &graph) {
+  std::vector<std::string> inputs;
+  inputs.reserve(graph.inputs.size());
+  for (const DeviceTensor &input : graph.inputs)
+    inputs.push_back(quote(input.name) + " as " + formatTensorType(input.type, input.shape));
+  if (!inputs.empty())
+    fail("{} needs {}; give --inputs FILE, --random-inputs or --timing-only", pef, join(inputs));
+}
+
+/// The session borrows from the result.
+TensorFile bindInputs(Session &session, const RunOptions &options) {
+  if (options.inputs.empty()) {
+    if (options.randomInputs)
+      session.setRandomInputs(options.seed, options.graph);
+    else if (!options.timingOnly)
+      requireNoInputs(options.pef, session.graph(options.graph));
+    return {};
+  }
+  TensorFile file = readTensorFile(options.inputs);
+  std::map<std::string, TensorView> views;
+  for (const auto &[name, tensor] : file.tensors)
+    views[name] = {tensor.type(), tensor.shape(), tensor.bytes()};
+  try {
+    session.setInputs(views, options.graph);
+  } catch (const Error &error) {
+    fail("{}: {}", options.inputs, error.what());
+  }
+  return file;
+}
+
+Report runSteps(Session &session, const RunOptions &options, Meter &meter) {
+  const StepOptions step{.graph = options.graph};
+  std::vector<double> hostSeconds;
+  meter.beginPhase("running", options.steps);
+  for (int64_t count = 0; count < options.steps; ++count) {
+    auto start = std::chrono::steady_clock::now();
+    session.run(step);
+    hostSeconds.push_back(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    meter.finishStep();
+  }
+  meter.beginPhase("predicting the time");
+  Report report = session.report(step, options.trace.empty() ? 0 : maxTracedFirings);
+  report.hostSeconds = std::move(hostSeconds);
+  meter.end();
+  return report;
+}
+
+TensorFile borrowOutputs(const Session &session, const Graph &graph) {
+  TensorFile file;
+  for (const DeviceTensor &output : graph.outputs) {
+    TensorView view = session.output(output.name, graph.name);
+    file.tensors[output.name] = Tensor::borrow(view.type, view.shape, view.bytes);
+  }
+  return file;
+}
+
+} // namespace
+
+void runProgram(const RunOptions &options) {
+  if (!options.outputs.empty())
+    checkTensorFileName(options.outputs);
+
+  Meter meter;
+  Session session(options.pef, sessionOptions(options, meter));
+  const Graph &graph = session.graph(options.graph);
+  const TensorFile inputs = bindInputs(session, options);
+  std::optional<Expectation> expectation;
+  if (!options.expect.empty())
+    expectation.emplace(options.expect, graph);
+
+  // Never committed: it only shows, before the work, that the outputs can be written.
+  const ResultFile outputsProbe(options.outputs);
+  ResultFile reportFile(options.report);
+  ResultFile traceFile(options.trace);
+
+  const Report report = runSteps(session, options, meter);
+  if (expectation)
+    expectation->check(borrowOutputs(session, graph), options.tolerance);
+  if (!options.outputs.empty())
+    writeTensorFile(options.outputs, borrowOutputs(session, graph));
+  reportFile.commit([&] { return formatReportJson(report); });
+  traceFile.commit([&] { return formatTrace(report); });
+  fmt::print("{}", formatSummary(report));
+}
+
+} // namespace sn

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace sn {
+
+/// The command line of `sn-run`. A string is empty if its option was not given.
+struct RunOptions {
+  std::string pef;
+  std::string graph;
+
+  std::string inputs;
+  bool randomInputs = false;
+  int64_t seed = 0;
+  bool timingOnly = false;
+  std::vector<std::string> extents;
+
+  int64_t steps = 1;
+  int64_t threads = 0;
+  std::vector<std::string> archOverrides;
+
+  std::string outputs;
+  std::string expect;
+  double tolerance = 1e-4;
+  std::string report;
+  std::string trace;
+
+  bool describe = false;
+  std::string section;
+};
+
+/// Runs the steps, then writes the results and prints a summary.
+void runProgram(const RunOptions &options);
+
+} // namespace sn
