@@ -1,0 +1,55 @@
+"""The commands that the README and the docs show work.
+
+A page's `sh` and `python` blocks run in order, in one empty folder that has `examples`, `test`
+and the tools. A fragment that cannot run takes another tag, such as `text` or `py`.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import HANG_SECONDS, ROOT, TOOLS
+
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+SCRIPT = re.compile(r"^(?:scripts/|\.ci/)\S+", re.MULTILINE)
+# These fetch, build, test or measure the project itself, which a test of it cannot do.
+DEVELOPMENT_COMMAND = re.compile(
+    r"^(scripts/|\.ci/|\.venv/|(git|pip|cmake|ctest|ninja|pytest) ).*$", re.MULTILINE
+)
+PAGES = [
+    page
+    for page in sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/**/*.md")])
+    if BLOCK.search(page.read_text(encoding="utf-8"))
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_commands_of_page(page, tmp_path):
+    for folder in ("examples", "test"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build" / "bin").symlink_to(TOOLS)
+    path = os.pathsep.join([str(TOOLS), str(Path(sys.executable).parent), os.environ["PATH"]])
+
+    for language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
+        command = [sys.executable, "-c", code]
+        if language == "sh":
+            for script in SCRIPT.findall(code):
+                assert os.access(ROOT / script, os.X_OK), f"{script} cannot be run"
+            runnable = DEVELOPMENT_COMMAND.sub("", code.replace("\\\n", " "))
+            command = ["bash", "-eu", "-o", "pipefail", "-c", runnable]
+        process = subprocess.run(
+            command,
+            check=False,
+            cwd=tmp_path,
+            env={**os.environ, "PATH": path},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=HANG_SECONDS,
+        )
+        assert process.returncode == 0, f"{code}\n{process.stderr}"
