@@ -2,6 +2,8 @@
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
                     -Wno-missing-designated-field-initializers)
+# Debian 12's standard library warns about its own `stable_sort`.
+add_compile_options(-Wno-deprecated-declarations)
 
 # Only the compiler's libraries get MLIR's headers and the `include/` folder, so a file of the
 # runtime that reaches for either fails to compile.

@@ -1,1 +1,14 @@
-sn_add_mlir_library(SNFlowDialect)
+sn_tablegen(SNFlowIncGen FlowOps.td
+  "dialects/Flow/FlowDialect.h.inc -gen-dialect-decls -dialect=flow"
+  "dialects/Flow/FlowDialect.cpp.inc -gen-dialect-defs -dialect=flow"
+  "dialects/Flow/FlowTypes.h.inc -gen-typedef-decls -typedefs-dialect=flow"
+  "dialects/Flow/FlowTypes.cpp.inc -gen-typedef-defs -typedefs-dialect=flow"
+  "dialects/Flow/FlowAttrs.h.inc -gen-attrdef-decls -attrdefs-dialect=flow"
+  "dialects/Flow/FlowAttrs.cpp.inc -gen-attrdef-defs -attrdefs-dialect=flow"
+  "dialects/Flow/FlowOps.h.inc -gen-op-decls"
+  "dialects/Flow/FlowOps.cpp.inc -gen-op-defs")
+
+sn_add_mlir_library(SNFlowDialect
+  SOURCES FlowDialect.cpp FlowOps.cpp KernelAttrs.cpp KernelSyntax.cpp PipelineOps.cpp Target.cpp
+  PUBLIC SNGraphDialect SNProgram
+  TABLEGEN SNFlowIncGen)
