@@ -88,6 +88,15 @@ public:
 
   void load(const std::string &nameOrFile) {
     loadLayer(nameOrFile, "", nullptr, 0);
+    checkComplete(nameOrFile);
+  }
+
+  void parse(std::string_view text, const std::string &name) {
+    applyLayer(YamlNode::parse(text, name), name, 0);
+    checkComplete(name);
+  }
+
+  void checkComplete(const std::string &nameOrFile) const {
     std::vector<std::string> missing = keyNames();
     for (const Setting &setting : settings)
       std::erase(missing, setting.key);
@@ -139,8 +148,10 @@ private:
     const Path file = folder / name;
     if (std::error_code error; !builtIn && !std::filesystem::exists(file, error))
       failUnknownChip(name, file, from);
-    const YamlNode root = builtIn ? embedded->parse() : YamlNode::read(file);
+    applyLayer(builtIn ? embedded->parse() : YamlNode::read(file), file, depth);
+  }
 
+  void applyLayer(const YamlNode &root, const Path &file, int depth) {
     if (const YamlNode *version = root.find("format_version");
         version != nullptr && version->integer() != formatVersion)
       version->fail(fmt::format("format_version is {}, but this OpenRDU reads only {}; upgrade it",
@@ -193,6 +204,12 @@ Arch loadArch(const std::string &nameOrFile, std::span<const std::string> overri
   builder.load(nameOrFile);
   for (const std::string &assignment : overrides)
     builder.applyOverride(assignment);
+  return builder.finish();
+}
+
+Arch parseArch(std::string_view text, const std::string &name) {
+  ArchBuilder builder;
+  builder.parse(text, name);
   return builder.finish();
 }
 

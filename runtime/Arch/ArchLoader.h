@@ -13,6 +13,9 @@ namespace sn {
 /// `overrides`. The result is valid.
 Arch loadArch(const std::string &nameOrFile, std::span<const std::string> overrides = {});
 
+/// The same from the text of a description. Messages call it `name`.
+Arch parseArch(std::string_view text, const std::string &name);
+
 /// The same chip with other rates or latencies, for a program that is already placed. Refuses a key
 /// that would change the placement.
 Arch overrideTiming(Arch arch, std::span<const std::string> overrides);
