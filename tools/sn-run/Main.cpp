@@ -21,7 +21,7 @@ void declareOptions(CommandLine &line, RunOptions &options, std::string &toleran
   line.option("--seed", "N", options.seed, "The seed of --random-inputs");
   line.flag("--timing-only", options.timingOnly, "Predict the time, without inputs or values");
   line.option("--extent", "NAME=N", options.extents,
-              "Set a run-time extent, which otherwise has its full size; repeatable");
+              "Set a run-time extent, by default its full size; repeatable");
 
   line.group("Running");
   line.option("--graph", "NAME", options.graph, "The graph to run, if not the PEF's first");
@@ -36,7 +36,7 @@ void declareOptions(CommandLine &line, RunOptions &options, std::string &toleran
   line.option("--outputs", "FILE", options.outputs, "The last step's, .safetensors or .npz");
   line.option("--expect", "FILE", options.expect, "Fail unless the outputs equal these tensors");
   line.option("--tolerance", "E", tolerance,
-              "The error that --expect allows, as a share of a tensor's largest magnitude");
+              "The error --expect allows, relative to the largest magnitude");
   line.option("--report", "FILE.json", options.report, "The profile that sntilestat reads");
   line.option("--trace", "FILE.json", options.trace, "A timeline that Perfetto opens");
 
