@@ -1,3 +1,4 @@
+add_subdirectory(Builder)
 add_subdirectory(Catalog)
 add_subdirectory(Import)
 add_subdirectory(Eval)

@@ -1,1 +1,18 @@
-sn_add_mlir_library(SNGraphDialect)
+sn_tablegen(SNGraphBaseIncGen GraphBase.td
+  "dialects/Graph/GraphDialect.h.inc -gen-dialect-decls -dialect=graph"
+  "dialects/Graph/GraphDialect.cpp.inc -gen-dialect-defs -dialect=graph"
+  "dialects/Graph/GraphEnums.h.inc -gen-enum-decls"
+  "dialects/Graph/GraphEnums.cpp.inc -gen-enum-defs"
+  "dialects/Graph/GraphAttrs.h.inc -gen-attrdef-decls -attrdefs-dialect=graph"
+  "dialects/Graph/GraphAttrs.cpp.inc -gen-attrdef-defs -attrdefs-dialect=graph"
+  "dialects/Graph/GraphInterfaces.h.inc -gen-op-interface-decls"
+  "dialects/Graph/GraphInterfaces.cpp.inc -gen-op-interface-defs")
+sn_tablegen(SNGraphIncGen GraphOps.td
+  "dialects/Graph/GraphOps.h.inc -gen-op-decls"
+  "dialects/Graph/GraphOps.cpp.inc -gen-op-defs")
+add_dependencies(SNGraphIncGen SNGraphBaseIncGen)
+
+sn_add_mlir_library(SNGraphDialect
+  SOURCES Factors.cpp Folders.cpp GraphDialect.cpp Origin.cpp ResultShapes.cpp
+          ScalarRegion.cpp Types.cpp Verifiers.cpp
+  TABLEGEN SNGraphIncGen)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dialects/Graph/Factors.h"
+#include "dialects/Graph/ResultShapes.h"
 #include "dialects/Graph/Types.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -29,9 +30,6 @@ inline bool isView(mlir::Operation *op) { return op != nullptr && op->hasTrait<V
 
 /// The `graph.*` attributes that whatever replaces `op` must carry too.
 llvm::SmallVector<mlir::NamedAttribute> inheritedAttributes(mlir::Operation *op);
-
-/// How many windows of `size` elements fit in `length`, for positive arguments.
-int64_t windowCount(int64_t length, int64_t size, int64_t stride, int64_t dilation);
 
 } // namespace sn::graph
 

@@ -375,8 +375,7 @@ def Graph_ScatterOp : Graph_PrimitiveOp<"scatter", [IsolatedFromAbove]> {
   let regions = (region MaxSizedRegion<1>:$combiner);
   let assemblyFormat = [{
     $table `[` $indices `]` `,` $updates attr-dict
-    `:` `(` type($table) `,` custom<LastTypes>(type($indices), type($updates)) `)`
-    `->` type($result) `` custom<Body>($combiner)
+    `:` functional-type(operands, results) `` custom<Body>($combiner)
   }];
   let hasRegionVerifier = 1;
 }

@@ -23,9 +23,6 @@ ScalarProgram programOf(mlir::Region &region);
 /// a conversion to `Bool` has become a comparison, and one to the same type is gone.
 void buildScalarRegion(mlir::Region &region, const ScalarProgram &program, mlir::Location location);
 
-/// The part of `program` that its results need, with the same arguments.
-ScalarProgram withoutDeadCode(const ScalarProgram &program);
-
 /// Prints ` with (%x: f32) { ... }`, or nothing for an empty region: `custom<Body>` in a format.
 void printBody(mlir::OpAsmPrinter &printer, mlir::Operation *op, mlir::Region &region);
 mlir::ParseResult parseBody(mlir::OpAsmParser &parser, mlir::Region &region);

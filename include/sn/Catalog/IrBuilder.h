@@ -1,4 +1,4 @@
-// Makes a `Builder` that appends to MLIR. Needs the graph dialect, which it loads.
+// Makes a `Builder` that appends to MLIR.
 
 #pragma once
 

@@ -1,0 +1,88 @@
+// Registers the dialect, checks its attributes on other operations, and holds the generated code.
+
+#include "dialects/Graph/GraphOps.h"
+#include "dialects/Graph/ScalarRegion.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+#include "dialects/Graph/GraphDialect.cpp.inc"
+#include "dialects/Graph/GraphEnums.cpp.inc"
+#include "dialects/Graph/GraphInterfaces.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "dialects/Graph/GraphAttrs.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "dialects/Graph/GraphOps.cpp.inc"
+
+namespace sn::graph {
+namespace {
+
+/// `earlier` holds the attributes of the arguments or results before this one.
+LogicalResult verifyName(Operation *function, StringRef what, NamedAttribute attribute, Type type,
+                         ArrayRef<Attribute> earlier) {
+  if (attribute.getName() != nameAttrName)
+    return success();
+  Attribute name = attribute.getValue();
+  if (!isa<StringAttr>(name))
+    return function->emitOpError() << "needs a string for '" << nameAttrName << "'";
+  if (!isGraphTensor(type))
+    return function->emitOpError() << "has " << what << " " << name << " of type " << type
+                                   << ", which is not a static tensor of a storable type";
+  for (Attribute other : earlier)
+    if (cast<DictionaryAttr>(other).get(attribute.getName()) == name)
+      return function->emitOpError() << "has more than one " << what << " named " << name;
+  return success();
+}
+
+} // namespace
+
+void GraphDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "dialects/Graph/GraphAttrs.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "dialects/Graph/GraphOps.cpp.inc"
+      >();
+}
+
+LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  auto integer = dyn_cast<IntegerAttr>(attribute.getValue());
+  if (attribute.getName() == groupAttrName && !(integer && integer.getType().isSignlessInteger(64)))
+    return op->emitOpError() << "needs an i64 for '" << groupAttrName << "'";
+  if (attribute.getName() == ruleAttrName && !isa<StringAttr>(attribute.getValue()))
+    return op->emitOpError() << "needs a string for '" << ruleAttrName << "'";
+  return success();
+}
+
+LogicalResult GraphDialect::verifyRegionArgAttribute(Operation *op, unsigned, unsigned index,
+                                                     NamedAttribute attribute) {
+  auto function = cast<FunctionOpInterface>(op);
+  return verifyName(op, "input", attribute, function.getArgumentTypes()[index],
+                    function.getAllArgAttrs().getValue().take_front(index));
+}
+
+LogicalResult GraphDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned index,
+                                                        NamedAttribute attribute) {
+  auto function = cast<FunctionOpInterface>(op);
+  return verifyName(op, "output", attribute, function.getResultTypes()[index],
+                    function.getAllResultAttrs().getValue().take_front(index));
+}
+
+SmallVector<NamedAttribute> inheritedAttributes(Operation *op) {
+  SmallVector<NamedAttribute> attributes;
+  for (NamedAttribute attribute : op->getDiscardableAttrs())
+    if (attribute.getName().strref().starts_with("graph."))
+      attributes.push_back(attribute);
+  return attributes;
+}
+
+} // namespace sn::graph
