@@ -17,6 +17,7 @@ struct Target {
   int64_t chips = 1;
 
   Fabric fabric() const { return {arch, tiles}; }
+  bool operator==(const Target &) const = default;
 };
 
 void setTarget(mlir::ModuleOp module, const Target &target);

@@ -21,6 +21,10 @@ inline constexpr llvm::StringLiteral nameAttrName = "graph.name";
 /// An `i64` and a string on the operations that come out of a grouped composite.
 inline constexpr llvm::StringLiteral groupAttrName = "graph.group";
 inline constexpr llvm::StringLiteral ruleAttrName = "graph.rule";
+/// A string: the pass of a training step that an operation belongs to, if not the forward one.
+inline constexpr llvm::StringLiteral sectionTypeAttrName = "graph.section_type";
+/// A dictionary that steers the mapping of an operation; `docs/mapping.md` lists its keys.
+inline constexpr llvm::StringLiteral hintsAttrName = "graph.hints";
 
 /// Marks an operation that only changes how its one operand is addressed.
 template <typename ConcreteOp>

@@ -1,0 +1,86 @@
+// From graph primitives to sections that are ready to be placed.
+
+#ifndef SN_MAPPING_PASSES_TD
+#define SN_MAPPING_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class MappingPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::sn::flow::FlowDialect"];
+}
+
+def SetTargetPass : MappingPass<"flow-set-target"> {
+  let summary = "Records the hardware that the module is to be mapped to";
+  let options = [
+    Option<"arch", "arch", "std::string", "\"sn30\"", "A built-in chip or a YAML file">,
+    ListOption<"overrides", "set", "std::string", "KEY=VALUE changes to the description">,
+    Option<"tiles", "tiles", "int64_t", "0", "Tiles to use on each chip; 0 for all">,
+    Option<"chips", "chips", "int64_t", "1", "Chips to use">
+  ];
+}
+
+def GraphToFlowPass : MappingPass<"convert-graph-to-flow"> {
+  let summary = "Turns primitives into loop nests on tensors";
+  let description = [{
+    Needs inlined composites and expanded primitives. Views become the address patterns of their
+    readers, and a reshape splits a loop into digits where that keeps addresses affine; otherwise
+    its operand is copied. A map that is used once, without being broadcast, becomes part of the
+    body of the map or reduction that uses it, within its group and within a PCU's limits. Each of
+    its roundings stays.
+
+    Leaves `flow.stage`, and of the graph dialect only parameters, dense constants, assignments,
+    and reshapes of what is returned or assigned.
+  }];
+}
+
+def UpdateInPlacePass : MappingPass<"flow-update-in-place"> {
+  let summary = "Makes stages write new state where the old state is";
+  let description = [{
+    Afterwards every assigned value is written `into` its parameter: by the stage that computes it
+    if nothing reads the old value later, and by a copy at the end otherwise. A scatter no longer
+    works on a copy of its table when the table is not needed again.
+  }];
+}
+
+def RefineLoopsPass : MappingPass<"flow-refine-loops"> {
+  let summary = "Splits loops until a tensor's writer and readers see the same dimensions";
+  let description = [{
+    If a reader sees 768 columns as 12 heads of 64, the writer's loop of 768 becomes two, so that
+    both can be tiled by head. No address changes.
+  }];
+}
+
+def FormSectionsPass : MappingPass<"flow-form-sections"> {
+  let summary = "Cuts the stages into sections, and shares equal ones";
+  let description = [{
+    A group of operators is one section if it fits. Elsewhere, dynamic programming finds the cuts
+    with the least expected time, pricing each candidate by the best tiling found for it. Repeated
+    layers are searched once.
+  }];
+  let options = [
+    Option<"maxStages", "max-stages", "int64_t", "128", "The most loop nests in a section">,
+    Option<"explain", "explain", "bool", "false", "Say in remarks why each section ends">
+  ];
+}
+
+def TileSectionsPass : MappingPass<"flow-tile-sections"> {
+  let summary = "Chooses blocks and loop orders, and adds buffers, loads and stores";
+  let description = [{
+    Two stages hand over blocks for as long as their outer loops agree; a buffer holds whole what
+    they disagree on. Each buffer gets the depth that avoids a stall. An operand from off chip stays
+    resident if it fits, and is loaded again for each use if not.
+  }];
+  let options = [Option<"explain", "explain", "bool", "false", "Describe each tiling in a remark">];
+}
+
+def AllocateUnitsPass : MappingPass<"flow-allocate-units"> {
+  let summary = "Divides PCUs, PMUs and address generators among stages and buffers";
+  let description = [{
+    Heavier stages get more PCUs, transfers enough address generators for the memory's rate, and
+    buffers enough PMUs for their traffic. Units that would gain nothing stay idle. Records the cost
+    model's expected cycles.
+  }];
+  let options = [Option<"explain", "explain", "bool", "false", "Name each slowest stage in a remark">];
+}
+
+#endif // SN_MAPPING_PASSES_TD

@@ -1,0 +1,169 @@
+#include "lib/Mapping/BlockSplit.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace sn {
+namespace {
+
+/// A division must be this much better than one with fewer parts, or than one of outer loops,
+/// whose shares are contiguous in the buffers.
+constexpr double leastGain = 0.02;
+/// About what the streams of one stage carry before they crowd the links, in vectors a cycle.
+constexpr double vectorsPerStage = 48;
+
+/// A way to divide the loops of one role.
+struct Division {
+  int64_t parts = 1;
+  /// Of the largest share.
+  int64_t volume = 1;
+  std::vector<int64_t> perLoop;
+};
+
+/// The divisions that no other beats, by rising number of parts.
+std::vector<Division> divisionsOf(const Kernel &kernel, std::span<const LoopRole> roles,
+                                  LoopRole role, int64_t units) {
+  std::vector<Division> front{{1, 1, std::vector<int64_t>(roles.size(), 1)}};
+  for (size_t loop = 0; loop < roles.size(); ++loop) {
+    if (roles[loop] != role)
+      continue;
+    struct Option {
+      int64_t parts, volume, ofLoop;
+      size_t base;
+    };
+    const int64_t block = kernel.loops[loop].block;
+    std::vector<Option> options;
+    for (size_t base = 0; base < front.size(); ++base)
+      for (int64_t parts = 1; parts <= block && parts * front[base].parts <= units; ++parts)
+        if (parts == 1 || ceilDiv(block, parts) < ceilDiv(block, parts - 1))
+          options.push_back(
+              {parts * front[base].parts, ceilDiv(block, parts) * front[base].volume, parts, base});
+    std::ranges::sort(options, {}, [](const Option &option) {
+      return std::tuple(option.parts, option.volume, option.ofLoop);
+    });
+    std::vector<Division> next;
+    for (const Option &option : options)
+      if (next.empty() || static_cast<double>(option.volume) <
+                              (1 - leastGain) * static_cast<double>(next.back().volume)) {
+        next.push_back({option.parts, option.volume, front[option.base].perLoop});
+        next.back().perLoop[loop] = option.ofLoop;
+      }
+    front = std::move(next);
+  }
+  return front;
+}
+
+class Splitter {
+public:
+  Splitter(const Kernel &kernel, const Arch &arch)
+      : kernel(kernel), arch(arch), speed(kernel, arch), roles(loopRolesOf(kernel)) {
+    for (size_t loop = 0; loop < roles.size(); ++loop)
+      block[roles[loop]] *= static_cast<double>(kernel.loops[loop].block);
+  }
+
+  BlockSplit run(int64_t units) {
+    const auto batches = divisionsOf(kernel, roles, LoopRole::Batch, units);
+    const auto rows = divisionsOf(kernel, roles, LoopRole::Rows, units);
+    const auto columns = divisionsOf(kernel, roles, LoopRole::Columns, units);
+    int64_t leastSumParts = 1;
+    for (const Division &sum : divisionsOf(kernel, roles, LoopRole::Summed, units)) {
+      if (sum.parts < leastSumParts)
+        continue;
+      leastSumParts = 2 * sum.parts;
+      for (const Division &batch : batches)
+        for (const Division &row : rows) {
+          const int64_t left = units / (sum.parts * batch.parts * row.parts);
+          if (left == 0)
+            break;
+          // The finest division that fits may be no faster than the next, after padding.
+          auto column = std::ranges::upper_bound(columns, left, {}, &Division::parts);
+          for (int tries = 0; tries < 3 && column != columns.begin(); ++tries)
+            consider({&batch, &row, &*--column, &sum});
+        }
+    }
+    return describe();
+  }
+
+private:
+  using Choice = std::array<const Division *, 4>;
+
+  struct Traffic {
+    std::array<double, 2> inputs{};
+    double outputElements = 0;
+  };
+
+  /// Of a contraction's operands, and of any kernel's partial results.
+  Traffic trafficOf(const Volumes &share, const Volumes &parts) const {
+    Traffic traffic{.outputElements =
+                        block.total() / block[LoopRole::Summed] * parts[LoopRole::Summed]};
+    if (kernel.kind != KernelKind::Contract)
+      return traffic;
+    const std::array<double, 2> passes = speed.passesOverInputs(share);
+    const std::array<LoopRole, 2> absent{LoopRole::Columns, LoopRole::Rows};
+    for (size_t input = 0; input < 2; ++input)
+      traffic.inputs[input] = block.total() / block[absent[input]] * passes[input] *
+                              static_cast<double>(byteWidth(kernel.inputs[input].type));
+    return traffic;
+  }
+
+  void consider(const Choice &choice) {
+    Volumes share;
+    Volumes parts;
+    for (size_t role = 0; role < choice.size(); ++role) {
+      share.byRole[role] = static_cast<double>(choice[role]->volume);
+      parts.byRole[role] = static_cast<double>(choice[role]->parts);
+    }
+    const Traffic traffic = trafficOf(share, parts);
+    const auto vectorBytes = static_cast<double>(arch.network.vectorBytes);
+    const double outputVectors = traffic.outputElements *
+                                 static_cast<double>(byteWidth(kernel.outputs[0].type)) /
+                                 vectorBytes;
+    const double streamCycles =
+        ((traffic.inputs[0] + traffic.inputs[1]) / vectorBytes + outputVectors) / vectorsPerStage;
+    const double cycles = std::max({runsOnPcu(kernel.kind) ? speed.cycles(share) : 0,
+                                    outputVectors / parts.total(), streamCycles});
+    const double cost = (cycles + 0.1 * streamCycles) * std::pow(parts.total(), leastGain);
+    if (cost >= best.cost)
+      return;
+    best = {cost, cycles, traffic, std::vector<int64_t>(roles.size())};
+    for (size_t loop = 0; loop < roles.size(); ++loop)
+      best.parts[loop] = choice[static_cast<size_t>(roles[loop])]->perLoop[loop];
+  }
+
+  BlockSplit describe() const {
+    BlockSplit split{best.parts, best.cycles};
+    for (size_t input = 0; input < kernel.inputs.size(); ++input) {
+      const Access &access = kernel.inputs[input];
+      auto bytes = static_cast<double>(byteWidth(access.type));
+      for (size_t loop = 0; loop < roles.size(); ++loop)
+        bytes *= access.usesLoop(loop) ? static_cast<double>(kernel.loops[loop].block) : 1;
+      split.inputBytes.push_back(kernel.kind == KernelKind::Contract ? best.traffic.inputs[input]
+                                                                     : bytes);
+    }
+    for (const Access &access : kernel.outputs)
+      split.outputBytes.push_back(best.traffic.outputElements *
+                                  static_cast<double>(byteWidth(access.type)));
+    return split;
+  }
+
+  const Kernel &kernel;
+  const Arch &arch;
+  UnitSpeed speed;
+  std::vector<LoopRole> roles;
+  Volumes block;
+  struct {
+    double cost = HUGE_VAL;
+    double cycles = 0;
+    Traffic traffic;
+    std::vector<int64_t> parts;
+  } best;
+};
+
+} // namespace
+
+BlockSplit splitBlock(const Kernel &kernel, const Arch &arch, int64_t units) {
+  return Splitter(kernel, arch).run(units);
+}
+
+} // namespace sn

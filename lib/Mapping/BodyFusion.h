@@ -1,0 +1,37 @@
+#pragma once
+
+#include "dialects/Graph/GraphOps.h"
+#include "runtime/Program/Program.h"
+
+namespace sn {
+
+/// The value whose storage `value` is: itself, or what it is a reshape of.
+mlir::Value stripReshapes(mlir::Value value);
+bool isSplat(mlir::Operation *op);
+SectionType sectionTypeOf(mlir::Operation *op);
+/// Whether the two may share a section.
+bool inSameGroup(mlir::Operation *first, mlir::Operation *second);
+
+/// Decides which operands are computed inside the body of their user, and not read from a buffer.
+class BodyFusion {
+public:
+  BodyFusion(mlir::Block &block, const Arch::Pcu &pcu);
+
+  bool isFused(mlir::OpOperand &operand) const { return fused.contains(&operand); }
+
+private:
+  /// Upper bounds on what a value takes of a PCU.
+  struct Size {
+    int64_t inputs = 0;
+    int64_t operations = 0;
+  };
+
+  std::optional<Size> sizeIfFused(mlir::OpOperand &operand) const;
+  void plan(mlir::Operation *op, int64_t ownOperations);
+
+  Size limit;
+  llvm::DenseMap<mlir::Operation *, Size> sizes;
+  llvm::DenseSet<mlir::OpOperand *> fused;
+};
+
+} // namespace sn

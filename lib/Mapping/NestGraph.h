@@ -1,0 +1,70 @@
+// The untiled stages of a function, as the solvers see them.
+
+#pragma once
+
+#include "runtime/Program/Program.h"
+
+#include <cstddef>
+
+namespace sn {
+
+/// A stage before tiling: every access is to a whole tensor.
+struct Nest {
+  Kernel kernel;
+  /// Indices into `NestGraph::tensors`.
+  std::vector<size_t> inputs;
+  std::vector<size_t> outputs;
+  /// The tensors that the first outputs overwrite.
+  std::vector<size_t> destinations;
+  /// A group is one section if it fits, and never shares one. Outside groups, cost decides.
+  std::optional<int64_t> group;
+  /// Sections never mix types.
+  SectionType type = SectionType::Forward;
+  /// Equal for nests with the same kernel and the same source lines.
+  int64_t identity = 0;
+};
+
+struct NestTensor {
+  int64_t bytes = 0;
+  std::optional<size_t> producer;
+  std::optional<size_t> lastReader;
+  /// It must reach off-chip memory whatever the sections are.
+  bool escapes = false;
+};
+
+/// The nests from `begin` up to, but without, `end`.
+struct NestRange {
+  size_t begin = 0;
+  size_t end = 0;
+
+  size_t size() const { return end - begin; }
+  bool contains(size_t nest) const { return begin <= nest && nest < end; }
+  bool operator==(const NestRange &) const = default;
+};
+
+/// Nests are in program order.
+struct NestGraph {
+  std::vector<Nest> nests;
+  std::vector<NestTensor> tensors;
+
+  /// Records the nest as the producer and last reader of its tensors.
+  void append(Nest nest);
+
+  NestRange all() const { return {0, nests.size()}; }
+  bool isProducedIn(size_t tensor, NestRange range) const;
+  /// Whether a section of `range` has to store a tensor that it produces.
+  bool leaves(size_t tensor, NestRange range) const;
+  /// Equal for ranges that can share one section.
+  std::vector<int64_t> structureOf(NestRange range) const;
+  /// Per nest, the first nest that may share its section. Gathers and scatters address off-chip
+  /// memory at random, and an update in place must wait for the readers of the old value.
+  std::vector<size_t> earliestCompanions() const;
+};
+
+/// The loop that alone and entirely runs through this dimension of the access, if any does.
+std::optional<size_t> loopThrough(const Kernel &kernel, const Access &access, size_t dim);
+
+/// Whether each element is touched by exactly one iteration of the loops that the access uses.
+bool coversOnce(const Kernel &kernel, const Access &access);
+
+} // namespace sn

@@ -1,0 +1,100 @@
+#include "lib/Mapping/NestReader.h"
+
+#include "dialects/Flow/Target.h"
+#include "dialects/Graph/Origin.h"
+#include "lib/Mapping/BodyFusion.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+using namespace mlir;
+
+namespace sn {
+namespace {
+
+int64_t bytesOf(Value tensor) {
+  return elementCount(graph::shapeOf(tensor)) * byteWidth(graph::dtypeOf(tensor));
+}
+
+/// Numbers nests so that equal numbers mean one configuration, written by the same Python lines.
+/// Reports can then attribute a shared section's time to those lines.
+class Identities {
+public:
+  int64_t of(flow::StageOp stage, const Kernel &kernel) {
+    std::string lines(nameOf(sectionTypeOf(stage)));
+    for (const graph::OperatorOrigin &origin : graph::collectOperators(stage.getLoc()))
+      lines += origin.type + '\n' + origin.file + '\n' + std::to_string(origin.line) + '\n';
+    const Key key{stage.getKernel(), stage->getDiscardableAttr(graph::ruleAttrName),
+                  StringAttr::get(stage.getContext(), lines)};
+    SmallVector<Variant, 1> &variants = known[key];
+    for (const Variant &variant : variants)
+      if (variant.body == kernel.body && variant.combiner == kernel.combiner)
+        return variant.identity;
+    variants.push_back({kernel.body, kernel.combiner, count});
+    return count++;
+  }
+
+private:
+  using Key = std::tuple<Attribute, Attribute, Attribute>;
+  struct Variant {
+    ScalarProgram body;
+    ScalarProgram combiner;
+    int64_t identity;
+  };
+
+  DenseMap<Key, SmallVector<Variant, 1>> known;
+  int64_t count = 0;
+};
+
+} // namespace
+
+FailureOr<BlockNests> readNests(Block &block) {
+  BlockNests result;
+  DenseMap<Value, size_t> numbers;
+  auto numbersOf = [&](ValueRange values) {
+    std::vector<size_t> list;
+    for (Value value : values) {
+      const auto [entry, isNew] = numbers.try_emplace(value, result.values.size());
+      if (isNew) {
+        result.values.push_back(value);
+        result.graph.tensors.push_back(
+            {.bytes = bytesOf(value),
+             .escapes = value.getDefiningOp<flow::StageOp>() &&
+                        !llvm::all_of(value.getUsers(), llvm::IsaPred<flow::StageOp>)});
+      }
+      list.push_back(entry->second);
+    }
+    return list;
+  };
+  Identities identities;
+  for (flow::StageOp stage : block.getOps<flow::StageOp>()) {
+    Nest nest{stage.readKernel()};
+    if (stage.isTiled() || nest.kernel.firings() != 1)
+      return stage.emitOpError() << "is tiled already";
+    nest.inputs = numbersOf(stage.getInputs());
+    nest.destinations = numbersOf(stage.getInto());
+    nest.outputs = numbersOf(stage.getOutputs());
+    if (auto group = stage->getAttrOfType<IntegerAttr>(graph::groupAttrName))
+      nest.group = group.getInt();
+    nest.type = sectionTypeOf(stage);
+    nest.identity = identities.of(stage, nest.kernel);
+    result.graph.append(std::move(nest));
+    result.stages.push_back(stage);
+  }
+  return result;
+}
+
+FailureOr<Machine> readMachine(ModuleOp module) {
+  const FailureOr<flow::Target> target = flow::readTarget(module);
+  if (failed(target))
+    return failure();
+  const Fabric fabric = target->fabric();
+  double weightBytes = 0;
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    for (graph::ParameterOp parameter : function.getOps<graph::ParameterOp>())
+      weightBytes += static_cast<double>(bytesOf(parameter));
+  const bool usesHbm = weightBytes < static_cast<double>(fabric.capacityBytes(Memory::Hbm)) ||
+                       fabric.capacityBytes(Memory::Ddr) == 0;
+  return Machine(fabric, usesHbm ? Memory::Hbm : Memory::Ddr);
+}
+
+} // namespace sn

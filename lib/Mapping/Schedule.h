@@ -1,0 +1,152 @@
+// The tiling problem of one section, and the price of an answer to it.
+
+#pragma once
+
+#include "lib/Mapping/CostModel.h"
+#include "lib/Mapping/NestGraph.h"
+
+namespace sn {
+
+/// An *axis* is a set of loops, in any of the section's stages, that run through the same
+/// dimension of a tensor. Tiling them alike is what lets stages hand over blocks.
+struct TiledAxis {
+  size_t axis = 0;
+  int64_t block = 1;
+};
+
+/// The axes that are tiled, outermost first. All other loops run whole within a firing.
+using Schedule = std::vector<TiledAxis>;
+
+/// The buffers and the time that a schedule leads to.
+struct Layout {
+  struct Stage {
+    /// The tiled loops, outermost first.
+    std::vector<size_t> tiledLoops;
+    /// Per loop.
+    std::vector<int64_t> blocks;
+    /// Indices into `buffers`; unused for an access that is off chip.
+    std::vector<size_t> inputs;
+    std::vector<size_t> outputs;
+  };
+
+  struct Buffer {
+    /// The stage whose loops give the slot its shape: the writer, or the first reader of a load.
+    size_t stage = 0;
+    size_t port = 0;
+    bool isLoaded = false;
+    bool isStored = false;
+    size_t level = 0;
+    int64_t readers = 0;
+    int64_t depth = 1;
+    int64_t pmus = 1;
+    double slotElements = 1;
+    double tokens = 1;
+    /// Of its load or store.
+    double memoryCycles = 0;
+  };
+
+  std::vector<Stage> stages;
+  std::vector<Buffer> buffers;
+  int64_t pmus = 0;
+  /// Like `pmus`, but not rounded up, so that it shows every gain.
+  double pmuDemand = 0;
+  double cycles = 0;
+  /// Per axis, how many PMUs hold data along it.
+  std::vector<double> pressure;
+};
+
+/// One dimension of the box that a block touches: `count` elements, `step` apart.
+struct Span {
+  int64_t count = 1;
+  int64_t step = 1;
+};
+
+/// The span of an index when loop `i` runs over `extents[i]` values.
+Span spanOf(const Affine &index, std::span<const int64_t> extents);
+
+/// The PMUs that hold `depth` slots; each keeps the same addresses of all of them.
+int64_t pmusToHold(const Arch &arch, DType type, int64_t slotElements, int64_t depth);
+
+class ScheduleProblem {
+public:
+  ScheduleProblem(const NestGraph &graph, NestRange range, const Machine &machine);
+
+  const Machine &machine() const { return chip; }
+  size_t stageCount() const { return stages.size(); }
+  const Nest &nest(size_t stage) const { return graph.nests[range.begin + stage]; }
+  std::span<const int64_t> axisSizes() const { return sizes; }
+  /// Every stage's loops belong to these axes.
+  std::span<const size_t> axesOf(size_t stage) const { return stages[stage].axes; }
+  /// The PMUs that capacity may take. The rest are left for bandwidth.
+  int64_t pmuBudget() const;
+  /// What the section has too many of, whatever its schedule; empty if nothing.
+  std::string findShortage() const;
+
+  /// The result is valid until the next call.
+  const Layout &evaluate(const Schedule &schedule);
+
+private:
+  /// An input that shares its tensor with another access of the section.
+  struct Link {
+    size_t stage = 0;
+    size_t port = 0;
+    /// Per loop of that stage, the loop of this one that runs through the same dimension.
+    std::vector<std::optional<size_t>> loops;
+  };
+
+  struct Input {
+    /// The writer, for a tensor of this section.
+    std::optional<Link> producer;
+    /// Earlier readers of the same off-chip tensor, whose load this input may share.
+    std::vector<Link> twins;
+    uint64_t usedLoops = 0;
+  };
+
+  struct Stage {
+    std::vector<Input> inputs;
+    std::vector<size_t> axes;
+    std::vector<LoopRole> roles;
+    UnitSpeed speed;
+  };
+
+  /// The alternative to keeping a loaded operand on chip: loading it again for each use.
+  struct Refetch {
+    size_t buffer = 0;
+    Layout::Buffer streamed;
+    double pmusSavedPerCycle = 0;
+  };
+
+  Link link(size_t fromStage, size_t fromPort, const Access &from, size_t toStage,
+            const Access &to) const;
+  void findLinks();
+  void findAxes();
+
+  void tileStages(const Schedule &schedule);
+  size_t agreedLevel(const Link &link, size_t stage) const;
+  void planOutputs(size_t stage);
+  void planInput(size_t stage, size_t port);
+  const Access &accessOf(const Layout::Buffer &buffer) const;
+  void measure(Layout::Buffer &buffer) const;
+  void buildTasks();
+  void sizeBuffers();
+  bool refetchUntilItFits();
+
+  const NestGraph &graph;
+  NestRange range;
+  const Machine &chip;
+  std::vector<Stage> stages;
+  std::vector<int64_t> sizes;
+
+  // Reused between evaluations, of which a search makes thousands.
+  Layout layout;
+  TaskGraph taskGraph;
+  std::vector<size_t> writerTasks;
+  std::vector<size_t> channelBuffers;
+  std::vector<int64_t> depths;
+  std::vector<Refetch> refetches;
+};
+
+/// The fastest schedule found whose buffers fit. A single nest always has one.
+std::optional<Schedule> searchSchedule(ScheduleProblem &problem);
+
+} // namespace sn

@@ -1,0 +1,171 @@
+// What holds of a section whatever its schedule: who shares which tensor, and along which axes.
+
+#include "lib/Mapping/Schedule.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+namespace sn {
+namespace {
+
+class DisjointSets {
+public:
+  explicit DisjointSets(size_t count) : parents(count) {
+    std::iota(parents.begin(), parents.end(), size_t{0});
+  }
+
+  size_t find(size_t element) {
+    while (parents[element] != element)
+      element = parents[element] = parents[parents[element]];
+    return element;
+  }
+  void unite(size_t first, size_t second) {
+    const size_t root = find(first);
+    parents[find(second)] = root;
+  }
+
+private:
+  std::vector<size_t> parents;
+};
+
+/// Longer searches for a load to share would make a section's cost quadratic in its readers.
+constexpr size_t mostTwins = 8;
+
+} // namespace
+
+ScheduleProblem::ScheduleProblem(const NestGraph &graph, NestRange range, const Machine &machine)
+    : graph(graph), range(range), chip(machine) {
+  for (size_t stage = 0; stage < range.size(); ++stage) {
+    const Kernel &kernel = nest(stage).kernel;
+    stages.push_back({std::vector<Input>(kernel.inputs.size()),
+                      {},
+                      loopRolesOf(kernel),
+                      UnitSpeed(kernel, machine.arch)});
+    for (size_t port = 0; port < kernel.inputs.size(); ++port)
+      for (size_t loop = 0; loop < kernel.loops.size(); ++loop)
+        for (const Affine &index : kernel.inputs[port].indices)
+          if (index.coefficients[loop] != 0)
+            stages.back().inputs[port].usedLoops |= uint64_t{1} << loop;
+  }
+  findLinks();
+  findAxes();
+  layout.stages.resize(stages.size());
+}
+
+ScheduleProblem::Link ScheduleProblem::link(size_t fromStage, size_t fromPort, const Access &from,
+                                            size_t toStage, const Access &to) const {
+  const Kernel &fromKernel = nest(fromStage).kernel;
+  Link result{fromStage, fromPort, std::vector<std::optional<size_t>>(fromKernel.loops.size())};
+  const Shape fromStrides = rowMajorStrides(from.shape);
+  const Shape toStrides = rowMajorStrides(to.shape);
+  for (size_t fromDim = 0; fromDim < from.shape.size(); ++fromDim)
+    for (size_t toDim = 0; toDim < to.shape.size(); ++toDim)
+      if (fromStrides[fromDim] == toStrides[toDim] && from.shape[fromDim] == to.shape[toDim])
+        if (const std::optional<size_t> loop = loopThrough(fromKernel, from, fromDim))
+          result.loops[*loop] = loopThrough(nest(toStage).kernel, to, toDim);
+  return result;
+}
+
+void ScheduleProblem::findLinks() {
+  std::unordered_map<size_t, std::vector<std::pair<size_t, size_t>>> loads;
+  for (size_t stage = 0; stage < stages.size(); ++stage) {
+    const Kernel &kernel = nest(stage).kernel;
+    for (size_t port = 0; port < kernel.inputs.size(); ++port) {
+      const size_t tensor = nest(stage).inputs[port];
+      const Access &access = kernel.inputs[port];
+      Input &input = stages[stage].inputs[port];
+      if (const std::optional<size_t> producer = graph.tensors[tensor].producer;
+          producer && range.contains(*producer)) {
+        const Nest &writer = graph.nests[*producer];
+        const auto output =
+            static_cast<size_t>(std::ranges::find(writer.outputs, tensor) - writer.outputs.begin());
+        input.producer =
+            link(*producer - range.begin, output, writer.kernel.outputs[output], stage, access);
+      } else if (!kernel.readsOffChip(port) && coversOnce(kernel, access)) {
+        for (auto [twinStage, twinPort] : loads[tensor]) {
+          const Access &twin = nest(twinStage).kernel.inputs[twinPort];
+          if (twin.shape == access.shape)
+            input.twins.push_back(link(twinStage, twinPort, twin, stage, access));
+        }
+        if (loads[tensor].size() < mostTwins)
+          loads[tensor].emplace_back(stage, port);
+      }
+    }
+  }
+}
+
+void ScheduleProblem::findAxes() {
+  std::vector<size_t> firstLoop{0};
+  for (size_t stage = 0; stage < stages.size(); ++stage)
+    firstLoop.push_back(firstLoop.back() + nest(stage).kernel.loops.size());
+  DisjointSets sets(firstLoop.back());
+  for (size_t stage = 0; stage < stages.size(); ++stage) {
+    auto unite = [&](const Link &link) {
+      // A lone stage must be free to tile each of its loops, or it might never fit.
+      if (link.stage == stage)
+        return;
+      for (size_t loop = 0; loop < link.loops.size(); ++loop)
+        if (const std::optional<size_t> ours = link.loops[loop])
+          sets.unite(firstLoop[link.stage] + loop, firstLoop[stage] + *ours);
+    };
+    for (const Input &input : stages[stage].inputs) {
+      if (input.producer)
+        unite(*input.producer);
+      std::ranges::for_each(input.twins, unite);
+    }
+  }
+  std::unordered_map<size_t, size_t> axisOfSet;
+  for (size_t stage = 0; stage < stages.size(); ++stage)
+    for (const Loop &loop : nest(stage).kernel.loops) {
+      const size_t set = sets.find(firstLoop[stage] + stages[stage].axes.size());
+      const auto [entry, isNew] = axisOfSet.try_emplace(set, sizes.size());
+      if (isNew)
+        sizes.push_back(loop.size);
+      stages[stage].axes.push_back(entry->second);
+    }
+}
+
+int64_t ScheduleProblem::pmuBudget() const {
+  constexpr int64_t smallChip = 64;
+  return chip.pmus < smallChip || stages.size() == 1 ? chip.pmus : chip.pmus - chip.pmus / 8;
+}
+
+std::string ScheduleProblem::findShortage() const {
+  int64_t pcus = 0;
+  int64_t buffers = 0;
+  int64_t transfers = 0;
+  std::unordered_map<size_t, int64_t> readers;
+  for (size_t stage = 0; stage < stages.size(); ++stage) {
+    const Kernel &kernel = nest(stage).kernel;
+    ++(runsOnPcu(kernel.kind) ? pcus : transfers);
+    for (size_t port = 0; port < kernel.inputs.size(); ++port) {
+      const bool isLoaded = !stages[stage].inputs[port].producer && !kernel.readsOffChip(port);
+      buffers += isLoaded ? 1 : 0;
+      transfers += isLoaded ? 1 : 0;
+      readers[nest(stage).inputs[port]] += stages[stage].inputs[port].producer ? 1 : 0;
+    }
+    if (kernel.writesOffChip())
+      continue;
+    for (size_t tensor : nest(stage).outputs) {
+      ++buffers;
+      readers[tensor] = graph.leaves(tensor, range) ? 1 : 0;
+      transfers += readers[tensor];
+    }
+  }
+  if (pcus > chip.pcus)
+    return fmt::format("{} stages need more than the {} PCUs", pcus, chip.pcus);
+  if (buffers > pmuBudget())
+    return fmt::format("{} buffers need more than the {} PMUs", buffers, pmuBudget());
+  if (transfers > chip.addressGenerators)
+    return fmt::format("{} transfers need more than the {} address generators", transfers,
+                       chip.addressGenerators);
+  for (auto [tensor, count] : readers)
+    if (count > chip.arch.pmu.readers)
+      return fmt::format("a buffer would have more than {} readers", chip.arch.pmu.readers);
+  return "";
+}
+
+} // namespace sn

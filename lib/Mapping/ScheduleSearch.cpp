@@ -1,0 +1,182 @@
+// Local search over schedules: first down to one that fits, then on to a faster one.
+
+#include "lib/Mapping/Schedule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace sn {
+namespace {
+
+/// Each step tries only the axes along which most data lies.
+constexpr size_t axesPerStep = 6;
+constexpr int mostSteps = 96;
+/// Smaller blocks must gain this much. The estimate is no finer, and they cost the host time.
+constexpr double leastGain = 0.015;
+/// While a schedule does not fit, a halving of its memory is worth this many doublings of its time.
+constexpr double weightOfOverflow = 3;
+
+/// A block for about this many trips, which fills a PCU's lanes where the size allows.
+int64_t blockFor(int64_t size, int64_t trips, int64_t lanes) {
+  const int64_t block = ceilDiv(size, trips);
+  if (size % block == 0 && block < 4 * lanes)
+    return block;
+  const int64_t granule = block >= 4 * lanes ? 2 * lanes : block >= lanes ? ceilDiv(lanes, 2) : 1;
+  return roundUp(block, granule);
+}
+
+class Search {
+public:
+  explicit Search(ScheduleProblem &problem) : problem(problem), best(rate({})) {}
+
+  std::optional<Schedule> run() {
+    for (int step = 0; step < mostSteps && improve(); ++step) {
+    }
+    if (!best.fits && problem.stageCount() == 1) {
+      best = shrinkLoneStage();
+      for (int step = 0; step < mostSteps && improve(); ++step) {
+      }
+    }
+    return best.fits ? std::optional(best.schedule) : std::nullopt;
+  }
+
+private:
+  struct Candidate {
+    Schedule schedule;
+    bool fits = false;
+    double pmuDemand = 0;
+    /// A logarithm; lower is better.
+    double cost = 0;
+    std::vector<double> pressure;
+  };
+
+  Candidate rate(Schedule schedule) {
+    const Layout &layout = problem.evaluate(schedule);
+    const auto budget = static_cast<double>(problem.pmuBudget());
+    const bool fits = layout.pmus <= problem.pmuBudget();
+    double cost = std::log(layout.cycles + problem.machine().launchCycles);
+    if (!fits)
+      cost += weightOfOverflow * std::max(0.05, std::log(layout.pmuDemand / budget));
+    return {std::move(schedule), fits, layout.pmuDemand, cost, layout.pressure};
+  }
+
+  int64_t resized(size_t axis, double trips) const {
+    const int64_t size = problem.axisSizes()[axis];
+    return blockFor(size, std::clamp<int64_t>(std::llround(trips), 1, size),
+                    problem.machine().arch.pcu.lanes);
+  }
+
+  double tripsOf(TiledAxis tiled) const {
+    return static_cast<double>(ceilDiv(problem.axisSizes()[tiled.axis], tiled.block));
+  }
+
+  std::vector<size_t> heaviestAxes() const {
+    std::vector<size_t> axes(best.pressure.size());
+    std::iota(axes.begin(), axes.end(), size_t{0});
+    std::erase_if(axes, [&](size_t axis) {
+      const auto tiled = std::ranges::find(best.schedule, axis, &TiledAxis::axis);
+      return tiled != best.schedule.end() && tiled->block == 1;
+    });
+    std::ranges::stable_sort(axes, std::greater{},
+                             [&](size_t axis) { return best.pressure[axis]; });
+    axes.resize(std::min(axes.size(), axesPerStep));
+    return axes;
+  }
+
+  std::vector<Schedule> finerNeighbours() const {
+    std::vector<Schedule> neighbours;
+    for (size_t axis : heaviestAxes()) {
+      const auto tiled = std::ranges::find(best.schedule, axis, &TiledAxis::axis);
+      if (tiled != best.schedule.end()) {
+        neighbours.push_back(best.schedule);
+        neighbours.back()[static_cast<size_t>(tiled - best.schedule.begin())].block =
+            std::min(resized(axis, 2 * tripsOf(*tiled)), tiled->block - 1);
+        continue;
+      }
+      // Two halves need two slots, so it takes quarters to save any memory.
+      const TiledAxis added{axis, std::min(resized(axis, 4), problem.axisSizes()[axis] - 1)};
+      neighbours.push_back(best.schedule);
+      neighbours.back().push_back(added);
+      if (!best.schedule.empty()) {
+        neighbours.push_back({added});
+        neighbours.back().insert(neighbours.back().end(), best.schedule.begin(),
+                                 best.schedule.end());
+      }
+    }
+    return neighbours;
+  }
+
+  std::vector<Schedule> coarserNeighbours() const {
+    std::vector<Schedule> neighbours;
+    for (size_t position = 0; position < best.schedule.size(); ++position) {
+      const TiledAxis tiled = best.schedule[position];
+      for (const double factor : {0.0, 0.5, 0.75}) {
+        Schedule coarser = best.schedule;
+        coarser[position].block = resized(tiled.axis, std::floor(factor * tripsOf(tiled)));
+        if (coarser[position].block <= tiled.block)
+          continue;
+        if (coarser[position].block >= problem.axisSizes()[tiled.axis])
+          coarser.erase(coarser.begin() + static_cast<std::ptrdiff_t>(position));
+        neighbours.push_back(std::move(coarser));
+      }
+      if (position > 0) {
+        neighbours.push_back(best.schedule);
+        std::swap(neighbours.back()[position - 1], neighbours.back()[position]);
+      }
+    }
+    return neighbours;
+  }
+
+  /// Takes the best step, if there is one.
+  bool improve() {
+    std::optional<Candidate> next;
+    auto consider = [&](Schedule schedule, double gain) {
+      Candidate candidate = rate(std::move(schedule));
+      const bool helps = best.fits ? candidate.fits && candidate.cost < best.cost - gain
+                                   : candidate.fits || candidate.pmuDemand < 0.98 * best.pmuDemand;
+      if (helps && (!next || candidate.cost < next->cost))
+        next = std::move(candidate);
+    };
+    for (Schedule &schedule : finerNeighbours())
+      consider(std::move(schedule), leastGain);
+    if (!next)
+      for (Schedule &schedule : coarserNeighbours())
+        consider(std::move(schedule), leastGain / 8);
+    if (next)
+      best = std::move(*next);
+    return next.has_value();
+  }
+
+  /// With the sums innermost every buffer shrinks to one element, so this ends in a fit.
+  Candidate shrinkLoneStage() {
+    const std::vector<Loop> &loops = problem.nest(0).kernel.loops;
+    std::vector<int64_t> blocks(problem.axisSizes().begin(), problem.axisSizes().end());
+    while (true) {
+      Schedule schedule;
+      for (const bool reduced : {false, true})
+        for (size_t loop = 0; loop < loops.size(); ++loop)
+          if (const size_t axis = problem.axesOf(0)[loop];
+              loops[loop].reduced == reduced && blocks[axis] < loops[loop].size)
+            schedule.push_back({axis, blocks[axis]});
+      Candidate candidate = rate(std::move(schedule));
+      const auto largest = std::ranges::max_element(blocks);
+      if (candidate.fits || largest == blocks.end() || *largest == 1)
+        return candidate;
+      *largest = ceilDiv(*largest, 2);
+    }
+  }
+
+  ScheduleProblem &problem;
+  Candidate best;
+};
+
+} // namespace
+
+std::optional<Schedule> searchSchedule(ScheduleProblem &problem) {
+  if (!problem.findShortage().empty())
+    return std::nullopt;
+  return Search(problem).run();
+}
+
+} // namespace sn

@@ -1,0 +1,206 @@
+// Dynamic programming over the cut points of the program order, priced by the best schedule.
+
+#include "lib/Mapping/SectionForming.h"
+
+#include "lib/Mapping/Repeats.h"
+#include "lib/Mapping/Schedule.h"
+#include "runtime/Base/Text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace sn {
+namespace {
+
+/// Fewer repeated nests than this are cheap to search whole, and may gain from other cuts.
+constexpr size_t leastRolledNests = 64;
+/// A section of up to this many steps may begin and end at any cut point, and a longer one only
+/// where few bytes cross.
+constexpr size_t shortSectionSteps = 4;
+/// Several layers share a section only for this much, since it takes longer to compile.
+constexpr double leastUnrollGain = 0.05;
+
+} // namespace
+
+void SectionFormer::Plan::append(const Plan &other) {
+  sections.insert(sections.end(), other.sections.begin(), other.sections.end());
+  cycles += other.cycles;
+}
+
+SectionFormer::SectionFormer(const NestGraph &graph, const Machine &machine, size_t mostStages)
+    : graph(graph), machine(machine), mostStages(mostStages),
+      earliestCompanions(graph.earliestCompanions()), liveBytes(graph.nests.size() + 1),
+      startsLayer(graph.nests.size() + 1) {
+  for (const NestTensor &tensor : graph.tensors)
+    if (tensor.producer && tensor.lastReader) {
+      liveBytes[*tensor.producer + 1] += tensor.bytes;
+      liveBytes[*tensor.lastReader + 1] -= tensor.bytes;
+    }
+  std::partial_sum(liveBytes.begin(), liveBytes.end(), liveBytes.begin());
+}
+
+std::string SectionFormer::findObstacle(NestRange range) const {
+  if (range.size() > mostStages)
+    return fmt::format("a section has at most {} stages", mostStages);
+  for (size_t nest = range.begin; nest < range.end; ++nest)
+    if (earliestCompanions[nest] > range.begin)
+      return "a gather, a scatter or an update in place needs its tensor complete in off-chip "
+             "memory";
+  return "";
+}
+
+double SectionFormer::cyclesOf(NestRange range) {
+  if (!findObstacle(range).empty())
+    return HUGE_VAL;
+  const auto [entry, isNew] = cyclesByStructure.try_emplace(graph.structureOf(range), HUGE_VAL);
+  if (isNew) {
+    ScheduleProblem problem(graph, range, machine);
+    if (const std::optional<Schedule> schedule = searchSchedule(problem))
+      entry->second = problem.evaluate(*schedule).cycles + machine.launchCycles;
+  }
+  return entry->second;
+}
+
+SectionFormer::Plan SectionFormer::cutAt(const std::vector<size_t> &points, bool mayRefine) {
+  auto isNarrow = [&](size_t point) {
+    return point == 0 || point + 1 == points.size() ||
+           liveBytes[points[point]] <=
+               std::min(liveBytes[points[point - 1]], liveBytes[points[point + 1]]);
+  };
+  struct Step {
+    double cycles = HUGE_VAL;
+    size_t from = 0;
+    Plan plan;
+  };
+  std::vector<Step> best(points.size());
+  best[0].cycles = 0;
+  for (size_t from = 0; from + 1 < points.size(); ++from) {
+    int misses = 0;
+    for (size_t to = from + 1; to < points.size() && misses < 2; ++to) {
+      const NestRange range{points[from], points[to]};
+      const bool isLong = to - from > shortSectionSteps;
+      if (to > from + 1 && (range.size() > mostStages || (isLong && !isNarrow(from))))
+        break;
+      if (isLong && !isNarrow(to))
+        continue;
+      Plan plan{{range}, cyclesOf(range)};
+      if (to == from + 1 && mayRefine && range.size() > 1) {
+        std::vector<size_t> everyPoint(range.size() + 1);
+        std::iota(everyPoint.begin(), everyPoint.end(), range.begin);
+        plan = cutAt(everyPoint, /*mayRefine=*/false);
+      }
+      misses += std::isinf(plan.cycles) ? 1 : 0;
+      const double cycles = best[from].cycles + plan.cycles;
+      if (cycles < best[to].cycles || (to == from + 1 && best[to].plan.sections.empty()))
+        best[to] = {cycles, from, std::move(plan)};
+    }
+  }
+  std::vector<const Plan *> backwards;
+  for (size_t point = points.size() - 1; point > 0; point = best[point].from)
+    backwards.push_back(&best[point].plan);
+  Plan plan;
+  std::for_each(backwards.rbegin(), backwards.rend(),
+                [&](const Plan *step) { plan.append(*step); });
+  return plan;
+}
+
+SectionFormer::Plan SectionFormer::cut(NestRange range) {
+  if (range.size() == 0)
+    return {};
+  // A map is best kept with the product before it, so sections begin at products, or at whatever
+  // fewer bytes cross than both of the products around it.
+  std::vector<size_t> points{range.begin};
+  size_t narrowest = range.begin;
+  for (size_t nest = range.begin + 1; nest <= range.end; ++nest) {
+    const bool isMajor =
+        nest == range.end || graph.nests[nest].kernel.kind == KernelKind::Contract ||
+        earliestCompanions[nest] > points.back() || nest - points.back() >= 4 * shortSectionSteps;
+    if (!isMajor) {
+      narrowest = liveBytes[nest] < liveBytes[narrowest] ? nest : narrowest;
+      continue;
+    }
+    if (narrowest != points.back() && liveBytes[narrowest] < liveBytes[nest])
+      points.push_back(narrowest);
+    points.push_back(nest);
+    narrowest = nest;
+  }
+  return cutAt(points, /*mayRefine=*/true);
+}
+
+SectionFormer::Plan SectionFormer::cutLayers(size_t begin, size_t period, size_t count) {
+  // The middle of the run is typical: the first and last layers may touch other tensors.
+  auto cyclesPerLayer = [&](size_t layers) {
+    const size_t first = begin + (count - layers) / 2 * period;
+    return cut({first, first + layers * period}).cycles / static_cast<double>(layers);
+  };
+  size_t layers = 1;
+  while (2 * layers <= count && 2 * layers * period <= mostStages &&
+         cyclesPerLayer(2 * layers) < (1 - leastUnrollGain) * cyclesPerLayer(layers))
+    layers *= 2;
+  Plan plan;
+  for (size_t layer = 0; layer < count; layer += layers) {
+    const NestRange range{begin + layer * period, begin + std::min(count, layer + layers) * period};
+    startsLayer[range.begin] = startsLayer[range.end] = true;
+    plan.append(cut(range));
+  }
+  return plan;
+}
+
+SectionFormer::Plan SectionFormer::cutRepeats(NestRange range) {
+  Plan plan;
+  size_t next = range.begin;
+  for (const Repeat &repeat : findRepeats(graph, range, liveBytes, leastRolledNests)) {
+    plan.append(cut({next, repeat.begin}));
+    plan.append(cutLayers(repeat.begin, repeat.period, repeat.count));
+    next = repeat.end();
+  }
+  plan.append(cut({next, range.end}));
+  return plan;
+}
+
+SectionFormer::Plan SectionFormer::cutGroup(NestRange range) {
+  if (graph.nests[range.begin].group)
+    if (const double cycles = cyclesOf(range); !std::isinf(cycles))
+      return {{range}, cycles};
+  return cutRepeats(range);
+}
+
+std::vector<NestRange> SectionFormer::form() {
+  Plan plan;
+  for (size_t begin = 0, end = 0; begin < graph.nests.size(); begin = end) {
+    while (end < graph.nests.size() && graph.nests[end].group == graph.nests[begin].group &&
+           graph.nests[end].type == graph.nests[begin].type)
+      ++end;
+    plan.append(cutGroup({begin, end}));
+  }
+  return plan.sections;
+}
+
+std::string SectionFormer::explainCut(NestRange first, NestRange second) {
+  if (const SectionType next = graph.nests[second.begin].type;
+      next != graph.nests[first.begin].type)
+    return fmt::format("sections of type {} begin here", nameOf(next));
+  if (graph.nests[first.begin].group != graph.nests[second.begin].group)
+    return "its group of operators ends here";
+  if (startsLayer[second.begin])
+    return "a repeated layer begins or ends here, and equal layers share their sections";
+  const NestRange both{first.begin, second.end};
+  if (std::string obstacle = findObstacle(both); !obstacle.empty())
+    return obstacle;
+  if (std::string shortage = ScheduleProblem(graph, both, machine).findShortage();
+      !shortage.empty())
+    return "together with the next section, " + shortage;
+  const double together = cyclesOf(both);
+  if (std::isinf(together))
+    return fmt::format("no tiling lets its buffers and the next section's fit in {} of PMUs",
+                       formatBytes(machine.pmus * machine.arch.pmu.capacityBytes()));
+  return fmt::format("with the next section it is expected to take {:.0f} cycles, against {:.0f} "
+                     "apart with {} crossing off chip",
+                     together, cyclesOf(first) + cyclesOf(second),
+                     formatBytes(liveBytes[second.begin]));
+}
+
+} // namespace sn

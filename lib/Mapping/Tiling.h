@@ -1,0 +1,19 @@
+#pragma once
+
+#include "lib/Mapping/Schedule.h"
+#include "sn/Mapping/Pipeline.h"
+
+namespace sn {
+
+struct TiledSection {
+  /// Each stage has one unit, and each buffer the PMUs that its capacity needs. Off-chip operands
+  /// are given as tensors of the nest graph.
+  Pipeline pipeline;
+  /// Per stage, the nest that it runs or whose operand it moves, counted from the section's first.
+  std::vector<size_t> nests;
+};
+
+/// Tiles the section's nests, and adds the loads and stores between them and off-chip memory.
+TiledSection applySchedule(ScheduleProblem &problem, const Schedule &schedule);
+
+} // namespace sn
