@@ -70,9 +70,11 @@ void shrinkToGuard(std::vector<Range> &box, const Guard &guard, int64_t offset) 
       continue;
     const Range values = valuesInBox(offset, guard.index.coefficients, box);
     const int64_t span = std::abs(step) * (box[loop].size() - 1);
-    const int64_t below = ceilDiv(std::max<int64_t>(-(values.begin + span), 0), std::abs(step));
-    const int64_t above =
-        ceilDiv(std::max<int64_t>(values.end - span - guard.size, 0), std::abs(step));
+    // The guard's greatest value at the loop's low end, and its least at the high end.
+    const int64_t atLowEnd = values.end - 1 - span;
+    const int64_t atHighEnd = values.begin + span;
+    const int64_t below = ceilDiv(std::max<int64_t>(-atLowEnd, 0), std::abs(step));
+    const int64_t above = ceilDiv(std::max<int64_t>(atHighEnd + 1 - guard.size, 0), std::abs(step));
     box[loop].begin += step > 0 ? below : above;
     box[loop].end -= step > 0 ? above : below;
   }

@@ -88,6 +88,9 @@ private:
     }
     if (port.buffer != pmu.group)
       fail("one port of {} is routed to two buffers", netlist.describeStage(id->stage));
+    if (connection.joined[unit.member][pmu.member])
+      stage.fault =
+          fmt::format("the packets from {} arrive twice", describeSite(stream.source.seat.site));
     connection.joined[unit.member][pmu.member] = true;
     return id;
   }
