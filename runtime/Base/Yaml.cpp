@@ -171,16 +171,23 @@ private:
 
 namespace {
 
-/// Tabs and no-break spaces look like indentation, and the parser would say something else or take
-/// them for part of a key.
-void checkIndentation(std::string_view text, const YamlBuilder &builder) {
+/// What text picks up when it is pasted from a page. The parser would say something else of it, or
+/// take it for part of a key.
+void checkPastedText(std::string_view text, const YamlBuilder &builder) {
   std::istringstream lines{std::string(text)};
   YAML::Mark mark;
   for (std::string line; std::getline(lines, line); ++mark.line) {
-    const size_t content = line.find_first_not_of(" \t\r");
-    if (content != std::string::npos && line[content] != '#' &&
-        (line.starts_with('\t') || line.compare(content, 2, "\xC2\xA0") == 0))
-      builder.at(mark).fail("indent with plain spaces, not with tabs or no-break spaces");
+    const std::string_view plain = std::string_view(line).substr(0, line.find_first_of("#\"'"));
+    const size_t content = plain.find_first_not_of(" \t\r");
+    if (content == std::string_view::npos)
+      continue;
+    if (plain.starts_with("```"))
+      builder.at(mark).fail("this line is a Markdown fence, not YAML; remove it");
+    if (plain.starts_with('\t'))
+      builder.at(mark).fail("indent with plain spaces, not with tabs");
+    if (plain.substr(content).starts_with("\u00A0") ||
+        plain.find(":\u00A0") != std::string_view::npos)
+      builder.at(mark).fail("this line has a no-break space; replace it with a plain one");
   }
 }
 
@@ -188,7 +195,7 @@ void checkIndentation(std::string_view text, const YamlBuilder &builder) {
 
 YamlNode YamlNode::parse(std::string_view text, const std::string &fileName) {
   YamlBuilder builder(fileName);
-  checkIndentation(text, builder);
+  checkPastedText(text, builder);
   std::istringstream stream{std::string(text)};
   try {
     YAML::Parser parser(stream);
