@@ -1,0 +1,1 @@
+sn_add_unit_test(ArchTest SOURCES ArchTest.cpp LINK SNArch)
