@@ -1,1 +1,17 @@
-sn_add_library(SNKernels PUBLIC SNProgram)
+find_package(hwy REQUIRED GLOBAL)
+
+sn_add_library(SNKernels
+  SOURCES Body.cpp Box.cpp ContractKernel.cpp ContractPlan.cpp CopyKernel.cpp CopyRoutines.cpp
+          HostKernel.cpp IndirectKernel.cpp LaneRoutines.cpp LoopNest.cpp MapKernel.cpp Operand.cpp
+          ProductRoutines.cpp ReduceKernel.cpp VectorProgram.cpp WorkerPool.cpp
+  PUBLIC SNProgram
+  PRIVATE hwy::hwy)
+
+# Each instruction rounds by itself, as in PyTorch. Without errno, square roots vectorise. Not every
+# target can vectorise every loop that asks for it.
+target_compile_options(SNKernels PRIVATE -ffp-contract=off -fno-math-errno -Wno-psabi
+                                         -Wno-pass-failed)
+
+# Register tiles need vectors of a fixed size. Before AVX2, the portable target serves.
+target_compile_definitions(SNKernels PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")

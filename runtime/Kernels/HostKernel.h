@@ -57,7 +57,8 @@ public:
   virtual ~HostKernel() = default;
 
   /// Allocates nothing once it has seen a call of this size. Throws `Error`, with the value, for an
-  /// index outside its indirection.
+  /// index outside its indirection. Outputs must not overlap inputs. If two iterations write one
+  /// element, only a scatter says which wins. One thread at a time may use a kernel or `workers`.
   virtual void run(const HostCall &call, Workers &workers) = 0;
 };
 

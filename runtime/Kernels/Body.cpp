@@ -1,0 +1,79 @@
+#include "runtime/Kernels/Body.h"
+
+#include <algorithm>
+
+namespace sn::kernels {
+namespace {
+
+/// Writes the counter's value at each iteration, innermost dimension first.
+void tabulate(const Box &tile, const LocalAffine &counter, int64_t *values) {
+  values[0] = tile.first(counter);
+  int64_t filled = 1;
+  for (int64_t dim = 0; dim < tile.rank; filled *= tile.sizes[dim++]) {
+    const int64_t stride = counter.coefficients[dim];
+    const int64_t size = tile.sizes[dim];
+    if (filled == 1) {
+      const int64_t first = values[0];
+      for (int64_t step = 1; step < size; ++step)
+        values[step] = first + step * stride;
+      continue;
+    }
+    for (int64_t step = 1; step < size; ++step)
+      for (int64_t index = 0; index < filled; ++index)
+        values[step * filled + index] = values[index] + step * stride;
+  }
+}
+
+} // namespace
+
+const VectorProgram &Body::specialise(const LoopNest &nest) {
+  VectorProgram::ArgumentSet perRow;
+  const size_t inputCount = nest.inputs.size();
+  for (size_t index = 0; index < std::min(program.arguments.size(), perRow.size()); ++index)
+    perRow[index] = index < inputCount ? !nest.inputs[index].uses(0)
+                                       : nest.counters[index - inputCount].coefficients[0] == 0;
+  const auto found = std::ranges::find(forms, perRow, &VectorProgram::perRowArguments);
+  return found != forms.end() ? *found : forms.emplace_back(program, perRow);
+}
+
+int64_t estimateCycles(const LoopNest &nest, int64_t stepsPerElement) {
+  const int64_t operands = std::ssize(nest.inputs) + std::ssize(nest.outputs);
+  return nest.box.volume() / 4 * std::min<int64_t>(stepsPerElement + operands, 64);
+}
+
+BodyRunner::BodyRunner(const LoopNest &nest, const VectorProgram &program, Scratch &scratch)
+    : frame(program, std::min(nest.box.volume(), chunkElements), scratch), nest(&nest),
+      program(&program) {}
+
+void BodyRunner::bindArguments(Box &tile, bool perRow) {
+  tile.layOut(layout, tile.dims());
+  const bool wholeGroups = tile.volume() % laneGroup == 0;
+  size_t argument = 0;
+  for (const Operand &input : nest->inputs) {
+    if (program->isPerRow(argument) == perRow) {
+      if (std::byte *array = wholeGroups ? input.inPlace(tile) : nullptr)
+        frame.bindArgument(argument, array);
+      else
+        input.read(tile, frame.argumentBuffer(argument), layout);
+    }
+    ++argument;
+  }
+  for (const LocalAffine &counter : nest->counters) {
+    if (program->isPerRow(argument) == perRow)
+      tabulate(tile, counter, reinterpret_cast<int64_t *>(frame.argumentBuffer(argument)));
+    ++argument;
+  }
+}
+
+void BodyRunner::run(Box &tile) {
+  const int64_t columns = tile.sizes[0];
+  if (program->perRowArguments().any()) {
+    tile.sizes[0] = 1;
+    bindArguments(tile, true);
+    tile.sizes[0] = columns;
+  }
+  bindArguments(tile, false);
+  frame.run(tile.volume({1, tile.rank}), columns);
+}
+
+} // namespace sn::kernels

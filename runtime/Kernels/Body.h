@@ -1,0 +1,43 @@
+// Runs the body of a map or a reduction on tiles of a call.
+
+#pragma once
+
+#include "runtime/Kernels/LoopNest.h"
+#include "runtime/Kernels/VectorProgram.h"
+
+namespace sn::kernels {
+
+class Body {
+public:
+  explicit Body(ScalarProgram program) : program(std::move(program)) {}
+
+  /// The form that suits the nest, whose dimension 0 runs along a row. Valid until the next call.
+  const VectorProgram &specialise(const LoopNest &nest);
+
+private:
+  ScalarProgram program;
+  std::vector<VectorProgram> forms;
+};
+
+/// A rough time for the whole call on one thread.
+int64_t estimateCycles(const LoopNest &nest, int64_t stepsPerElement);
+
+/// One thread's state.
+class BodyRunner {
+public:
+  BodyRunner(const LoopNest &nest, const VectorProgram &program, Scratch &scratch);
+
+  /// Leaves the results in `frame`, in the order of `layout`.
+  void run(Box &tile);
+
+  Frame frame;
+  LocalAffine layout;
+
+private:
+  void bindArguments(Box &tile, bool perRow);
+
+  const LoopNest *nest;
+  const VectorProgram *program;
+};
+
+} // namespace sn::kernels

@@ -1,0 +1,36 @@
+// Strided copies with a change of type, compiled for each instruction set.
+
+#pragma once
+
+#include "runtime/Base/DType.h"
+
+namespace sn::kernels {
+
+/// A plane is transposed in squares of this side, if it holds one.
+inline constexpr int64_t transposeSide = 8;
+
+/// Strides are in elements, and may be zero or negative.
+struct Plane {
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t toRow = 0;
+  int64_t toColumn = 1;
+  int64_t fromRow = 0;
+  int64_t fromColumn = 1;
+};
+
+/// Writes only the plane's elements. It may also read between the elements of a source row.
+using CopyRoutine = void (*)(void *to, const void *from, const Plane &plane);
+
+struct CopyRoutines {
+  /// As `loadScalar`.
+  CopyRoutine widen;
+  /// As `storeScalar`.
+  CopyRoutine narrow;
+  /// Bit for bit.
+  CopyRoutine copy;
+};
+
+CopyRoutines findCopyRoutines(DType stored);
+
+} // namespace sn::kernels

@@ -1,0 +1,25 @@
+#include "runtime/Kernels/HostKernel.h"
+
+#include "runtime/Kernels/KernelKinds.h"
+
+namespace sn {
+
+std::unique_ptr<HostKernel> makeHostKernel(const Kernel &kernel) {
+  switch (kernel.kind) {
+  case KernelKind::Map:
+    return kernels::makeMapKernel(kernel);
+  case KernelKind::Reduce:
+    return kernels::makeReduceKernel(kernel);
+  case KernelKind::Contract:
+    return kernels::makeContractKernel(kernel);
+  case KernelKind::Load:
+  case KernelKind::Store:
+    return kernels::makeCopyKernel(kernel);
+  case KernelKind::Gather:
+  case KernelKind::Scatter:
+    return kernels::makeIndirectKernel(kernel);
+  }
+  __builtin_unreachable();
+}
+
+} // namespace sn

@@ -1,0 +1,191 @@
+#include "runtime/Kernels/LoopNest.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+namespace sn::kernels {
+namespace {
+
+/// Handing over a part costs a few microseconds, and moves its data to another core's cache.
+constexpr int64_t leastCyclesPerPart = 16'000;
+/// Several parts each let the threads even out when one is held up.
+constexpr int64_t partsPerThread = 8;
+
+template <typename T>
+void keep(std::array<T, maxLoops> &values, std::span<const int64_t> dims) {
+  std::array<T, maxLoops> kept;
+  for (size_t index = 0; index < dims.size(); ++index)
+    kept[index] = values[dims[index]];
+  for (size_t index = 0; index < dims.size(); ++index)
+    values[index] = kept[index];
+}
+
+} // namespace
+
+LoopNest::LoopNest(const Kernel &kernel)
+    : inputs(kernel.inputs.begin(), kernel.inputs.end()),
+      outputs(kernel.outputs.begin(), kernel.outputs.end()), counters(kernel.counters.size()),
+      loopCount(std::ssize(kernel.loops)) {
+  for (int64_t loop = 0; loop < loopCount; ++loop)
+    loopIsReduced[loop] = kernel.loops[loop].reduced;
+  for (const auto *accesses : {&kernel.inputs, &kernel.outputs})
+    for (const Access &access : *accesses)
+      for (const Guard &guard : access.guards)
+        guardSizes.push_back(guard.size);
+}
+
+void LoopNest::load(const HostCall &call) {
+  PerDim loops;
+  int64_t rank = 0;
+  for (int64_t loop = loopCount; loop-- > 0;)
+    if (call.sizes[loop] > 1)
+      loops[rank++] = loop;
+  box.rank = std::max<int64_t>(rank, 1);
+  for (int64_t dim = 0; dim < box.rank; ++dim) {
+    box.starts[dim] = 0;
+    box.sizes[dim] = dim < rank ? call.sizes[loops[dim]] : 1;
+    dimIsReduced[dim] = dim < rank && loopIsReduced[loops[dim]];
+    groups[dim] = dimIsReduced[dim] ? reducedGroup : parallelGroup;
+  }
+
+  auto translate = [&](LocalAffine &to, const LocalAffine &from) {
+    to.offset = from.offset;
+    to.coefficients[0] = 0;
+    for (int64_t dim = 0; dim < rank; ++dim)
+      to.coefficients[dim] = from.coefficients[loops[dim]];
+  };
+  affines.clear();
+  auto guardSize = guardSizes.begin();
+  auto loadOperand = [&](Operand &operand, const HostOperand &given) {
+    operand.base = given.base;
+    translate(operand.address, given.address);
+    affines.push_back(&operand.address);
+    operand.guards.clear();
+    for (const LocalAffine &index : given.guards) {
+      Bound &guard = operand.guards.emplace_back();
+      translate(guard.index, index);
+      guard.size = *guardSize++;
+      if (box.coverage({&guard, 1}) == Coverage::All)
+        operand.guards.pop_back();
+    }
+    for (Bound &guard : operand.guards)
+      affines.push_back(&guard.index);
+  };
+  for (size_t index = 0; index < inputs.size(); ++index)
+    loadOperand(inputs[index], call.inputs[index]);
+  for (size_t index = 0; index < outputs.size(); ++index)
+    loadOperand(outputs[index], call.outputs[index]);
+  for (size_t index = 0; index < counters.size(); ++index) {
+    translate(counters[index], call.counters[index]);
+    affines.push_back(&counters[index]);
+  }
+}
+
+void LoopNest::select(std::span<const int64_t> dims) {
+  if (std::ssize(dims) == box.rank && std::ranges::is_sorted(dims))
+    return;
+  box.rank = std::ssize(dims);
+  keep(box.sizes, dims);
+  keep(groups, dims);
+  keep(dimIsReduced, dims);
+  for (LocalAffine *affine : affines)
+    keep(affine->coefficients, dims);
+}
+
+void LoopNest::sort(std::span<const Operand *const> leaders) {
+  PerDim order;
+  const std::span dims(order.data(), box.rank);
+  std::iota(dims.begin(), dims.end(), 0);
+  std::ranges::sort(dims, {}, [&](int64_t dim) {
+    const int64_t stride = std::abs(leaders[groups[dim]]->address.coefficients[dim]);
+    return std::tuple(groups[dim], stride == 0, stride, dim);
+  });
+  select(dims);
+}
+
+void LoopNest::coalesce() {
+  PerDim kept;
+  kept[0] = 0;
+  size_t count = 1;
+  for (int64_t dim = 1; dim < box.rank; ++dim) {
+    const int64_t last = kept[count - 1];
+    auto continues = [&](const LocalAffine *affine) {
+      return affine->coefficients[dim] == affine->coefficients[last] * box.sizes[last];
+    };
+    if (groups[dim] == groups[last] && std::ranges::all_of(affines, continues))
+      box.sizes[last] *= box.sizes[dim];
+    else
+      kept[count++] = dim;
+  }
+  select({kept.data(), count});
+}
+
+Tiling LoopNest::tileForStreaming(int64_t capacity, int64_t multiple) {
+  sort(std::array<const Operand *, 1>{outputs.data()});
+  coalesce();
+  int64_t across = 0;
+  if (box.volume() > capacity) {
+    const PerDim &strides = largestInput().address.coefficients;
+    if (std::abs(strides[0]) > 2)
+      for (int64_t dim = 1; dim < box.rank; ++dim)
+        if (strides[dim] == 1 && box.sizes[dim] >= transposeSide)
+          across = dim;
+  }
+  if (across == 0) {
+    Tiling tiling(box);
+    tiling.grow(box.dims(), capacity, multiple);
+    return tiling;
+  }
+  PerDim order;
+  const std::span dims(order.data(), box.rank);
+  std::iota(dims.begin(), dims.end(), 0);
+  std::rotate(dims.begin() + 1, dims.begin() + across, dims.begin() + across + 1);
+  select(dims);
+  Tiling tiling(box);
+  const int64_t columns = tiling.grow({0, 1}, 4 * transposeSide, transposeSide);
+  tiling.grow({1, box.rank}, capacity / columns, transposeSide);
+  return tiling;
+}
+
+Range LoopNest::dimsOf(int group) const {
+  const auto found = std::ranges::equal_range(groups.begin(), groups.begin() + box.rank, group);
+  return {found.begin() - groups.begin(), found.end() - groups.begin()};
+}
+
+const Operand &LoopNest::largestInput() const {
+  auto elements = [&](const Operand &input) {
+    int64_t count = 1;
+    for (int64_t dim = 0; dim < box.rank; ++dim)
+      if (input.address.coefficients[dim] != 0)
+        count *= box.sizes[dim];
+    return count;
+  };
+  return inputs.empty() ? outputs.front() : *std::ranges::max_element(inputs, {}, elements);
+}
+
+bool LoopNest::mayOverlap(const Operand &output) const {
+  std::array<std::pair<int64_t, int64_t>, maxLoops> axes;
+  size_t count = 0;
+  for (int64_t dim = 0; dim < box.rank; ++dim)
+    if (!dimIsReduced[dim] && box.sizes[dim] > 1)
+      axes[count++] = {std::abs(output.address.coefficients[dim]), box.sizes[dim]};
+  std::ranges::sort(std::span(axes.data(), count));
+  int64_t reach = 0;
+  for (const auto &[stride, size] : std::span(axes.data(), count)) {
+    if (stride <= reach)
+      return true;
+    reach += stride * (size - 1);
+  }
+  return false;
+}
+
+int64_t LoopNest::partsFor(int64_t cycles, int64_t threads) const {
+  const int64_t parts = std::min(cycles / leastCyclesPerPart, threads * partsPerThread);
+  if (threads == 1 || parts < 2 ||
+      std::ranges::any_of(outputs, [&](const Operand &output) { return mayOverlap(output); }))
+    return 1;
+  return parts < threads ? parts : parts / threads * threads;
+}
+
+} // namespace sn::kernels

@@ -1,0 +1,238 @@
+// A tile is folded in halves down to one value per output element, and the tiles' values are
+// combined pairwise. So a sum's error grows with the logarithm of its length, and the combiner
+// always runs on arrays.
+
+#include "runtime/Kernels/Body.h"
+#include "runtime/Kernels/KernelKinds.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace sn::kernels {
+namespace {
+
+/// One array per accumulator.
+using Arrays = std::byte **;
+
+/// A routine per accumulator, if each is a plain sum, minimum or maximum of floats; else nothing.
+std::vector<RowRoutine> findRowRoutines(const ScalarProgram &combiner) {
+  const auto count = static_cast<int>(combiner.results.size());
+  std::vector<RowRoutine> routines;
+  for (int index = 0; index < count; ++index) {
+    if (combiner.results[index] < 2 * count)
+      return {};
+    const Instruction &last = combiner.instructions[combiner.results[index] - 2 * count];
+    const auto [low, high] = std::minmax(last.operands[0], last.operands[1]);
+    routines.push_back(findRowRoutine(last.opcode));
+    if (last.type != DType::F32 || low != index || high != count + index || !routines.back())
+      return {};
+  }
+  return routines;
+}
+
+class ReduceKernel final : public HostKernel {
+public:
+  explicit ReduceKernel(const Kernel &kernel)
+      : nest(kernel), body(kernel.body), combiner(kernel.combiner),
+        rowRoutines(findRowRoutines(kernel.combiner)) {
+    for (size_t index = 0; index < kernel.outputs.size(); ++index)
+      initial.emplace_back(kernel.outputs[index].type, kernel.initial[index]);
+  }
+
+  void run(const HostCall &call, Workers &workers) override;
+
+private:
+  class Runner;
+
+  void orderDims();
+
+  LoopNest nest;
+  Body body;
+  VectorProgram combiner;
+  std::vector<RowRoutine> rowRoutines;
+  std::vector<Element> initial;
+
+  // Of the current call.
+  Range parallelDims;
+  Range reducedDims;
+  bool reducedInnermost = false;
+};
+
+/// One thread's state.
+class ReduceKernel::Runner {
+public:
+  Runner(const ReduceKernel &kernel, const VectorProgram &program, const Tiling &tiling,
+         Scratch &scratch)
+      : kernel(kernel), outputs(kernel.nest.outputs), tiling(tiling),
+        reducedTiles(tiling.count(kernel.reducedDims)), body(kernel.nest, program, scratch),
+        combiner(kernel.combiner, std::min(kernel.nest.box.volume(), chunkElements), scratch) {
+    auto takeArrays = [&] {
+      auto *arrays = scratch.take<std::byte *>(std::ssize(outputs));
+      for (size_t index = 0; index < outputs.size(); ++index)
+        arrays[index] = scratch.take<std::byte>(chunkBytes);
+      return arrays;
+    };
+    spare = takeArrays();
+    std::generate_n(stack.begin(), std::bit_width(static_cast<uint64_t>(reducedTiles)) + 1,
+                    takeArrays);
+  }
+
+  /// Computes the output elements of one tile of the parallel dimensions.
+  void reduce(int64_t parallelTile, bool accumulate) {
+    tiling.seek(tile, kernel.parallelDims, parallelTile);
+    width = tile.volume(kernel.parallelDims);
+    for (int64_t number = 0; number < reducedTiles; ++number) {
+      tiling.seek(tile, kernel.reducedDims, number);
+      pushTile();
+      for (int merges = std::countr_one(static_cast<uint64_t>(number)); merges > 0; --merges)
+        mergeTop();
+    }
+    while (depth > 1)
+      mergeTop();
+
+    std::fill(tile.sizes.begin() + kernel.reducedDims.begin,
+              tile.sizes.begin() + kernel.reducedDims.end, 1);
+    tile.layOut(layout, kernel.parallelDims);
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      if (accumulate)
+        outputs[index].read(tile, stack[1][index], layout);
+      else
+        outputs[index].copyComputed(stack[1][index], kernel.initial[index].everywhere().base,
+                                    {.columns = width, .fromColumn = 0});
+    }
+    combine(spare, stack[1], stack[0], 0, width);
+    for (size_t index = 0; index < outputs.size(); ++index)
+      outputs[index].write(tile, spare[index], layout);
+    depth = 0;
+  }
+
+private:
+  /// `to[i] = combiner(left[i], right[rightOffset + i])`
+  void combine(Arrays to, Arrays left, Arrays right, int64_t rightOffset, int64_t count) {
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      combiner.bindArgument(index, left[index]);
+      combiner.bindArgument(outputs.size() + index,
+                            right[index] + rightOffset * outputs[index].computeBytes);
+      combiner.offerResultBuffer(index, to[index]);
+    }
+    combiner.run(1, count);
+    for (size_t index = 0; index < outputs.size(); ++index)
+      if (combiner.result(index) != to[index])
+        std::memcpy(to[index], combiner.result(index), count * outputs[index].computeBytes);
+  }
+
+  void mergeTop() {
+    --depth;
+    combine(spare, stack[depth - 1], stack[depth], 0, width);
+    std::swap(spare, stack[depth - 1]);
+  }
+
+  /// Runs the body on the tile and pushes its reduction.
+  void pushTile() {
+    Arrays &top = stack[depth++];
+    const int64_t height = tile.volume(kernel.reducedDims);
+    const bool byRows = kernel.reducedInnermost && !kernel.rowRoutines.empty();
+    const bool transposed = kernel.reducedInnermost && width > 1;
+    for (size_t index = 0; index < outputs.size(); ++index)
+      body.frame.offerResultBuffer(index, byRows || transposed ? nullptr : top[index]);
+    body.run(tile);
+
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      std::byte *values = body.frame.result(index);
+      if (byRows)
+        kernel.rowRoutines[index](reinterpret_cast<float *>(top[index]),
+                                  reinterpret_cast<float *>(values), width, height);
+      else if (transposed)
+        outputs[index].copyComputed(
+            top[index], values,
+            {.rows = height, .columns = width, .toRow = width, .fromRow = 1, .fromColumn = height});
+      else if (values != top[index])
+        std::memcpy(top[index], values, width * height * outputs[index].computeBytes);
+    }
+    if (!byRows)
+      fold(top, height);
+  }
+
+  /// Reduces `height` rows of `width` values to one.
+  void fold(Arrays &rows, int64_t height) {
+    for (; height > 1; height -= height / 2) {
+      const int64_t half = height / 2 * width;
+      const int64_t middle = height % 2 * width;
+      combine(spare, rows, rows, half + middle, half);
+      for (size_t index = 0; middle > 0 && index < outputs.size(); ++index) {
+        const int64_t bytes = outputs[index].computeBytes;
+        std::memcpy(spare[index] + half * bytes, rows[index] + half * bytes, middle * bytes);
+      }
+      std::swap(spare, rows);
+    }
+  }
+
+  const ReduceKernel &kernel;
+  const std::vector<Operand> &outputs;
+  const Tiling &tiling;
+  int64_t reducedTiles;
+  BodyRunner body;
+  Frame combiner;
+  Box tile;
+  LocalAffine layout;
+  /// The tile's number of output elements.
+  int64_t width = 0;
+  /// Partial results; each covers more tiles than the one above it.
+  std::array<Arrays, 64> stack;
+  size_t depth = 0;
+  Arrays spare;
+};
+
+/// Puts innermost the group that reads the largest input in the longer runs.
+void ReduceKernel::orderDims() {
+  const Operand &input = nest.largestInput();
+  const std::array leaders = {&input, &input};
+  nest.sort(leaders);
+  nest.coalesce();
+  parallelDims = nest.dimsOf(LoopNest::parallelGroup);
+  reducedDims = nest.dimsOf(LoopNest::reducedGroup);
+
+  auto merit = [&](Range dims) -> int64_t {
+    if (dims.size() == 0)
+      return 0;
+    const int64_t stride = std::abs(input.address.coefficients[dims.begin]);
+    const int64_t run = std::min(nest.box.sizes[dims.begin], 4 * laneGroup);
+    return stride == 1 || stride == 2 ? run * 8 / stride : run;
+  };
+  // A few reduced iterations are better unrolled, whatever the strides.
+  const bool fewReduced =
+      nest.box.volume(reducedDims) < laneGroup && nest.box.volume(parallelDims) >= laneGroup;
+  reducedInnermost = !fewReduced && merit(reducedDims) > merit(parallelDims);
+  if (!reducedInnermost)
+    return;
+  for (int64_t dim = 0; dim < nest.box.rank; ++dim)
+    nest.groups[dim] = 1 - nest.groups[dim];
+  nest.sort(leaders);
+  reducedDims = nest.dimsOf(0);
+  parallelDims = nest.dimsOf(1);
+}
+
+void ReduceKernel::run(const HostCall &call, Workers &workers) {
+  nest.load(call);
+  orderDims();
+  Tiling tiling(nest.box);
+  tiling.grow(nest.box.dims(), chunkElements, laneGroup);
+  const VectorProgram &program = body.specialise(nest);
+  Workers::State &pool = workers.state();
+  const int64_t cycles = estimateCycles(nest, program.stepCount() + combiner.stepCount());
+  pool.run(tiling.count(parallelDims), nest.partsFor(cycles, pool.threads()),
+           [&](Range tiles, Scratch &scratch) {
+             Runner runner(*this, program, tiling, scratch);
+             for (int64_t number = tiles.begin; number < tiles.end; ++number)
+               runner.reduce(number, call.accumulate);
+           });
+}
+
+} // namespace
+
+std::unique_ptr<HostKernel> makeReduceKernel(const Kernel &kernel) {
+  return std::make_unique<ReduceKernel>(kernel);
+}
+
+} // namespace sn::kernels

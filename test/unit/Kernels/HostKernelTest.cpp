@@ -1,0 +1,301 @@
+#include "runtime/Base/Error.h"
+#include "test/unit/Kernels/RandomProblem.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+namespace sn::test {
+namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+/// Runs each test on the best instruction set of this processor, on AVX2, and on the portable one.
+class HostKernels : public testing::TestWithParam<int64_t> {
+protected:
+  void SetUp() override { hwy::DisableTargets(GetParam()); }
+  void TearDown() override { hwy::DisableTargets(0); }
+};
+
+// Better targets have lower bits.
+INSTANTIATE_TEST_SUITE_P(Targets, HostKernels, testing::Values(0, HWY_AVX2 - 1, HWY_EMU128 - 1));
+
+bool sameBits(const std::vector<Array> &left, const std::vector<Array> &right) {
+  return std::ranges::equal(left, right, {}, &Array::bytes, &Array::bytes);
+}
+
+Loop parallel(int64_t size) { return {.size = size, .block = size}; }
+Loop reduced(int64_t size) { return {.size = size, .block = size, .reduced = true}; }
+
+Problem problemOf(Kernel kernel, std::vector<Array> inputs, std::vector<Array> outputs) {
+  Problem problem{std::move(kernel), std::move(inputs), std::move(outputs)};
+  Random random(1);
+  problem.allocate(random);
+  return problem;
+}
+
+/// Makes the result depend on the order of the sums.
+void useFractions(Problem &problem, Random &random) {
+  for (Array &input : problem.inputs)
+    for (int64_t index = 0; isFloat(input.type) && index < input.size(); ++index)
+      input.set(index, Scalar::ofReal(static_cast<float>(random.between(-999, 999)) / 997));
+}
+
+Problem linear(int64_t m, int64_t n, int64_t k, bool weightByRows, DType type = DType::F32) {
+  return problemOf({.kind = KernelKind::Contract, .loops = {parallel(m), parallel(n), reduced(k)}},
+                   {{type, {k, 0, 1}}, {type, weightByRows ? Shape{0, k, 1} : Shape{0, 1, n}}},
+                   {{DType::F32, {n, 1, 0}}});
+}
+
+/// Applies one instruction to every element of `operands`, which all have one length.
+Array applyToAll(const Instruction &instruction, const std::vector<DType> &types,
+                 const std::vector<std::vector<Scalar>> &operands, DType stored) {
+  std::vector<Array> inputs;
+  for (const DType type : types)
+    inputs.push_back({type, {1}});
+  Problem problem = problemOf(
+      {.loops = {parallel(std::ssize(operands[0]))}, .body = singleInstruction(instruction, types)},
+      inputs, {{stored, {1}}});
+  for (size_t which = 0; which < types.size(); ++which)
+    for (int64_t index = 0; index < std::ssize(operands[which]); ++index)
+      problem.inputs[which].set(index, operands[which][index]);
+  return problem.run(1)[0];
+}
+
+/// Infinities, NaNs and zeros must be just right; other floats may be `ulps` off.
+bool agree(Scalar got, Scalar want, int ulps) {
+  if (std::isnan(want.real) || std::isnan(got.real))
+    return std::isnan(want.real) && std::isnan(got.real);
+  if (std::isinf(want.real) || want.real == 0)
+    return got == want;
+  return std::abs(int64_t{std::bit_cast<int32_t>(got.real)} - std::bit_cast<int32_t>(want.real)) <=
+         ulps;
+}
+
+std::vector<Scalar> specialValues(DType type) {
+  std::vector<Scalar> values;
+  if (type == DType::Bool)
+    return {Scalar::ofInteger(0), Scalar::ofInteger(1)};
+  if (type == DType::I64) {
+    for (const int64_t value : Shape{0, 1, 2, 7, 63, 64, 200, 70000, INT64_MAX})
+      values.insert(values.end(), {Scalar::ofInteger(value), Scalar::ofInteger(~value)});
+    return values;
+  }
+  // 1 + 2^-8 and 1 + 3 * 2^-8 are ties in BF16, and 65520 is F16's first infinity.
+  for (const float value : {0.0F, 1e-45F, 1e-39F, 0.3F, 0.5F, 1.0F, 0x1.01p0F, 0x1.03p0F, 2.5F,
+                            88.7F, 100.0F, 65520.0F, 0x1p63F, 3.4e38F, infinity, NAN})
+    values.insert(values.end(), {Scalar::ofReal(value), Scalar::ofReal(-value)});
+  return values;
+}
+
+void expectRightOnSpecialValues(const Instruction &instruction, const std::vector<DType> &types) {
+  std::vector<std::vector<Scalar>> operands(3);
+  for (const Scalar first : specialValues(types.front()))
+    for (const Scalar second : specialValues(types.back())) {
+      operands[0].push_back(first);
+      operands[1].push_back(second);
+      operands[2].push_back(specialValues(types.back())[1]);
+    }
+  const Array got = applyToAll(instruction, types, operands, instruction.type);
+  const int ulps = instruction.opcode >= Opcode::Rsqrt ? 4 : 0;
+  for (int64_t index = 0; index < got.size(); ++index) {
+    const std::array given = {operands[0][index], operands[1][index], operands[2][index]};
+    ASSERT_TRUE(agree(got.get(index), evaluate(instruction, types.front(), given), ulps))
+        << nameOf(instruction.opcode) << " of " << nameOf(types.back()) << ", case " << index;
+  }
+}
+
+TEST_P(HostKernels, RandomKernelsMatchThePlainLoop) {
+  for (int kind = 0; kind <= static_cast<int>(KernelKind::Scatter); ++kind)
+    for (uint64_t seed = 0; seed < 300; ++seed) {
+      Random random(seed + static_cast<uint64_t>(GetParam()));
+      Problem problem =
+          randomProblem(static_cast<KernelKind>(kind), seed % 8 == 0 ? 60'000 : 4'000, random);
+      ASSERT_TRUE(sameBits(problem.run(seed % 16 == 0 ? 3 : 1), problem.runPlainLoop()))
+          << nameOf(problem.kernel.kind) << ", seed " << seed;
+    }
+}
+
+TEST_P(HostKernels, LinearLayersMatchThePlainLoop) {
+  for (const auto [m, n, k] : {std::array{1, 4200, 19},
+                               {1, 5, 7000},
+                               {5, 70, 300},
+                               {8, 530, 33},
+                               {20, 45, 520},
+                               {53, 270, 18},
+                               {1030, 17, 20}})
+    for (const bool weightByRows : {false, true})
+      for (const DType type : {DType::F32, DType::BF16}) {
+        Problem problem = linear(m, n, k, weightByRows, type);
+        problem.accumulate = type == DType::BF16;
+        ASSERT_TRUE(sameBits(problem.run(2), problem.runPlainLoop()))
+            << m << "x" << n << "x" << k << " " << weightByRows << " " << nameOf(type);
+      }
+}
+
+TEST_P(HostKernels, PaddedConvolutionsMatchThePlainLoop) {
+  // Loops: image, group, output channel, row, column, input channel, tap row, tap column.
+  for (const auto [groups, channels, taps, stride] :
+       {std::array<int64_t, 4>{1, 10, 3, 1}, {1, 3, 7, 2}, {1, 12, 1, 2}, {6, 1, 3, 1}}) {
+    const int64_t side = 19;
+    const int64_t out = (side - 1) / stride + 1;
+    const int64_t plane = side * side;
+    const int64_t filter = channels * taps * taps;
+    Array image{
+        DType::F32,
+        {groups * channels * plane, channels * plane, 0, stride * side, stride, plane, side, 1},
+        {{{-taps / 2, {0, 0, 0, stride, 0, 0, 1, 0}}, side},
+         {{-taps / 2, {0, 0, 0, 0, stride, 0, 0, 1}}, side}}};
+    Problem problem = problemOf(
+        {.kind = KernelKind::Contract,
+         .loops = {parallel(2), parallel(groups), parallel(channels), parallel(out), parallel(out),
+                   reduced(channels), reduced(taps), reduced(taps)}},
+        {image, {DType::F32, {0, channels * filter, filter, 0, 0, taps * taps, taps, 1}}},
+        {{DType::F32,
+          {groups * channels * out * out, channels * out * out, out * out, out, 1, 0, 0, 0}}});
+    ASSERT_TRUE(sameBits(problem.run(2), problem.runPlainLoop())) << taps << " taps";
+  }
+}
+
+TEST_P(HostKernels, EveryInstructionIsRightOnSpecialValues) {
+  const std::array computeTypes = {DType::F32, DType::I64, DType::Bool};
+  for (int code = 1; code < opcodeCount; ++code) {
+    const auto opcode = static_cast<Opcode>(code);
+    int signatures = 0;
+    for (const DType operand : computeTypes)
+      for (const DType result : computeTypes)
+        for (int stored = 0; stored < (opcode == Opcode::Round ? 10 : 1); ++stored) {
+          std::vector types(operandCount(opcode), operand);
+          if (opcode == Opcode::Select)
+            types[0] = DType::Bool;
+          const Instruction instruction{opcode, result, {}, {}, static_cast<DType>(stored)};
+          if (findDefect(singleInstruction(instruction, types)))
+            continue;
+          ++signatures;
+          expectRightOnSpecialValues(instruction, types);
+        }
+    EXPECT_GT(signatures, 0) << nameOf(opcode);
+  }
+}
+
+TEST_P(HostKernels, ElementaryFunctionsAreWithinFourUlps) {
+  std::vector<Scalar> values;
+  for (uint64_t bits = 0; bits <= UINT32_MAX; bits += 40'009)
+    values.push_back(Scalar::ofReal(std::bit_cast<float>(static_cast<uint32_t>(bits))));
+  for (const Opcode opcode : {Opcode::Exp, Opcode::Log, Opcode::Tanh, Opcode::Erf}) {
+    const Array got = applyToAll({opcode}, {DType::F32}, {values}, DType::F32);
+    for (int64_t index = 0; index < got.size(); ++index)
+      ASSERT_TRUE(agree(got.get(index), evaluate({opcode}, DType::F32, {values[index]}), 4))
+          << nameOf(opcode) << "(" << values[index].real << ") = " << got.get(index).real;
+  }
+}
+
+TEST_P(HostKernels, NarrowStoresRoundAsStoreScalarDoes) {
+  const std::vector<Scalar> values = specialValues(DType::F32);
+  for (const DType type : {DType::BF16, DType::F16}) {
+    const Array got = applyToAll({Opcode::Convert}, {DType::F32}, {values}, type);
+    Array want = got;
+    for (int64_t index = 0; index < want.size(); ++index)
+      want.set(index, values[index]);
+    EXPECT_EQ(got.bytes, want.bytes) << nameOf(type);
+  }
+}
+
+TEST_P(HostKernels, EachInstructionRoundsByItself) {
+  // x^3 + x, with the cube multiplied out as PyTorch does.
+  ScalarProgram body{{DType::F32}};
+  const int three = body.append({.constant = Scalar::ofReal(3)});
+  const int cube = body.append({Opcode::Pow, DType::F32, {0, three}});
+  body.results = {body.append({Opcode::Add, DType::F32, {cube, 0}})};
+  Problem problem =
+      problemOf({.loops = {parallel(101)}, .body = body}, {{DType::F32, {1}}}, {{DType::F32, {1}}});
+  Random random(2);
+  useFractions(problem, random);
+  const Array got = problem.run(1)[0];
+  for (int64_t index = 0; index < got.size(); ++index) {
+    const float x = problem.inputs[0].get(index).real;
+    const float product = x * x * x;
+    EXPECT_EQ(got.get(index).real, product + x);
+  }
+}
+
+TEST_P(HostKernels, CoupledAccumulatorsFindTheFirstMaximum) {
+  ScalarProgram pick{{DType::F32, DType::I64, DType::F32, DType::I64}};
+  const int less = pick.append({Opcode::Less, DType::Bool, {0, 2}});
+  const int tie = pick.append({Opcode::Equal, DType::Bool, {0, 2}});
+  const int first = pick.append({Opcode::Min, DType::I64, {1, 3}});
+  const int winner = pick.append({Opcode::Select, DType::I64, {less, 3, 1}});
+  pick.results = {pick.append({Opcode::Max, DType::F32, {0, 2}}),
+                  pick.append({Opcode::Select, DType::I64, {tie, first, winner}})};
+  for (const int64_t length : {5, 37, 2500})
+    for (const Shape &strides : {Shape{length, 1}, Shape{1, 21}}) {
+      Problem problem =
+          problemOf({.kind = KernelKind::Reduce,
+                     .loops = {parallel(21), reduced(length)},
+                     .counters = {{0, {0, 1}}},
+                     .body = {{DType::F32, DType::I64}, {}, {0, 1}},
+                     .combiner = pick,
+                     .initial = {Scalar::ofReal(-infinity), Scalar::ofInteger(INT64_MAX)}},
+                    {{DType::F32, strides}}, {{DType::F32, {1, 0}}, {DType::I64, {1, 0}}});
+      EXPECT_TRUE(sameBits(problem.run(1), problem.runPlainLoop())) << length;
+    }
+}
+
+TEST_P(HostKernels, LongSumsStayAccurate) {
+  // A single running sum of 100000 tenths is off by 1.4e-4 of its value.
+  constexpr int64_t length = 100'000;
+  auto sum = [&](Shape strides) {
+    return problemOf({.kind = KernelKind::Reduce,
+                      .loops = {parallel(16), reduced(length)},
+                      .body = {{DType::F32}, {}, {0}},
+                      .combiner = singleInstruction({Opcode::Add}, {DType::F32, DType::F32}),
+                      .initial = {Scalar()}},
+                     {{DType::F32, std::move(strides)}}, {{DType::F32, {1, 0}}});
+  };
+  for (Problem problem : {sum({1, 1}), sum({1, 0}), linear(1, 2, length, true),
+                          linear(1, 16, length, false), linear(9, 9, length, true)}) {
+    for (Array &input : problem.inputs)
+      for (int64_t index = 0; index < input.size(); ++index)
+        input.set(index, Scalar::ofReal(&input == problem.inputs.data() ? 0.1F : 1));
+    EXPECT_NEAR(problem.run(1)[0].get(0).real, 10'000, 0.1);
+  }
+}
+
+TEST(HostKernel, ThreadsChangeNoBit) {
+  Random random(3);
+  std::vector problems = {linear(1, 1000, 700, true), linear(3, 1000, 700, false),
+                          linear(130, 200, 600, true), linear(700, 50, 300, false)};
+  for (int count = 0; count < 30; ++count)
+    for (const KernelKind kind : {KernelKind::Map, KernelKind::Reduce, KernelKind::Contract})
+      problems.push_back(randomProblem(kind, 500'000, random));
+  for (size_t index = 0; index < problems.size(); ++index) {
+    useFractions(problems[index], random);
+    const std::vector<Array> alone = problems[index].run(1);
+    for (const int threads : {2, 5})
+      ASSERT_TRUE(sameBits(problems[index].run(threads), alone)) << "problem " << index;
+  }
+}
+
+TEST(HostKernel, TheFirstIndexOutOfRangeIsReported) {
+  for (const KernelKind kind : {KernelKind::Gather, KernelKind::Scatter})
+    for (const int64_t wrong : {987654, 10, -1}) {
+      const Array table{.strides = {0, 1}, .extraElements = 9 * int64_t{64}};
+      const Array rows{.strides = {64, 1}};
+      const bool gathers = kind == KernelKind::Gather;
+      Problem problem = problemOf(
+          {.kind = kind, .loops = {parallel(4000), parallel(64)}, .indirections = {{10, 64}}},
+          {gathers ? table : rows, {DType::I64, {1, 0}}}, {gathers ? rows : table});
+      for (int64_t row = 0; row < 4000; ++row)
+        problem.inputs[1].set(row, Scalar::ofInteger(row < 2100 ? row % 10 : wrong * (row - 2099)));
+      EXPECT_THAT([&] { problem.run(3); },
+                  testing::ThrowsMessage<Error>(
+                      fmt::format("index {} is out of range for a dimension of size 10", wrong)));
+    }
+}
+
+} // namespace
+} // namespace sn::test
