@@ -45,7 +45,10 @@ def Graph_IntAttr : TypedSignlessIntegerAttrBase<I64, "int64_t", "64-bit integer
 def Graph_Role : I32EnumAttr<"Role", "what a parameter is to its model", [
     I32EnumAttrCase<"Constant", 0, "constant">,
     I32EnumAttrCase<"Parameter", 1, "weight">,
-    I32EnumAttrCase<"Buffer", 2, "buffer">]> {
+    I32EnumAttrCase<"Buffer", 2, "buffer">,
+    I32EnumAttrCase<"OptimizerState", 3, "optimizer_state">,
+    I32EnumAttrCase<"Hyperparameter", 4, "hyperparameter">,
+    I32EnumAttrCase<"Gradient", 5, "gradient">]> {
   let cppNamespace = "::sn::graph";
 }
 

@@ -33,7 +33,8 @@ def Graph_ParameterOp : Graph_Op<"parameter"> {
   let summary = "A weight or buffer whose values stay outside the IR";
   let description = [{
     Gives the value at the start of the step. A tied weight has several names, and one on the meta
-    device has no source. It is never dead, because saved state lists it.
+    device has no source. It is never dead, because saved state lists it. One that the compiler
+    adds has a `fill` instead: the first value of all its elements, in the compute type.
 
     ```mlir
     %w = graph.parameter weight ["dense.weight"] trainable
@@ -41,17 +42,21 @@ def Graph_ParameterOp : Graph_Op<"parameter"> {
     ```
   }];
   let arguments = (ins StrArrayAttr:$names, Graph_Role:$role, UnitAttr:$trainable,
-                       OptionalAttr<Graph_SourceAttr>:$source);
+                       OptionalAttr<Graph_SourceAttr>:$source,
+                       OptionalAttr<TypedAttrInterface>:$fill);
   let results = (outs Graph_Tensor:$result);
-  let assemblyFormat =
-      "$role $names (`trainable` $trainable^)? (`from` $source^)? attr-dict `:` type($result)";
+  let assemblyFormat = [{
+    $role $names (`trainable` $trainable^)? (`from` $source^)? (`fill` `(` $fill^ `)`)? attr-dict
+    `:` type($result)
+  }];
   let hasVerifier = 1;
 }
 
 def Graph_AssignOp : Graph_Op<"assign", [AllTypesMatch<["parameter", "value"]>]> {
   let summary = "Gives a parameter its value for the next step";
   let description = [{
-    Takes effect at the end of the step, so every reader sees the old value.
+    Takes effect at the end of the step, so every reader sees the old value. A `gradient` is the
+    exception: it is read only after it is assigned, and the host may change it in between.
 
     ```mlir
     graph.assign %w = %updated : tensor<2x4xbf16>

@@ -100,6 +100,12 @@ DenseElementsAttr elementsOf(RankedTensorType type, std::span<const std::byte> b
   return DenseElementsAttr::get(type, flags);
 }
 
+DenseElementsAttr splatOf(RankedTensorType type, Scalar value) {
+  std::vector<std::byte> element(byteWidth(dtypeOf(type)));
+  storeScalar(dtypeOf(type), value, element.data());
+  return elementsOf(type, element);
+}
+
 std::vector<std::byte> bytesOf(DenseElementsAttr elements) {
   if (elements.empty())
     return {};

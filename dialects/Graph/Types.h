@@ -43,7 +43,8 @@ std::vector<Scalar> scalarsOf(mlir::ArrayAttr attributes);
 
 /// From row-major stored elements, or from a single one for a splat.
 mlir::DenseElementsAttr elementsOf(mlir::RankedTensorType type, std::span<const std::byte> bytes);
-/// The inverse: a splat gives a single element.
+mlir::DenseElementsAttr splatOf(mlir::RankedTensorType type, Scalar value);
+/// The inverse of `elementsOf`: a splat gives a single element.
 std::vector<std::byte> bytesOf(mlir::DenseElementsAttr elements);
 
 } // namespace sn::graph

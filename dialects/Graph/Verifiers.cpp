@@ -155,6 +155,10 @@ LogicalResult ParameterOp::verify() {
   if (getTrainable() && (getRole() != Role::Parameter || !isFloat(dtypeOf(getResult()))))
     return emitOpError("is trainable, which only a floating-point weight can be");
   const SourceAttr source = getSourceAttr();
+  if (const TypedAttr fill = getFillAttr();
+      fill && (source || !isa<IntegerAttr, FloatAttr>(fill) ||
+               fill.getType() != typeOf(getContext(), computeType(dtypeOf(getResult())))))
+    return emitOpError("needs either a source or a fill of its compute type");
   if (!source)
     return success();
   const std::optional<DType> stored = toDType(source.getStoredType());

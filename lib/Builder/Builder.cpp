@@ -208,8 +208,9 @@ Tensor Builder::parameter(const ParameterSource &source) {
     stored = SourceAttr::get(at.getContext(), source.file, source.offsetBytes,
                              at.getDenseI64ArrayAttr(source.strides), type.getElementType());
   const ArrayAttr names = at.getStrArrayAttr(llvm::to_vector_of<StringRef>(source.names));
+  const TypedAttr fill = source.zeros ? attrOf(at.getContext(), source.type, {}) : TypedAttr();
   return state->add<ParameterOp>(type, names, static_cast<Role>(source.role), source.trainable,
-                                 stored)[0];
+                                 stored, fill)[0];
 }
 
 void Builder::assign(Tensor parameter, Tensor value) {
@@ -247,10 +248,8 @@ Tensors Builder::composite(const Origin &origin, const Tensors &operands,
 }
 
 Tensor Builder::splat(DType type, const Shape &shape, Scalar value) {
-  std::vector<std::byte> element(byteWidth(type));
-  storeScalar(type, value, element.data());
   const RankedTensorType tensor = state->tensorType(type, shape);
-  return state->add<ConstantOp>(tensor, elementsOf(tensor, element))[0];
+  return state->add<ConstantOp>(tensor, splatOf(tensor, value))[0];
 }
 
 Tensor Builder::constant(DType type, const Shape &shape, std::span<const std::byte> data) {

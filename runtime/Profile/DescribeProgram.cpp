@@ -51,7 +51,8 @@ struct Occupant {
 Range addressesOf(Region region) { return {region.address, region.address + region.bytes}; }
 
 std::string_view roleOf(const Resident &resident) {
-  constexpr std::array names{"constant", "parameter", "buffer", "optimizer", "hyperparameter"};
+  constexpr std::array names{"constant",  "parameter",      "buffer",
+                             "optimizer", "hyperparameter", "gradient"};
   return names[static_cast<size_t>(resident.role)];
 }
 

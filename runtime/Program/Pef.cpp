@@ -43,7 +43,7 @@ Program readProgram(const ZipReader &archive) {
 }
 
 Bytes findValues(const ZipReader &archive, size_t index, const Resident &resident) {
-  if (!resident.hasValues)
+  if (!resident.isStored())
     return {};
   const ZipEntry &entry = archive.at(valuesEntry(index));
   if (entry.deflated || entry.offset % ZipWriter::alignment != 0 ||
@@ -62,7 +62,7 @@ void writePef(const Path &path, const Program &program, const ResidentWriter &wr
                                   formatName, pefFormatVersion, printProgram(program))));
   const ByteSink sink = [&](Bytes bytes) { archive.write(bytes); };
   for (size_t index = 0; index < program.residents.size(); ++index) {
-    if (!program.residents[index].hasValues)
+    if (!program.residents[index].isStored())
       continue;
     archive.begin(valuesEntry(index), program.residents[index].tensor.region.bytes);
     writeResident(index, sink);

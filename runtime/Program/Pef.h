@@ -17,7 +17,7 @@ using ByteSink = std::function<void(Bytes)>;
 /// Passes the `region.bytes` bytes of `Program::residents[resident]` to `sink`.
 using ResidentWriter = std::function<void(size_t resident, const ByteSink &sink)>;
 
-/// Calls `writeResident` once for each resident that has values, in order. The same program and
+/// Calls `writeResident` once for each resident that is stored, in order. The same program and
 /// values give the same file, which appears whole or not at all. The program is not checked.
 void writePef(const Path &path, const Program &program, const ResidentWriter &writeResident);
 

@@ -136,9 +136,16 @@ struct DeviceTensor {
 };
 
 /// A tensor that outlives a step and that all graphs share: a weight, a buffer, the state of an
-/// optimizer, or a hyperparameter.
+/// optimizer, a hyperparameter, or a gradient that the host may read or write.
 struct Resident {
-  enum class Role : uint8_t { Constant, Parameter, Buffer, OptimizerState, Hyperparameter };
+  enum class Role : uint8_t {
+    Constant,
+    Parameter,
+    Buffer,
+    OptimizerState,
+    Hyperparameter,
+    Gradient,
+  };
 
   DeviceTensor tensor;
   /// Other names of a tied weight.
@@ -148,7 +155,10 @@ struct Resident {
   bool updated = false;
   /// False for a model on the meta device, whose PEF runs for timing only.
   bool hasValues = true;
+  /// Its values are all zero bytes, which take no room in the PEF.
+  bool startsAtZero = false;
 
+  bool isStored() const { return hasValues && !startsAtZero; }
   bool operator==(const Resident &) const = default;
 };
 

@@ -113,9 +113,12 @@ inline constexpr auto fields<DeviceTensor> =
 
 template <>
 inline constexpr auto fields<Resident> =
-    std::tuple{Field{"tensor", &Resident::tensor}, Field{"aliases", &Resident::aliases},
-               Field{"role", &Resident::role}, Field{"updated", &Resident::updated},
-               Field{"has_values", &Resident::hasValues}};
+    std::tuple{Field{"tensor", &Resident::tensor},
+               Field{"aliases", &Resident::aliases},
+               Field{"role", &Resident::role},
+               Field{"updated", &Resident::updated},
+               Field{"has_values", &Resident::hasValues},
+               Field{"starts_at_zero", &Resident::startsAtZero}};
 
 template <>
 inline constexpr auto fields<Graph> =
@@ -131,8 +134,8 @@ inline constexpr auto fields<Program> =
 
 /// The enumerations that have no `nameOf` of their own, in their order.
 inline constexpr std::array<std::string_view, 2> memoryNames = {"ddr", "hbm"};
-inline constexpr std::array<std::string_view, 5> roleNames = {"constant", "parameter", "buffer",
-                                                              "optimizer_state", "hyperparameter"};
+inline constexpr std::array<std::string_view, 6> roleNames = {
+    "constant", "parameter", "buffer", "optimizer_state", "hyperparameter", "gradient"};
 
 /// JSON has no infinity and no NaN, so a real is a string. A NaN is this prefix and its bits, in
 /// decimal.

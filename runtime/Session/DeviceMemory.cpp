@@ -64,6 +64,11 @@ void DeviceMemory::Holder::own(Bytes bytes) {
     std::memmove(start, bytes.data(), bytes.size());
 }
 
+void DeviceMemory::Holder::ownZeros(size_t size) {
+  copy.assign(size, std::byte{0});
+  start = copy.data();
+}
+
 DeviceMemory::DeviceMemory(const LoadedProgram &loaded, std::span<const Bytes> weights)
     : program(&loaded.program()), holders(program->residents.size()) {
   for (size_t index = 0; index < program->residents.size(); ++index) {
@@ -73,13 +78,15 @@ DeviceMemory::DeviceMemory(const LoadedProgram &loaded, std::span<const Bytes> w
       fail("the program has no values for {}, as its model was on the meta device; run it with "
            "--timing-only",
            quote(resident.tensor.name));
-    if (index >= weights.size() || std::ssize(weights[index]) < region.bytes)
-      fail("{} needs {} bytes of values", quote(resident.tensor.name), region.bytes);
-    const Bytes values = weights[index].first(static_cast<size_t>(region.bytes));
-    if (resident.updated)
-      holders[index].own(values);
+    const auto size = static_cast<size_t>(region.bytes);
+    if (resident.startsAtZero)
+      holders[index].ownZeros(size);
+    else if (index >= weights.size() || weights[index].size() < size)
+      fail("{} needs {} bytes of values", quote(resident.tensor.name), size);
+    else if (resident.updated)
+      holders[index].own(weights[index].first(size));
     else
-      holders[index].borrow(values, resident.tensor.type);
+      holders[index].borrow(weights[index].first(size), resident.tensor.type);
     if (region.bytes > 0)
       residentsByEnd[{region.memory, region.address + region.bytes}] = index;
   }
@@ -154,8 +161,7 @@ void DeviceMemory::borrowInput(size_t graph, size_t input, Bytes bytes) {
 
 std::byte *DeviceMemory::allocateInput(size_t graph, size_t input) {
   Holder &holder = holders[inputs[graph][input].holder];
-  holder.copy.resize(static_cast<size_t>(byteSize(program->graphs[graph].inputs[input])));
-  holder.start = holder.copy.data();
+  holder.ownZeros(static_cast<size_t>(byteSize(program->graphs[graph].inputs[input])));
   inputs[graph][input].isSet = true;
   return holder.start;
 }

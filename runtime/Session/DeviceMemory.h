@@ -46,6 +46,7 @@ private:
 
     void borrow(Bytes bytes, DType type);
     void own(Bytes bytes);
+    void ownZeros(size_t size);
   };
 
   struct Arena {
