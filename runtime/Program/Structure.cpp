@@ -105,7 +105,7 @@ private:
 
   Defect check(const Pmu &pmu) const {
     const auto [begin, end] = pmu.addresses;
-    if (begin < 0 || begin > end || pmu.depth < 1 || pmu.depth > maxNumber ||
+    if (begin < 0 || begin > end || pmu.depth < 0 || pmu.depth > maxNumber ||
         !checkedByteSize(pmu.type, Shape{pmu.depth, end}))
       return fmt::format("it cannot hold addresses {} to {} of {} slots", begin, end, pmu.depth);
     if (Defect defect = findIndexDefect("buffer", pmu.buffer, maxNumber))
