@@ -1,0 +1,13 @@
+// Declares `createEvaluate()` and `registerEvalPasses()`.
+
+#pragma once
+
+#include "mlir/Pass/Pass.h"
+
+namespace sn {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "sn/Eval/Passes.h.inc"
+
+} // namespace sn

@@ -1,0 +1,65 @@
+// Passes that bring a graph to the form that the mapper takes. Their tests are in
+// test/lit/Simplify.
+
+include "mlir/Pass/PassBase.td"
+
+def GroupOperators : Pass<"graph-group-operators"> {
+  let summary = "Give every operator a group of its own, so that none is fused";
+  let description = [{
+    Numbers the outermost composites in order, replacing any earlier group and rule. This is `-o0`.
+  }];
+}
+
+def InlineComposites : Pass<"graph-inline-composites"> {
+  let summary = "Replace each composite by its body";
+  let description = [{
+    The primitives of a composite with `group 2 rule "mlp"` get `graph.group = 2` and
+    `graph.rule = "mlp"`. Their locations still say which operator they came from.
+  }];
+}
+
+def Canonicalize : Pass<"graph-canonicalize"> {
+  let summary = "Fold views and casts, and remove dead results";
+  let description = [{
+    Applies the graph dialect's folders and canonicalizations. MLIR's own `canonicalize` must not be
+    used, because it would rewrite scalar regions by `arith`'s rules, into operations that a PCU
+    lacks.
+  }];
+}
+
+def ExpandPrimitives : Pass<"graph-expand-primitives"> {
+  let summary = "Rewrite what the mapper does not take in terms of what it does";
+  let description = [{
+    Runs after composites are inlined, and canonicalizes as it goes. New operations inherit the
+    location and the `graph.*` attributes of the one that they replace.
+
+    | Operation | Becomes |
+    |---|---|
+    | `scan` | A map per doubling of the distance, on shifted copies |
+    | `sort` | A bitonic network of maps, for up to 2^31 elements along the dimension |
+    | `random` | Integer hashing in a map on an iota |
+    | `contract` of integers or booleans | A map and a reduction |
+    | `unwindow` with both a stride and a dilation | One without dilation, of spread windows |
+    | `concat` of more than 3 inputs | A tree of them |
+    | `map` beyond the limits below | A map per operation |
+    | `gather` or `scatter` with more than 3 indices that are not views of an iota | One with a single linear index |
+    | Any with an empty operand or result | Constants, or a simpler operation |
+
+    Afterwards only constants, arguments and parameters are empty, and only the return reads them.
+    Indexing a dimension of size 0 is an error.
+  }];
+  let options = [
+    Option<"maxInputs", "max-inputs", "int64_t", "4", "The most inputs of a map; at least 3">,
+    Option<"maxOutputs", "max-outputs", "int64_t", "3", "The most results of a map">,
+    Option<"maxOperations", "max-operations", "int64_t", "24",
+           "The most operations of a map, apart from constants">
+  ];
+}
+
+def EliminateDuplicates : Pass<"graph-eliminate-duplicates"> {
+  let summary = "Merge equal operations and remove dead ones";
+  let description = [{
+    Of equal operations in one block and one group, the first stays, with its location. Parameters
+    stay even if nothing reads them, because saved state lists them.
+  }];
+}

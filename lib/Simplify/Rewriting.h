@@ -1,0 +1,12 @@
+// Rewrites a graph without entering its scalar regions.
+
+#pragma once
+
+#include "mlir/IR/PatternMatch.h"
+
+namespace sn {
+
+/// Applies the dialect's folders and canonicalizations, then `patterns`, until none applies.
+void rewriteGraph(mlir::Operation *root, mlir::RewritePatternSet patterns);
+
+} // namespace sn
