@@ -227,6 +227,25 @@ void contractions() {
   convolution(576, 1, 1, 14, 3, 1);
 }
 
+/// A softmax's maximum and sum in one pass: the combiner rescales both sums to the larger maximum.
+void coupledReduction() {
+  Case softmax(KernelKind::Reduce, {768, 128}, 1);
+  softmax.input({128, 1}).output({1}).output({1});
+  softmax.kernel.body = {{DType::F32}, {{.constant = Scalar::ofReal(1)}}, {0, 1}};
+  softmax.kernel.initial = {Scalar::ofReal(-1e30F), Scalar()};
+  ScalarProgram &combiner = softmax.kernel.combiner;
+  combiner.arguments.assign(4, DType::F32);
+  auto apply = [&](Opcode opcode, int first, int second = 0) {
+    return combiner.append({opcode, DType::F32, {first, second}});
+  };
+  const int peak = apply(Opcode::Max, 0, 2);
+  auto rescaled = [&](int own) {
+    return apply(Opcode::Mul, own + 1, apply(Opcode::Exp, apply(Opcode::Sub, own, peak)));
+  };
+  combiner.results = {peak, apply(Opcode::Add, rescaled(0), rescaled(2))};
+  report("reduce maximum and sum of exp, rows of 128", softmax);
+}
+
 void mapsAndReductions() {
   using enum Opcode;
   const Shape rows = {768, 1};
@@ -268,4 +287,5 @@ int main(int argc, char **argv) {
 #endif
   contractions();
   mapsAndReductions();
+  coupledReduction();
 }

@@ -32,6 +32,12 @@ struct BFloat16Encoding {
     const uint32_t rounded = __builtin_isnan(value) ? 0x7FC00000 : bits + 0x7FFF + (bits >> 16 & 1);
     return static_cast<uint16_t>(rounded >> 16);
   }
+  /// As `Opcode::RoundStochastic`: the draw carries into the bits that are kept, or does not.
+  static float roundStochastically(float value, float draw) {
+    const auto noise = static_cast<int32_t>((draw >= 0 && draw < 1 ? draw : 0) * 0x1p16F);
+    const uint32_t bits = std::bit_cast<uint32_t>(value) + static_cast<uint32_t>(noise);
+    return __builtin_isnan(value) ? value : std::bit_cast<float>(bits & 0xFFFF0000);
+  }
 };
 
 /// Calls `visit` with an object of the encoding of `type`.

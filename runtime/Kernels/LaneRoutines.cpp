@@ -227,6 +227,9 @@ LaneRoutine findFloat(const Instruction &instruction) {
     return vectorised<float>([](float a) { return 1 / std::sqrt(a); });
   case Opcode::CopySign:
     return vectorised<float>([](float a, float b) { return std::copysign(a, b); });
+  case Opcode::RoundStochastic:
+    return vectorised<float>(
+        [](float a, float b) { return BFloat16Encoding::roundStochastically(a, b); });
   case Opcode::Exp:
     return applyMath<vectorExp>;
   case Opcode::Log:

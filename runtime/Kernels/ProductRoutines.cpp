@@ -181,14 +181,16 @@ void multiplyScaledRows(const Product &product) {
 constexpr int64_t dotRows = 3;
 constexpr int64_t dotColumns = 4;
 
+/// A tile's columns lie `spacing` apart, so that successive tiles read long streams of memory.
 template <typename T, int64_t Rows>
-void multiplyDotTile(const Product &product, int64_t firstRow, int64_t firstColumn) {
-  const int64_t columns = std::min(product.columns - firstColumn, dotColumns);
+void multiplyDotTile(const Product &product, int64_t firstRow, int64_t firstColumn,
+                     int64_t spacing) {
   const float *left = product.left + firstRow * product.leftStride;
   std::array<const T *, dotColumns> right;
   for (int64_t column = 0; column < dotColumns; ++column)
-    right[column] = static_cast<const T *>(product.right) +
-                    (firstColumn + std::min(column, columns - 1)) * product.rightStride;
+    right[column] =
+        static_cast<const T *>(product.right) +
+        std::min(firstColumn + column * spacing, product.columns - 1) * product.rightStride;
   Sums<Rows, dotColumns> sums;
   for (auto &row : sums)
     row.fill(hn::Zero(floats));
@@ -196,7 +198,7 @@ void multiplyDotTile(const Product &product, int64_t firstRow, int64_t firstColu
   auto addSteps = [&](int64_t step, int64_t count) HWY_ATTR __attribute__((always_inline)) {
 #pragma unroll
     for (int64_t column = 0; column < dotColumns; ++column) {
-      __builtin_prefetch(right[column] + dotColumns * product.rightStride + step, 0, 2);
+      __builtin_prefetch(right[column] + product.rightStride + step, 0, 2);
       const Floats factor = loadFirst(right[column] + step, count);
 #pragma unroll
       for (int64_t row = 0; row < Rows; ++row)
@@ -215,9 +217,9 @@ void multiplyDotTile(const Product &product, int64_t firstRow, int64_t firstColu
     float *out = product.out + (firstRow + row) * product.outStride + firstColumn;
 #pragma unroll
     for (int64_t column = 0; column < dotColumns; ++column)
-      if (column < columns) {
+      if (const int64_t at = column * spacing; firstColumn + at < product.columns) {
         const float sum = hn::GetLane(hn::SumOfLanes(floats, sums[row][column]));
-        out[column] = product.adds ? out[column] + sum : sum;
+        out[at] = product.adds ? out[at] + sum : sum;
       }
   }
 }
@@ -226,9 +228,10 @@ template <typename T>
 void multiplyDots(const Product &product) {
   static constexpr std::array tiles = {multiplyDotTile<T, 1>, multiplyDotTile<T, 2>,
                                        multiplyDotTile<T, dotRows>};
-  for (int64_t column = 0; column < product.columns; column += dotColumns)
+  const int64_t spacing = ceilDiv(product.columns, dotColumns);
+  for (int64_t column = 0; column < spacing; ++column)
     for (int64_t row = 0; row < product.rows; row += dotRows)
-      tiles[std::min(product.rows - row, dotRows) - 1](product, row, column);
+      tiles[std::min(product.rows - row, dotRows) - 1](product, row, column, spacing);
 }
 
 void chooseProductRoutines(ProductRoutines *routines) {
