@@ -436,4 +436,18 @@ def Graph_RoundOp : Graph_Op<"round", [Pure, AllTypesMatch<["input", "result"]>]
   let hasVerifier = 1;
 }
 
+def Graph_RoundStochasticOp : Graph_Op<"round_stochastic", [Pure]> {
+  let summary = "One of a scalar's two BF16 neighbours, chosen by a draw from [0, 1)";
+  let description = [{
+    With a uniform draw, the result's mean is the input.
+
+    ```mlir
+    %rounded = graph.round_stochastic %x, %draw
+    ```
+  }];
+  let arguments = (ins F32:$input, F32:$draw);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$input `,` $draw attr-dict";
+}
+
 #endif // SN_GRAPH_OPS_TD

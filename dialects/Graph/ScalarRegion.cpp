@@ -86,6 +86,7 @@ const std::array spellings = {
     spell<math::PowFOp>(Opcode::Pow, real),
     spell<math::Atan2Op>(Opcode::Atan2, real),
     spell<math::CopySignOp>(Opcode::CopySign, real),
+    spell<RoundStochasticOp>(Opcode::RoundStochastic, real),
     conversion<arith::SIToFPOp>(integer, real),
     conversion<arith::UIToFPOp>(boolean, real),
     conversion<arith::FPToSIOp>(real, integer),

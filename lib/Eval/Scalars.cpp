@@ -15,6 +15,16 @@ float minimum(float x, float y) {
   return x < y || (x == y && std::signbit(x)) ? x : y;
 }
 
+float roundStochastically(float x, float draw) {
+  if (!std::isfinite(x) || x == 0)
+    return x;
+  // BF16 has 8 significant bits, and the subnormals' exponent.
+  const double spacing = std::ldexp(1.0, std::max(std::ilogb(x), -126) - 7);
+  const double chance = draw >= 0 && draw < 1 ? std::floor(draw * 0x1p16) / 0x1p16 : 0;
+  const double size = std::floor(std::abs(x) / spacing + chance) * spacing;
+  return std::copysign(size < 0x1p128 ? static_cast<float>(size) : INFINITY, x);
+}
+
 float applyToReals(Opcode opcode, float x, float y) {
   // clang-format off
   switch (opcode) {
@@ -48,6 +58,7 @@ float applyToReals(Opcode opcode, float x, float y) {
   case Opcode::Pow: return std::pow(x, y);
   case Opcode::Atan2: return std::atan2(x, y);
   case Opcode::CopySign: return std::copysign(x, y);
+  case Opcode::RoundStochastic: return roundStochastically(x, y);
   default: llvm_unreachable("not an operation on floats");
   }
   // clang-format on

@@ -61,6 +61,7 @@ constexpr std::array<Signature, opcodeCount> signatures = {{
     {"pow", 2, Floats},
     {"atan2", 2, Floats},
     {"copy_sign", 2, Floats},
+    {"round_stochastic", 2, Floats},
 }};
 
 const Signature &signatureOf(Opcode opcode) { return signatures[static_cast<size_t>(opcode)]; }

@@ -69,9 +69,13 @@ enum class Opcode : uint8_t {
   Pow,
   Atan2,
   CopySign,
+  /// Operands: a value and a draw from [0, 1). Gives the value's BF16 neighbour that is further
+  /// from zero if the draw and the value's way there add up to 1, and otherwise the nearer to zero.
+  /// The draw is cut to 16 bits; one outside its range counts as 0.
+  RoundStochastic,
 };
 
-inline constexpr int opcodeCount = static_cast<int>(Opcode::CopySign) + 1;
+inline constexpr int opcodeCount = static_cast<int>(Opcode::RoundStochastic) + 1;
 
 std::string_view nameOf(Opcode opcode);
 std::optional<Opcode> parseOpcode(std::string_view name);

@@ -50,6 +50,14 @@ LocalAffine toLocal(int64_t offset, const std::vector<int64_t> &coefficients) {
   return local;
 }
 
+double roundStochastically(double value, double draw) {
+  if (!std::isnormal(value))
+    return value;
+  const int unit = std::max(std::ilogb(value), -126) - 7;
+  const double chance = draw >= 0 && draw < 1 ? std::trunc(draw * 0x1p16) / 0x1p16 : 0;
+  return std::ldexp(std::trunc(std::ldexp(value, -unit) + std::copysign(chance, value)), unit);
+}
+
 double evaluateReal(Opcode opcode, double a, double b) {
   // clang-format off
   switch (opcode) {
@@ -83,6 +91,7 @@ double evaluateReal(Opcode opcode, double a, double b) {
   case Opcode::Pow: return std::pow(a, b);
   case Opcode::Atan2: return std::atan2(a, b);
   case Opcode::CopySign: return std::copysign(a, b);
+  case Opcode::RoundStochastic: return roundStochastically(a, b);
   default: std::abort();
   }
   // clang-format on
