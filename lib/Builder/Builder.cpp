@@ -23,6 +23,8 @@ struct Builder::State {
     Location location;
     SmallVector<NamedAttribute> attributes;
     bool isComposite = false;
+    /// For the composite itself.
+    SmallVector<NamedAttribute> notes;
   };
 
   Scope scope;
@@ -232,19 +234,27 @@ Tensors Builder::composite(const Origin &origin, const Tensors &operands,
   OpBuilder inside(state->context());
   inside.setInsertionPointToEnd(block.get());
   SmallVector<Value> results;
+  SmallVector<NamedAttribute> notes;
   {
     const llvm::SaveAndRestore opened(state->scope, {inside, location, {}, /*isComposite=*/true});
     results = state->use(body(wrap(block->getArguments())));
+    notes = state->scope.notes;
   }
   YieldOp::create(inside, location, results);
 
   OwningOpRef<CompositeOp> op = state->make<CompositeOp>(ValueRange(results).getTypes(), inputs,
                                                          origin.type, IntegerAttr(), StringAttr());
   (*op)->setLoc(location);
+  (*op)->setDiscardableAttrs(notes);
   op->getBody().push_back(block.release());
   if (isNewOperator)
     ++*state->nextOrdinal;
   return state->insert(std::move(op));
+}
+
+void Builder::noteForGradient(const std::string &key, int64_t value) {
+  OpBuilder &at = state->scope.at;
+  state->scope.notes.push_back(at.getNamedAttr("autodiff." + key, at.getI64IntegerAttr(value)));
 }
 
 Tensor Builder::splat(DType type, const Shape &shape, Scalar value) {

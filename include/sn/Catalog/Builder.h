@@ -56,6 +56,8 @@ struct ParameterSource {
   int64_t offsetBytes = 0;
   /// In elements.
   Shape strides;
+  /// It starts as all zeros, and has no `file`.
+  bool zeros = false;
 };
 
 /// Appends to one function. Dimensions are never negative, and nothing broadcasts or converts by
@@ -76,6 +78,9 @@ public:
   /// use no other outer value. If it throws, nothing of the composite is left.
   Tensors composite(const Origin &origin, const Tensors &operands,
                     const std::function<Tensors(const Tensors &)> &body);
+  /// Tells differentiation what the open composite's body cannot show, such as `padding_idx`. It
+  /// becomes the attribute `autodiff.KEY`.
+  void noteForGradient(const std::string &key, int64_t value);
 
   Tensor splat(DType type, const Shape &shape, Scalar value);
   /// Row-major stored elements, kept in the IR.
