@@ -1,1 +1,12 @@
-sn_add_mlir_library(SNPlaceRoute)
+sn_add_library(SNPlaceRouteSolvers
+  SOURCES FloorPlan.cpp MemoryCheck.cpp MemoryPlan.cpp Mesh.cpp Netlist.cpp Placer.cpp Router.cpp
+          Stream.cpp
+  PUBLIC SNCompilerHeaders SNProgram)
+
+sn_tablegen(SNPlaceRouteIncGen ${PROJECT_SOURCE_DIR}/include/sn/PlaceRoute/Passes.td
+  "sn/PlaceRoute/Passes.h.inc -gen-pass-decls -name=PlaceRoute")
+
+sn_add_mlir_library(SNPlaceRoute
+  SOURCES FlowToTile.cpp Passes.cpp TileReader.cpp
+  PUBLIC SNPlaceRouteSolvers SNTileDialect
+  TABLEGEN SNPlaceRouteIncGen)

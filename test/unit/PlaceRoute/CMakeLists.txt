@@ -1,0 +1,3 @@
+sn_add_unit_test(PlaceRouteTest
+  SOURCES EmitTest.cpp LegalityTest.cpp SolversTest.cpp
+  LINK SNPlaceRouteSolvers SNPlot SNResidentValues)

@@ -1,0 +1,224 @@
+#include "dialects/Tile/TileOps.h"
+
+#include "dialects/Flow/KernelAttrs.h"
+
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+
+namespace sn::tile {
+namespace {
+
+LogicalResult verifySeats(Operation *op, SeatsAttr seats, int64_t units) {
+  if (seats && std::ssize(seats.getValue()) != units)
+    return op->emitOpError() << "has " << seats.getValue().size() << " seats for " << units
+                             << " units";
+  return success();
+}
+
+LogicalResult verifyStage(Stage stage) {
+  if (failed(flow::verifyKernel(stage, stage.getKernel(), stage.getBody(), stage.getCombiner())))
+    return failure();
+  const Kernel &kernel = stage.getKernel().getValue();
+  if (runsOnPcu(kernel.kind) != isa<PcusOp>(*stage))
+    return stage.emitOpError() << "cannot run a " << nameOf(kernel.kind);
+  if (stage.getSplit().size() != kernel.loops.size())
+    return stage.emitOpError() << "splits " << stage.getSplit().size() << " loops, but has "
+                               << kernel.loops.size();
+  for (auto [parts, loop] : llvm::zip(stage.getSplit(), kernel.loops))
+    if (parts < 1 || parts > loop.block)
+      return stage.emitOpError() << "cannot split a block of " << loop.block << " into " << parts;
+  return verifySeats(stage, stage.getSeatsAttr(), elementCount(stage.getSplit()));
+}
+
+size_t onChipPorts(const Kernel &kernel) {
+  return kernel.inputs.size() + kernel.outputs.size() - (runsOnPcu(kernel.kind) ? 0 : 1);
+}
+
+/// Checks that streams join each on-chip port to one buffer, and each buffer to one writer.
+class StreamVerifier {
+public:
+  explicit StreamVerifier(SectionOp section) : section(section) {
+    for (Operation &op : section.getOps())
+      if (isa<Stage, PmusOp>(op))
+        groups[SymbolTable::getSymbolName(&op)] = &op;
+  }
+
+  LogicalResult verify() {
+    for (StreamOp stream : section.getOps<StreamOp>())
+      if (failed(verifyStream(stream)))
+        return failure();
+    for (Stage stage : section.getOps<Stage>())
+      if (ports[stage].size() != onChipPorts(stage.getKernel().getValue()))
+        return stage.emitOpError() << "has a port without a stream";
+    for (PmusOp buffer : section.getOps<PmusOp>())
+      if (!written.contains(buffer))
+        return buffer.emitOpError() << "has no writer";
+    return success();
+  }
+
+private:
+  LogicalResult verifyStream(StreamOp stream) {
+    Operation *source = groups.lookup(stream.getSourceAttr().getAttr());
+    Operation *sink = groups.lookup(stream.getSinkAttr().getAttr());
+    const bool writes = isa_and_present<Stage>(source);
+    auto stage = dyn_cast_if_present<Stage>(writes ? source : sink);
+    auto pmus = dyn_cast_if_present<PmusOp>(writes ? sink : source);
+    if (!stage || !pmus)
+      return stream.emitOpError() << "must join a stage and a buffer of its section";
+    const Kernel &kernel = stage.getKernel().getValue();
+    const std::vector<Access> &accesses = writes ? kernel.outputs : kernel.inputs;
+    const auto port = static_cast<size_t>(stream.getPort());
+    if (port >= accesses.size() || (writes ? kernel.writesOffChip() : kernel.readsOffChip(port)))
+      return stream.emitOpError() << "uses port " << port << ", which is not on the chip";
+    if (!ports[stage].insert(2 * port + (writes ? 1 : 0)).second)
+      return stream.emitOpError() << "uses a port that already has a stream";
+    if (writes && !written.insert(pmus).second)
+      return stream.emitOpError() << "writes a buffer that already has a writer";
+    const flow::BufferType buffer = pmus.getBuffer();
+    if (accesses[port].type != graph::dtypeOf(buffer.getElementType()) ||
+        elementCount(accesses[port].shape) != buffer.getSlotElements())
+      return stream.emitOpError() << "joins " << buffer << " to an access of another type or size";
+    return success();
+  }
+
+  SectionOp section;
+  DenseMap<StringAttr, Operation *> groups;
+  DenseMap<Operation *, llvm::SmallDenseSet<size_t, 8>> ports;
+  DenseSet<Operation *> written;
+};
+
+bool holdsSameElements(RankedTensorType tensor, DType type, int64_t count) {
+  return graph::dtypeOf(tensor) == type && tensor.getNumElements() == count;
+}
+
+LogicalResult verifyArgument(LaunchOp launch, AddressGeneratorsOp transfer, Value argument) {
+  auto tensor = argument.getDefiningOp<Tensor>();
+  const Access &access = offChipAccessOf(transfer);
+  if (!tensor ||
+      !holdsSameElements(tensor.getTensorType(), access.type, elementCount(access.shape)))
+    return launch.emitOpError() << "passes a tensor of another type or size than argument "
+                                << transfer.getArgument() << " is accessed with";
+  auto resident = dyn_cast<ResidentOp>(*tensor);
+  if (transfer.getKernel().getValue().writesOffChip() &&
+      (isa<InputOp>(*tensor) || (resident && !resident.getUpdated())))
+    return launch.emitOpError() << "writes argument " << transfer.getArgument()
+                                << ", which the next step needs unchanged";
+  return success();
+}
+
+template <typename... Allowed>
+LogicalResult verifyContents(Operation *parent) {
+  for (Operation &op : parent->getRegion(0).front())
+    if (!isa<Allowed...>(op))
+      return op.emitOpError() << "cannot be in a '" << parent->getName() << "'";
+  return success();
+}
+
+} // namespace
+
+int64_t sizeInBytes(RankedTensorType type) {
+  return type.getNumElements() * byteWidth(graph::dtypeOf(type));
+}
+
+Region regionOf(Tensor tensor) {
+  const AddressAttr address = tensor.getAddressAttr();
+  return {address.getMemory(), address.getOffsetBytes(), sizeInBytes(tensor.getTensorType())};
+}
+
+const Access &offChipAccessOf(AddressGeneratorsOp op) {
+  const Kernel &kernel = op.getKernel().getValue();
+  return (kernel.writesOffChip() ? kernel.outputs : kernel.inputs).front();
+}
+
+bool SectionOp::isRouted() { return !getOps<RouteOp>().empty(); }
+
+LogicalResult SectionOp::verifyRegions() {
+  if (!parseSectionType(getType()))
+    return emitOpError() << "has type '" << getType()
+                         << "', not 'fwd', 'bckwd', 'gradnorm' or 'opt'";
+  if (failed(verifyContents<Stage, PmusOp, StreamOp, RouteOp>(*this)))
+    return failure();
+  if (!isRouted())
+    return StreamVerifier(*this).verify();
+  DenseSet<int64_t> flows;
+  for (Operation &op : getOps()) {
+    auto route = dyn_cast<RouteOp>(op);
+    if (!route && (isa<StreamOp>(op) || !op.hasAttr("seats")))
+      return op.emitOpError() << "is not placed or not routed, but its section has routes";
+    const int64_t flow = route ? route.getSettings().getValue().front().flow : 0;
+    if (route && (flow < 0 || flow > INT32_MAX || !flows.insert(flow).second))
+      return op.emitOpError() << "needs a flow id of its own, from 0 to " << INT32_MAX;
+  }
+  return success();
+}
+
+LogicalResult PcusOp::verifyRegions() { return verifyStage(*this); }
+
+LogicalResult AddressGeneratorsOp::verifyRegions() {
+  if (const int64_t count = getParentOp().getArgumentCount(); getArgument() >= count)
+    return emitOpError() << "uses argument " << getArgument() << ", but its section has " << count;
+  return verifyStage(*this);
+}
+
+LogicalResult PmusOp::verify() {
+  if (getSeats() && llvm::any_of(getSeats()->getValue(), [](Seat seat) { return seat.index != 0; }))
+    return emitOpError() << "cannot take the seat of an address generator";
+  return verifySeats(*this, getSeatsAttr(), getBuffer().getPmus());
+}
+
+LogicalResult ProgramOp::verifyRegions() {
+  if (*getParentOp().getOps<ProgramOp>().begin() != *this)
+    return emitOpError() << "is not the module's only program";
+  llvm::StringSet<> names;
+  for (ResidentOp resident : getOps<ResidentOp>())
+    for (StringRef name : resident.getNames().getAsValueRange<StringAttr>())
+      if (!names.insert(name).second)
+        return resident.emitOpError() << "repeats the name '" << name << "'";
+  return verifyContents<ResidentOp, GraphOp>(*this);
+}
+
+LogicalResult GraphOp::verifyRegions() {
+  return verifyContents<InputOp, TemporaryOp, LaunchOp, OutputOp>(*this);
+}
+
+LogicalResult ResidentOp::verify() {
+  if (getNames().empty())
+    return emitOpError() << "needs a name";
+  if (const ElementsAttr value = getValueAttr();
+      value &&
+      (getSource() || !isa<DenseElementsAttr>(value) || value.getType() != getTensorType()))
+    return emitOpError() << "needs either a source or dense values of its own type";
+  if (const graph::SourceAttr source = getSourceAttr();
+      source && (source.getStrides().size() != getTensorType().getRank() ||
+                 !graph::toDType(source.getStoredType())))
+    return emitOpError() << "needs a source with a storable type and a stride per dimension";
+  return success();
+}
+
+LogicalResult OutputOp::verify() {
+  auto tensor = getStorage().getDefiningOp<Tensor>();
+  if (!tensor || !holdsSameElements(tensor.getTensorType(), graph::dtypeOf(getTensorType()),
+                                    getTensorType().getNumElements()))
+    return emitOpError() << "has another type or size than the tensor that it names";
+  return success();
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto section = symbols.lookupNearestSymbolFrom<SectionOp>(*this, getSectionAttr());
+  if (!section)
+    return emitOpError() << "launches " << getSectionAttr() << ", which is not a section";
+  if (getIterations().empty())
+    return emitOpError() << "needs a list of arguments";
+  for (OperandRange arguments : getIterations()) {
+    if (std::ssize(arguments) != section.getArgumentCount())
+      return emitOpError() << "passes " << arguments.size() << " arguments, but "
+                           << getSectionAttr() << " takes " << section.getArgumentCount();
+    for (AddressGeneratorsOp transfer : section.getOps<AddressGeneratorsOp>())
+      if (failed(verifyArgument(*this, transfer, arguments[transfer.getArgument()])))
+        return failure();
+  }
+  return success();
+}
+
+} // namespace sn::tile

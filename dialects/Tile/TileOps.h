@@ -1,0 +1,35 @@
+// The tile dialect: units, routes and regions of memory. TileOps.td documents each operation.
+
+#pragma once
+
+#include "dialects/Flow/FlowOps.h"
+#include "runtime/Program/Program.h"
+
+namespace sn {
+// NOLINTBEGIN(readability-identifier-naming): the name that LLVM's hashing looks up.
+llvm::hash_code hash_value(Seat seat);
+llvm::hash_code hash_value(const std::vector<SwitchSetting> &settings);
+// NOLINTEND(readability-identifier-naming)
+} // namespace sn
+
+#include "dialects/Tile/TileDialect.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "dialects/Tile/TileTypes.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialects/Tile/TileAttrs.h.inc"
+
+#include "dialects/Tile/TileInterfaces.h.inc"
+
+#define GET_OP_CLASSES
+#include "dialects/Tile/TileOps.h.inc"
+
+namespace sn::tile {
+
+int64_t sizeInBytes(mlir::RankedTensorType type);
+/// For a tensor that has its address.
+Region regionOf(Tensor tensor);
+/// The access of a transfer to its argument.
+const Access &offChipAccessOf(AddressGeneratorsOp op);
+
+} // namespace sn::tile

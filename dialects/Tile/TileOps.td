@@ -1,0 +1,199 @@
+// The tile dialect's operations. test/lit/Tile/round-trip.mlir parses the examples.
+
+#ifndef SN_TILE_OPS_TD
+#define SN_TILE_OPS_TD
+
+include "dialects/Tile/TileBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+
+class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
+
+def Tile_SectionOp : Tile_Op<"section", [IsolatedFromAbove, Symbol, SymbolTable, NoTerminator,
+                                         NoRegionArguments, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "One configuration of the fabric";
+  let description = [{
+    Holds stages in topological order, buffers, and either streams or, once routed, routes.
+    `expected_cycles` is the cost model's time for a call, and `peak_link_load` the router's estimate
+    of the busiest link's traffic over its bandwidth. Both are for reports and stay out of the PEF.
+
+    ```mlir
+    tile.section @copy type "fwd" arguments 2 { ... }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, StrAttr:$type, OptionalAttr<StrAttr>:$rule,
+                       Tile_CountAttr:$argument_count,
+                       DefaultValuedAttr<Tile_CountAttr, "1">:$expected_cycles,
+                       OptionalAttr<F64Attr>:$peak_link_load);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $sym_name `type` $type (`rule` $rule^)? `arguments` $argument_count attr-dict-with-keyword $body
+  }];
+  let extraClassDeclaration = [{ bool isRouted(); }];
+  let hasRegionVerifier = 1;
+}
+
+class Tile_StageOp<string mnemonic, dag extra = (ins), string extraFormat = "">
+    : Tile_Op<mnemonic, [IsolatedFromAbove, Symbol, HasParent<"SectionOp">, Tile_Stage]> {
+  let arguments = !con((ins SymbolNameAttr:$sym_name, Flow_KernelAttr:$kernel,
+                            DenseI64ArrayAttr:$split,
+                            DefaultValuedAttr<Tile_CountAttr, "1">:$expected_cycles,
+                            OptionalAttr<Tile_SeatsAttr>:$seats), extra);
+  let regions = (region MaxSizedRegion<1>:$body, MaxSizedRegion<1>:$combiner);
+  let assemblyFormat = "$sym_name " # extraFormat # [{
+    `split` $split (`at` $seats^)? `runs` $kernel attr-dict `` custom<Programs>($body, $combiner)
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Tile_PcusOp : Tile_StageOp<"pcus"> {
+  let summary = "The PCUs of a map, a reduction or a contraction";
+  let description = [{
+    There is a unit for each combination of parts, in row-major order. Of a loop split into `n`,
+    part `i` counts from `i * block / n` to `(i + 1) * block / n`.
+
+    ```mlir
+    tile.pcus @negate split [2] at <(0, 0), (1, 1)>
+        runs <map loops [64] reads tensor<64xf32>[d0] writes tensor<64xf32>[d0]> with (%x: f32) {
+      %y = arith.negf %x : f32
+      graph.yield %y : f32
+    }
+    ```
+  }];
+}
+
+def Tile_AddressGeneratorsOp
+    : Tile_StageOp<"address_generators", (ins Tile_CountAttr:$argument), "`argument` $argument"> {
+  let summary = "The address generators of a load, store, gather or scatter";
+  let description = [{
+    Split like `tile.pcus`. The off-chip side is the section's `argument`.
+
+    ```mlir
+    tile.address_generators @load argument 0 split [1] at <(0, 0, 1)>
+        runs <load loops [64] reads tensor<64xf32>[d0] writes tensor<64xf32>[d0]>
+    ```
+  }];
+}
+
+def Tile_PmusOp : Tile_Op<"pmus", [Symbol, HasParent<"SectionOp">]> {
+  let summary = "The PMUs of a buffer";
+  let description = [{
+    They own equal ranges of each slot, in the order of their seats.
+
+    ```mlir
+    tile.pmus @x at <(0, 1), (1, 0)> holds !flow.buffer<64 x f32, depth 2, pmus 2>
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name,
+                       TypeAttrBase<"::sn::flow::BufferType", "a buffer type">:$buffer,
+                       OptionalAttr<Tile_SeatsAttr>:$seats);
+  let assemblyFormat = "$sym_name (`at` $seats^)? `holds` qualified($buffer) attr-dict";
+  let hasVerifier = 1;
+}
+
+def Tile_StreamOp : Tile_Op<"stream", [HasParent<"SectionOp">]> {
+  let summary = "Data that has yet to be routed between a stage and a buffer";
+  let description = [{
+    `port` is the stage's input or output. `bytes` is what leaves the sources in one call, from
+    which the router decides how many flows to give it.
+
+    ```mlir
+    tile.stream @load -> @x port 0 bytes 256
+    tile.stream @x -> @negate port 0 bytes 256
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$source, FlatSymbolRefAttr:$sink, Tile_CountAttr:$port,
+                       Tile_CountAttr:$bytes);
+  let assemblyFormat = "$source `->` $sink `port` $port `bytes` $bytes attr-dict";
+}
+
+def Tile_RouteOp : Tile_Op<"route", [HasParent<"SectionOp">]> {
+  let summary = "A flow's way through the switches";
+  let description = [{
+    ```mlir
+    tile.route <flow 0, (0, 0) 1:0 -> [E, S], (0, 1) W -> [0:0], (1, 0) N -> [0:0]>
+    ```
+  }];
+  let arguments = (ins Tile_SettingsAttr:$settings);
+  let assemblyFormat = "` ` $settings attr-dict";
+}
+
+def Tile_ProgramOp : Tile_Op<"program", [NoTerminator, NoRegionArguments,
+                                         HasParent<"::mlir::ModuleOp">]> {
+  let summary = "The residents, and the graphs that share them";
+  let description = [{
+    ```mlir
+    tile.program {
+      %w = tile.resident weight ["w"] at <ddr 0> : tensor<64xf32>
+      tile.graph "main" {
+        %x = tile.input "x" at <ddr 256> : tensor<64xf32>
+        %y = tile.temporary at <ddr 512> : tensor<64xf32>
+        tile.launch @scale (%x, %w, %y)
+        tile.output "y" %y : tensor<8x8xf32>
+      }
+    }
+    ```
+  }];
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "attr-dict-with-keyword $body";
+  let hasRegionVerifier = 1;
+}
+
+def Tile_GraphOp : Tile_Op<"graph", [NoTerminator, NoRegionArguments, HasParent<"ProgramOp">]> {
+  let summary = "An entry point, one step of which runs its launches in order";
+  let arguments = (ins StrAttr:$graph_name);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$graph_name attr-dict-with-keyword $body";
+  let hasRegionVerifier = 1;
+}
+
+class Tile_TensorOp<string mnemonic, string parent, dag extra = (ins), string extraFormat = "">
+    : Tile_Op<mnemonic, [HasParent<parent>, Tile_Tensor]> {
+  let arguments = !con((ins Tile_TensorTypeAttr:$tensor_type,
+                            OptionalAttr<Tile_AddressAttr>:$address), extra);
+  let results = (outs Tile_StorageType:$storage);
+  let assemblyFormat = extraFormat # " (`at` $address^)? attr-dict `:` $tensor_type";
+}
+
+def Tile_ResidentOp : Tile_TensorOp<"resident", "ProgramOp",
+    (ins Graph_Role:$role, StrArrayAttr:$names, UnitAttr:$updated,
+         OptionalAttr<Graph_SourceAttr>:$source, OptionalAttr<ElementsAttr>:$value),
+    "$role $names (`updated` $updated^)? (`from` $source^)? (`=` $value^)?"> {
+  let summary = "A tensor that outlives a step";
+  let description = [{
+    Its first values come from a file or from the IR; with neither, the program runs for timing
+    only. Launches may write it only if it is `updated`.
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_InputOp : Tile_TensorOp<"input", "GraphOp", (ins StrAttr:$tensor_name), "$tensor_name"> {
+  let summary = "A tensor that the host fills, and that no launch may write";
+}
+
+def Tile_TemporaryOp : Tile_TensorOp<"temporary", "GraphOp"> {
+  let summary = "A tensor that holds a value from its first launch to its last";
+}
+
+def Tile_OutputOp : Tile_Op<"output", [HasParent<"GraphOp">]> {
+  let summary = "Names a tensor that the host reads after the step, in any shape of the same size";
+  let arguments = (ins StrAttr:$tensor_name, Tile_StorageType:$storage,
+                       Tile_TensorTypeAttr:$tensor_type);
+  let assemblyFormat = "$tensor_name $storage attr-dict `:` $tensor_type";
+  let hasVerifier = 1;
+}
+
+def Tile_LaunchOp : Tile_Op<"launch", [HasParent<"GraphOp">,
+                                       DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Loads a section, and runs it once per list of arguments";
+  let description = [{
+    ```mlir
+    tile.launch @layer (%x, %w0, %h), (%h, %w1, %y)
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$section,
+                       VariadicOfVariadic<Tile_StorageType, "argument_counts">:$iterations,
+                       DenseI32ArrayAttr:$argument_counts);
+  let assemblyFormat = "$section $iterations attr-dict";
+}
+
+#endif // SN_TILE_OPS_TD

@@ -1,0 +1,38 @@
+// Where each tensor lies in off-chip memory.
+
+#pragma once
+
+#include "runtime/Program/Program.h"
+
+namespace sn {
+
+inline constexpr int64_t tensorAlignmentBytes = 64;
+
+struct Allocation {
+  int64_t bytes = 0;
+  /// The launches during which it holds a value; unset if it always does.
+  std::optional<Range> lifetime;
+  /// Read and written in one step.
+  double trafficBytes = 0;
+  /// It would be divided among chips by `--tensor-parallel weight`.
+  bool isWeight = false;
+};
+
+struct MemoryProblem {
+  std::vector<Allocation> allocations;
+  int64_t hbmBytes = 0;
+  int64_t ddrBytes = 0;
+  /// Those that the weights are already divided among.
+  int64_t chips = 1;
+};
+
+/// A region per allocation. Permanent ones come first, in their order, and the others share the
+/// rest by lifetime. What HBM cannot hold spills to DDR, least traffic per byte first. If that is
+/// not enough it throws, saying by how much and what would help.
+std::vector<Region> planMemory(const MemoryProblem &problem);
+
+/// Says where regions are too small, misaligned, out of bounds or in use twice at once.
+std::vector<std::string> findViolations(const MemoryProblem &problem,
+                                        std::span<const Region> regions);
+
+} // namespace sn

@@ -1,0 +1,48 @@
+// The problem that the placer and the router share: which units must talk, and how much.
+
+#pragma once
+
+#include "runtime/Program/Program.h"
+#include "sn/Mapping/Pipeline.h"
+
+namespace sn {
+
+/// What moves between one port of a stage's units and the PMUs of one buffer.
+struct Connection {
+  size_t stage = 0;
+  size_t buffer = 0;
+  /// From the stage to the buffer, rather than the other way.
+  bool writes = false;
+  int stagePort = 0;
+  int pmuPort = 0;
+  /// What leaves the sources while the stage runs, in units of one link's bandwidth.
+  double load = 0;
+  /// The part of `load` that one unit of the stage moves.
+  double loadPerUnit = 0;
+  /// Per unit of the stage, the PMUs it must exchange data with. None is empty, and those of a
+  /// write cover the buffer, so that no port is left unconnected.
+  std::vector<Range> pmusOfUnit;
+};
+
+/// In the order of the stages, and within one its inputs before its outputs.
+std::vector<Connection> findConnections(const Pipeline &pipeline, const Arch &arch);
+
+/// The local indices that a unit counts through. Units are numbered row-major over the split.
+std::vector<Range> shareOf(const PipelineStage &stage, int64_t unit);
+
+inline UnitKind unitKindOf(const PipelineStage &stage) {
+  return runsOnPcu(stage.kernel.kind) ? UnitKind::Pcu : UnitKind::AddressGenerator;
+}
+
+/// A seat for every unit of every stage, and for every PMU of every buffer.
+struct Placement {
+  std::vector<std::vector<Seat>> stages;
+  std::vector<std::vector<Seat>> buffers;
+
+  bool operator==(const Placement &) const = default;
+};
+
+/// A section with the configuration of every unit, and neither switch settings nor labels.
+Section configureUnits(const Pipeline &pipeline, const Placement &placement);
+
+} // namespace sn

@@ -1,0 +1,14 @@
+// Passes.td documents each pass.
+
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace sn {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "sn/PlaceRoute/Passes.h.inc"
+
+} // namespace sn

@@ -1,0 +1,219 @@
+// Any stretch of a Hilbert curve is a compact area. So the floor is planned in one dimension, where
+// filling every seat is easy: each cluster of stages and buffers takes a stretch, and spreads the
+// units of each member evenly over it. Equal fractions of a block and a slot become neighbours.
+
+#include "lib/PlaceRoute/FloorPlan.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace sn {
+namespace {
+
+/// More would spread each stage so thinly that all its streams grew long.
+constexpr int maxStagesPerCluster = 3;
+/// Room that a cluster gets, if there is any to spare, per link's worth of its traffic.
+constexpr double spareUnitsPerLink = 2;
+
+struct Step {
+  int rows = 0;
+  int columns = 0;
+
+  Step operator+(Step other) const { return {rows + other.rows, columns + other.columns}; }
+  Step operator-() const { return {-rows, -columns}; }
+  Step operator-(Step other) const { return *this + -other; }
+  int length() const { return std::abs(rows + columns); }
+  Step unit() const { return {rows / length(), columns / length()}; }
+  /// Even where possible, since an odd side forces a diagonal move.
+  Step half() const {
+    const Step result{rows / 2, columns / 2};
+    return result.length() % 2 == 1 && length() > 2 ? result + unit() : result;
+  }
+};
+
+/// Červený's generalisation of the Hilbert curve to any rectangle. The walk starts in `corner` and
+/// ends at the far end of the side `along`.
+void walkRectangle(Step corner, Step along, Step across, std::vector<Site> &curve) {
+  if (along.length() == 1 || across.length() == 1) {
+    const Step line = across.length() == 1 ? along : across;
+    for (int count = 0; count < line.length(); ++count, corner = corner + line.unit())
+      curve.push_back({corner.rows, corner.columns});
+    return;
+  }
+  if (2 * along.length() > 3 * across.length()) {
+    walkRectangle(corner, along.half(), across, curve);
+    walkRectangle(corner + along.half(), along - along.half(), across, curve);
+    return;
+  }
+  const Step up = across.half();
+  const Step over{along.rows / 2, along.columns / 2};
+  walkRectangle(corner, up, over, curve);
+  walkRectangle(corner + up, along, across - up, curve);
+  walkRectangle(corner + along - along.unit() + up - across.unit(), -up, over - along, curve);
+}
+
+std::vector<Site> hilbertCurve(const Fabric &fabric) {
+  const Step down{fabric.rows(), 0};
+  const Step right{0, fabric.columns()};
+  const bool tall = fabric.rows() >= fabric.columns();
+  std::vector<Site> curve;
+  walkRectangle({}, tall ? down : right, tall ? right : down, curve);
+  return curve;
+}
+
+/// Stages on PCUs and buffers that share one area.
+struct Cluster {
+  std::vector<size_t> stages;
+  std::vector<size_t> buffers;
+  double load = 0;
+};
+
+/// A buffer joins the stage that it has most traffic with, and draws in others whose traffic is
+/// more than a link carries. Clusters come in the order of the data's flow.
+std::vector<Cluster> findClusters(const Pipeline &pipeline,
+                                  std::span<const Connection> connections) {
+  const size_t stageCount = pipeline.stages.size();
+  // A cluster is named after its first stage. A buffer that no PCU uses takes its writer's name.
+  std::vector<size_t> clusterOf(stageCount);
+  std::iota(clusterOf.begin(), clusterOf.end(), 0);
+  std::vector<size_t> ownerOf(pipeline.buffers.size());
+  std::vector<const Connection *> heaviestFirst;
+  for (const Connection &connection : connections) {
+    if (connection.writes)
+      ownerOf[connection.buffer] = connection.stage;
+    if (runsOnPcu(pipeline.stages[connection.stage].kernel.kind))
+      heaviestFirst.push_back(&connection);
+  }
+  std::ranges::stable_sort(heaviestFirst, std::greater(), &Connection::load);
+  std::vector<bool> owned(pipeline.buffers.size());
+  for (const Connection *connection : heaviestFirst) {
+    if (!owned[connection->buffer])
+      ownerOf[connection->buffer] = connection->stage;
+    owned[connection->buffer] = true;
+    const size_t own = clusterOf[connection->stage];
+    const size_t other = clusterOf[ownerOf[connection->buffer]];
+    if (own != other && connection->load > 1 &&
+        std::ranges::count(clusterOf, own) + std::ranges::count(clusterOf, other) <=
+            maxStagesPerCluster)
+      std::ranges::replace(clusterOf, std::max(own, other), std::min(own, other));
+  }
+
+  std::vector<Cluster> clusters(stageCount);
+  for (size_t stage = 0; stage < stageCount; ++stage)
+    if (runsOnPcu(pipeline.stages[stage].kernel.kind))
+      clusters[clusterOf[stage]].stages.push_back(stage);
+  for (size_t buffer = 0; buffer < ownerOf.size(); ++buffer)
+    clusters[clusterOf[ownerOf[buffer]]].buffers.push_back(buffer);
+  for (const Connection &connection : connections)
+    clusters[clusterOf[ownerOf[connection.buffer]]].load += connection.load;
+  return clusters;
+}
+
+size_t unitsOf(std::span<const size_t> members, const std::vector<std::vector<Seat>> &groups) {
+  size_t count = 0;
+  for (size_t member : members)
+    count += groups[member].size();
+  return count;
+}
+
+/// The fraction of the curve that each cluster takes.
+std::vector<double> measureStretches(std::span<const Cluster> clusters, const Placement &placement,
+                                     const Fabric &fabric) {
+  const double pairs = fabric.rows() * fabric.columns() / 2.0;
+  std::vector<double> stretches;
+  double needed = 0;
+  double wished = 0;
+  for (const Cluster &cluster : clusters) {
+    stretches.push_back(static_cast<double>(std::max(unitsOf(cluster.stages, placement.stages),
+                                                     unitsOf(cluster.buffers, placement.buffers))));
+    needed += stretches.back();
+    wished += spareUnitsPerLink * cluster.load;
+  }
+  const double granted = wished > 0 ? std::clamp((pairs - needed) / wished, 0.0, 1.0) : 0;
+  for (size_t index = 0; index < clusters.size(); ++index)
+    stretches[index] = (stretches[index] + granted * spareUnitsPerLink * clusters[index].load) /
+                       std::max(pairs, needed);
+  return stretches;
+}
+
+/// A unit, and the fraction of the curve at which it would like to be.
+struct Wish {
+  double position = 0;
+  Seat *seat = nullptr;
+};
+
+void spread(std::vector<Seat> &group, double start, double stretch, std::vector<Wish> &wishes) {
+  const double pitch = stretch / static_cast<double>(group.size());
+  for (size_t unit = 0; unit < group.size(); ++unit)
+    wishes.push_back({start + pitch * (static_cast<double>(unit) + 0.5), &group[unit]});
+}
+
+/// Seats the units in the order of their wishes, each as near to its own as the others allow.
+void grantWishes(std::vector<Wish> wishes, std::span<const Site> curve, const Fabric &fabric,
+                 UnitKind kind) {
+  std::vector<Site> sites;
+  std::ranges::copy_if(curve, std::back_inserter(sites),
+                       [&](Site site) { return fabric.kindAt({site, 0}) == kind; });
+  std::ranges::stable_sort(wishes, {}, &Wish::position);
+  size_t next = 0;
+  for (size_t index = 0; index < wishes.size(); ++index) {
+    const auto wished =
+        static_cast<size_t>(wishes[index].position * static_cast<double>(sites.size()));
+    const size_t taken = std::clamp(wished, next, sites.size() - (wishes.size() - index));
+    *wishes[index].seat = {sites[taken], 0};
+    next = taken + 1;
+  }
+}
+
+/// Each takes the free seat nearest to the PMUs of its share; the busiest choose first.
+void seatAddressGenerators(const Pipeline &pipeline, std::span<const Connection> connections,
+                           const Fabric &fabric, Placement &placement) {
+  std::vector<const Connection *> transfers;
+  for (const Connection &connection : connections) {
+    const Kernel &kernel = pipeline.stages[connection.stage].kernel;
+    if (!runsOnPcu(kernel.kind) && connection.stagePort == 0)
+      transfers.push_back(&connection);
+  }
+  std::ranges::stable_sort(transfers, std::greater(), &Connection::loadPerUnit);
+  std::vector<Seat> free = fabric.seats(UnitKind::AddressGenerator);
+  for (const Connection *transfer : transfers) {
+    for (size_t unit = 0; Range pmus : transfer->pmusOfUnit) {
+      const Site goal = placement.buffers[transfer->buffer][(pmus.begin + pmus.end) / 2].site;
+      const auto nearest = std::ranges::min_element(
+          free, {}, [&](Seat seat) { return hopsBetween(seat.site, goal); });
+      placement.stages[transfer->stage][unit++] = *nearest;
+      free.erase(nearest);
+    }
+  }
+}
+
+} // namespace
+
+Placement planFloor(const Pipeline &pipeline, std::span<const Connection> connections,
+                    const Fabric &fabric) {
+  Placement placement;
+  for (const PipelineStage &stage : pipeline.stages)
+    placement.stages.emplace_back(stage.units());
+  for (const PipelineBuffer &buffer : pipeline.buffers)
+    placement.buffers.emplace_back(buffer.pmus);
+
+  const std::vector<Cluster> clusters = findClusters(pipeline, connections);
+  const std::vector<double> stretches = measureStretches(clusters, placement, fabric);
+  std::vector<Wish> pcus;
+  std::vector<Wish> pmus;
+  double start = 0;
+  for (size_t index = 0; index < clusters.size(); ++index) {
+    for (size_t stage : clusters[index].stages)
+      spread(placement.stages[stage], start, stretches[index], pcus);
+    for (size_t buffer : clusters[index].buffers)
+      spread(placement.buffers[buffer], start, stretches[index], pmus);
+    start += stretches[index];
+  }
+  const std::vector<Site> curve = hilbertCurve(fabric);
+  grantWishes(std::move(pcus), curve, fabric, UnitKind::Pcu);
+  grantWishes(std::move(pmus), curve, fabric, UnitKind::Pmu);
+  seatAddressGenerators(pipeline, connections, fabric, placement);
+  return placement;
+}
+
+} // namespace sn

@@ -1,0 +1,173 @@
+#include "sn/PlaceRoute/MemoryPlan.h"
+
+#include "runtime/Base/Error.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+namespace sn {
+namespace {
+
+int64_t footprint(const Allocation &allocation) {
+  return roundUp(allocation.bytes, tensorAlignmentBytes);
+}
+
+/// A best-fit allocator that grows when no gap will do.
+class Heap {
+public:
+  int64_t allocate(int64_t bytes) {
+    if (const auto fit = gapsBySize.lower_bound({bytes, 0}); fit != gapsBySize.end()) {
+      const auto [size, address] = *fit;
+      closeGap(address);
+      if (size > bytes)
+        openGap(address + bytes, size - bytes);
+      return address;
+    }
+    top += bytes;
+    peak = std::max(peak, top);
+    return top - bytes;
+  }
+
+  void release(int64_t address, int64_t bytes) {
+    if (gaps.contains(address + bytes))
+      bytes += closeGap(address + bytes);
+    if (auto before = gaps.lower_bound(address);
+        before != gaps.begin() && (--before, before->first + before->second == address)) {
+      address = before->first;
+      bytes += closeGap(address);
+    }
+    if (address + bytes == top)
+      top = address;
+    else
+      openGap(address, bytes);
+  }
+
+  int64_t peakBytes() const { return peak; }
+
+private:
+  void openGap(int64_t address, int64_t bytes) {
+    gaps.emplace(address, bytes);
+    gapsBySize.emplace(bytes, address);
+  }
+  int64_t closeGap(int64_t address) {
+    const int64_t bytes = gaps.extract(address).mapped();
+    gapsBySize.erase({bytes, address});
+    return bytes;
+  }
+
+  std::map<int64_t, int64_t> gaps;
+  std::set<std::pair<int64_t, int64_t>> gapsBySize;
+  int64_t top = 0;
+  int64_t peak = 0;
+};
+
+/// Writes the regions of the `chosen` allocations, and returns the bytes that they span.
+int64_t pack(const MemoryProblem &problem, std::span<const size_t> chosen, Memory memory,
+             std::vector<Region> &regions) {
+  struct Event {
+    int64_t launch;
+    bool allocates;
+    /// Negated, so that the large choose their gaps before the small split them.
+    int64_t order;
+    size_t index;
+    auto operator<=>(const Event &) const = default;
+  };
+  std::vector<Event> events;
+  for (size_t index : chosen) {
+    const Allocation &allocation = problem.allocations[index];
+    regions[index] = {memory, 0, allocation.bytes};
+    if (allocation.bytes == 0)
+      continue;
+    if (!allocation.lifetime) {
+      events.push_back({std::numeric_limits<int64_t>::min(), true, 0, index});
+    } else if (allocation.lifetime->size() > 0) {
+      events.push_back({allocation.lifetime->begin, true, -allocation.bytes, index});
+      events.push_back({allocation.lifetime->end, false, 0, index});
+    }
+  }
+  std::ranges::sort(events);
+  Heap heap;
+  for (const Event &event : events) {
+    const int64_t bytes = footprint(problem.allocations[event.index]);
+    if (event.allocates)
+      regions[event.index].address = heap.allocate(bytes);
+    else
+      heap.release(regions[event.index].address, bytes);
+  }
+  return heap.peakBytes();
+}
+
+/// Fills HBM with the hottest allocations, and returns the others.
+std::vector<size_t> fillHbm(const MemoryProblem &problem, std::span<const size_t> hottestFirst,
+                            std::vector<Region> &regions) {
+  const auto packFirst = [&](size_t count) {
+    return pack(problem, hottestFirst.first(count), Memory::Hbm, regions);
+  };
+  if (packFirst(hottestFirst.size()) <= problem.hbmBytes)
+    return {};
+  size_t fitting = 0;
+  for (size_t failing = hottestFirst.size(); failing - fitting > 1;) {
+    const size_t middle = std::midpoint(fitting, failing);
+    (packFirst(middle) <= problem.hbmBytes ? fitting : failing) = middle;
+  }
+  // The first that did not fit may be huge, and leave room for many after it.
+  int64_t used = packFirst(fitting);
+  std::vector<size_t> spilled;
+  for (size_t index : hottestFirst.subspan(fitting)) {
+    const Allocation &allocation = problem.allocations[index];
+    if (used + footprint(allocation) > problem.hbmBytes) {
+      spilled.push_back(index);
+      continue;
+    }
+    regions[index] = {Memory::Hbm, used, allocation.bytes};
+    used += footprint(allocation);
+  }
+  return spilled;
+}
+
+[[noreturn]] void failForRoom(const MemoryProblem &problem, int64_t shortfall) {
+  const int64_t available = problem.hbmBytes + problem.ddrBytes;
+  int64_t weights = 0;
+  for (const Allocation &allocation : problem.allocations)
+    weights += allocation.isWeight ? footprint(allocation) : 0;
+  const int64_t roomForWeights = weights - shortfall;
+  const std::string cure =
+      roomForWeights > 0
+          ? fmt::format("divide the weights with --tensor-parallel weight --n-chips {}",
+                        ceilDiv(weights * problem.chips, roomForWeights))
+          : "a smaller batch, since the inputs and activations alone do not fit";
+  const auto describe = [](int64_t bytes) {
+    return fmt::format("{} bytes ({:.3g} GiB)", bytes, static_cast<double>(bytes) / (1LL << 30));
+  };
+  fail("the model needs {} of off-chip memory, but the chip has {}, which is {} too few; use a "
+       "lower precision (--graphamp-preset mp4) or {}",
+       describe(available + shortfall), describe(available), describe(shortfall), cure);
+}
+
+} // namespace
+
+std::vector<Region> planMemory(const MemoryProblem &problem) {
+  std::vector<size_t> order(problem.allocations.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<Region> regions(order.size());
+  if (problem.hbmBytes > 0) {
+    std::ranges::stable_sort(order, std::greater(), [&](size_t index) {
+      const Allocation &allocation = problem.allocations[index];
+      return allocation.trafficBytes / static_cast<double>(std::max<int64_t>(allocation.bytes, 1));
+    });
+    order = fillHbm(problem, order, regions);
+  }
+  if (const int64_t spilled = pack(problem, order, Memory::Ddr, regions);
+      spilled > problem.ddrBytes) {
+    // Room left in HBM counts as had, unless only whole tensors keep it from being used.
+    std::vector<size_t> all(regions.size());
+    std::iota(all.begin(), all.end(), 0);
+    const int64_t inOneMemory =
+        pack(problem, all, Memory::Ddr, regions) - problem.hbmBytes - problem.ddrBytes;
+    failForRoom(problem, inOneMemory > 0 ? inOneMemory : spilled - problem.ddrBytes);
+  }
+  return regions;
+}
+
+} // namespace sn

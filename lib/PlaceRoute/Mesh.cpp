@@ -1,0 +1,157 @@
+#include "lib/PlaceRoute/Mesh.h"
+
+#include <algorithm>
+
+namespace sn {
+namespace {
+
+// Prices, in hops.
+constexpr float firstExcessFlowPrice = 4;
+constexpr float maxExcessFlowPrice = 1000;
+constexpr float excessFlowPriceGrowth = 1.3F;
+constexpr float historyPrice = 1;
+constexpr float sharingPrice = 2;
+constexpr float overloadPrice = 12;
+/// Overestimating the distance left makes the search head straight for the tree.
+constexpr float greed = 1.5F;
+
+constexpr std::array directions = {Direction::North, Direction::East, Direction::South,
+                                   Direction::West};
+
+/// Only what a stream adds to the trouble of others counts: its own load follows it everywhere.
+float loadPrice(float othersLoad, float load) {
+  const float own = std::min(load, 1.0F);
+  const float overload = std::clamp(othersLoad + own - 1, 0.0F, own);
+  return (sharingPrice * own + overloadPrice * overload) * std::max(othersLoad, 0.0F);
+}
+
+} // namespace
+
+Mesh::Mesh(const Fabric &fabric)
+    : columns(fabric.columns()), flowLimit(fabric.arch().network.flowsPerLink),
+      switches(static_cast<size_t>(fabric.rows() * columns)), links(4 * switches.size()),
+      excessFlowPrice(firstExcessFlowPrice) {
+  for (int index = 0; Switch &entry : switches) {
+    entry.site = {index / columns, index % columns};
+    for (Direction direction : directions) {
+      const std::optional<Site> next = fabric.neighbour(entry.site, direction);
+      entry.neighbours[static_cast<size_t>(direction)] = next ? indexOf(*next) : none;
+    }
+    ++index;
+  }
+}
+
+void Mesh::add(RoutedStream &routed) {
+  const Site root = routed.stream.terminals.front().seat.site;
+  routed.tree.clear();
+  northWest = southEast = root;
+  enterTree(indexOf(root), routed.tree.addRoot(root));
+  for (const Terminal &terminal : routed.stream.terminals) {
+    const int start = indexOf(terminal.seat.site);
+    for (int at = searchForTree(start, terminal, routed.stream); at != start;) {
+      const Direction back = switches[at].back;
+      const int next = neighbour(at, back);
+      enterTree(next, routed.tree.addSwitch(switches[next].site, switches[at].treeNode, back));
+      at = next;
+    }
+    routed.tree.addTerminal(switches[start].treeNode, terminal);
+  }
+  for (int index : inTree)
+    switches[index].treeNode = none;
+  inTree.clear();
+  routed.hops = routed.tree.findHops();
+  charge(routed, 1);
+}
+
+bool Mesh::exceedsFlows(const RoutedStream &routed) const {
+  return std::ranges::any_of(routed.hops,
+                             [&](const Hop &hop) { return links[linkOf(hop)].flows > flowLimit; });
+}
+
+bool Mesh::overloads(const RoutedStream &routed) const {
+  return std::ranges::any_of(routed.hops, [&](const Hop &hop) {
+    const Link &link = links[linkOf(hop)];
+    return link.load > 1 && link.flows > 1 && hop.load * link.flows > link.load / 2;
+  });
+}
+
+int64_t Mesh::raisePrices() {
+  excessFlowPrice = std::min(excessFlowPrice * excessFlowPriceGrowth, maxExcessFlowPrice);
+  int64_t disputed = 0;
+  for (Link &link : links) {
+    if (link.flows > flowLimit || link.load > 1)
+      link.history += historyPrice;
+    disputed += link.flows > flowLimit ? 1 : 0;
+  }
+  return disputed;
+}
+
+double Mesh::peakLoad() const { return std::ranges::max(links, {}, &Link::load).load; }
+
+void Mesh::charge(const RoutedStream &routed, int sign) {
+  for (const Hop &hop : routed.hops) {
+    links[linkOf(hop)].flows += sign;
+    links[linkOf(hop)].load += static_cast<float>(sign * hop.load);
+  }
+}
+
+float Mesh::priceOf(const Link &link, float load) const {
+  const auto excess = static_cast<float>(std::max<int64_t>(link.flows + 1 - flowLimit, 0));
+  return link.history + excess * excessFlowPrice * (1 + link.history) + loadPrice(link.load, load);
+}
+
+void Mesh::enterTree(int index, int treeNode) {
+  switches[index].treeNode = treeNode;
+  inTree.push_back(index);
+  const auto [row, column] = switches[index].site;
+  northWest = {std::min(northWest.row, row), std::min(northWest.column, column)};
+  southEast = {std::max(southEast.row, row), std::max(southEast.column, column)};
+}
+
+/// A* from `start` to any switch of the tree, which it returns.
+int Mesh::searchForTree(int start, const Terminal &terminal, const Stream &stream) {
+  // With several sources, one of them may send the other way along this path.
+  const bool twoWay = stream.sourceCount > 1;
+  const auto load = static_cast<float>(stream.load);
+  ++searches;
+  frontier.clear();
+  offer(start, 0, Direction::North);
+  while (true) {
+    std::ranges::pop_heap(frontier, std::greater());
+    const Candidate best = frontier.back();
+    frontier.pop_back();
+    if (switches[best.index].treeNode != none)
+      return best.index;
+    if (best.cost > switches[best.index].cost)
+      continue;
+    // No later path can beat this, so each switch is expanded once.
+    switches[best.index].cost = -1;
+    for (Direction direction : directions) {
+      const int next = neighbour(best.index, direction);
+      if (next == none)
+        continue;
+      const Link &away = links[linkOf(best.index, direction)];
+      const Link &towards = links[linkOf(next, opposite(direction))];
+      const Link &used = terminal.isSource ? away : towards;
+      const Link &reverse = terminal.isSource ? towards : away;
+      const float price = 1 + priceOf(used, load) + (twoWay ? priceOf(reverse, load) / 2 : 0);
+      offer(next, best.cost + price, opposite(direction));
+    }
+  }
+}
+
+void Mesh::offer(int index, float cost, Direction back) {
+  Switch &entry = switches[index];
+  if (entry.search == searches && entry.cost <= cost)
+    return;
+  entry.search = searches;
+  entry.cost = cost;
+  entry.back = back;
+  const auto [row, column] = entry.site;
+  const int hopsLeft = std::max({northWest.row - row, row - southEast.row, 0}) +
+                       std::max({northWest.column - column, column - southEast.column, 0});
+  frontier.push_back({cost + greed * static_cast<float>(hopsLeft), index, cost});
+  std::ranges::push_heap(frontier, std::greater());
+}
+
+} // namespace sn

@@ -1,0 +1,137 @@
+#include "sn/PlaceRoute/Netlist.h"
+
+#include <algorithm>
+
+namespace sn {
+namespace {
+
+int64_t elementsPerPmu(const PipelineBuffer &buffer) {
+  return ceilDiv(buffer.slotElements, buffer.pmus);
+}
+
+std::vector<Range> findTouchedPmus(const PipelineStage &stage, const Access &access,
+                                   const PipelineBuffer &buffer) {
+  const int64_t perPmu = elementsPerPmu(buffer);
+  std::vector<Range> touched;
+  for (int64_t unit = 0; unit < stage.units(); ++unit) {
+    const Range addresses = touchedAddresses(stage.kernel, access, shareOf(stage, unit));
+    const Range pmus{addresses.begin / perPmu,
+                     std::min(ceilDiv(addresses.end, perPmu), buffer.pmus)};
+    if (addresses.size() > 0 && pmus.size() > 0) {
+      touched.push_back(pmus);
+      continue;
+    }
+    // A share that is all padding still takes tokens, from the PMU nearest to its addresses.
+    const int64_t nearest = std::min(pmus.begin, buffer.pmus - 1);
+    touched.push_back({nearest, nearest + 1});
+  }
+  return touched;
+}
+
+/// Widens ranges over the gaps between them, until together they cover all `count` PMUs.
+void closeGaps(std::vector<Range> &ranges, int64_t count) {
+  std::vector<Range *> sorted;
+  sorted.reserve(ranges.size());
+  for (Range &range : ranges)
+    sorted.push_back(&range);
+  std::ranges::stable_sort(sorted, {}, &Range::begin);
+  Range *furthest = sorted.front();
+  furthest->begin = 0;
+  for (Range *range : sorted) {
+    furthest->end = std::max(furthest->end, range->begin);
+    if (range->end > furthest->end)
+      furthest = range;
+  }
+  furthest->end = count;
+}
+
+/// Units that differ only in loops that the access ignores move the same data.
+double distinctShares(const PipelineStage &stage, const Access &access) {
+  int64_t shares = 1;
+  for (size_t loop = 0; loop < stage.split.size(); ++loop)
+    if (access.usesLoop(loop))
+      shares *= stage.split[loop];
+  return static_cast<double>(shares);
+}
+
+Connection connect(const Pipeline &pipeline, const Arch &arch, size_t stageIndex, size_t port,
+                   bool writes) {
+  const PipelineStage &stage = pipeline.stages[stageIndex];
+  const Access &access = (writes ? stage.kernel.outputs : stage.kernel.inputs)[port];
+  const auto buffer = static_cast<size_t>((writes ? stage.outputs : stage.inputs)[port]);
+  const double load = static_cast<double>((writes ? stage.outputBytes : stage.inputBytes)[port]) /
+                      static_cast<double>(std::max<int64_t>(stage.expectedCycles, 1)) /
+                      static_cast<double>(arch.network.linkBytesPerCycle());
+  const double shares = writes ? static_cast<double>(stage.units()) : distinctShares(stage, access);
+  Connection connection{.stage = stageIndex,
+                        .buffer = buffer,
+                        .writes = writes,
+                        .stagePort = static_cast<int>(port),
+                        .load = load,
+                        .loadPerUnit = load / shares,
+                        .pmusOfUnit = findTouchedPmus(stage, access, pipeline.buffers[buffer])};
+  if (writes)
+    closeGaps(connection.pmusOfUnit, pipeline.buffers[buffer].pmus);
+  return connection;
+}
+
+/// The argument of an address generator's off-chip side; 0 for a PCU, which has none.
+int64_t argumentOf(const PipelineStage &stage) {
+  if (stage.kernel.readsOffChip(0))
+    return stage.inputs[0];
+  return stage.kernel.writesOffChip() ? stage.outputs[0] : 0;
+}
+
+} // namespace
+
+std::vector<Range> shareOf(const PipelineStage &stage, int64_t unit) {
+  std::vector<Range> share(stage.split.size());
+  for (size_t loop = share.size(); loop-- > 0;) {
+    const int64_t parts = stage.split[loop];
+    const int64_t block = stage.kernel.loops[loop].block;
+    const int64_t part = unit % parts;
+    share[loop] = {part * block / parts, (part + 1) * block / parts};
+    unit /= parts;
+  }
+  return share;
+}
+
+std::vector<Connection> findConnections(const Pipeline &pipeline, const Arch &arch) {
+  std::vector<Connection> connections;
+  std::vector<int> readers(pipeline.buffers.size());
+  for (size_t stage = 0; stage < pipeline.stages.size(); ++stage) {
+    const Kernel &kernel = pipeline.stages[stage].kernel;
+    for (size_t port = 0; port < kernel.inputs.size(); ++port) {
+      if (kernel.readsOffChip(port))
+        continue;
+      Connection &read = connections.emplace_back(connect(pipeline, arch, stage, port, false));
+      read.pmuPort = readers[read.buffer]++;
+    }
+    if (!kernel.writesOffChip())
+      for (size_t port = 0; port < kernel.outputs.size(); ++port)
+        connections.push_back(connect(pipeline, arch, stage, port, true));
+  }
+  return connections;
+}
+
+Section configureUnits(const Pipeline &pipeline, const Placement &placement) {
+  Section section;
+  for (int64_t index = 0; const PipelineStage &stage : pipeline.stages) {
+    section.kernels.push_back(stage.kernel);
+    for (int64_t unit = 0; Seat seat : placement.stages[index])
+      section.units.push_back({seat, index, index, shareOf(stage, unit++), argumentOf(stage)});
+    ++index;
+  }
+  section.stages.resize(pipeline.stages.size());
+  for (int64_t index = 0; const PipelineBuffer &buffer : pipeline.buffers) {
+    for (int64_t begin = 0; Seat seat : placement.buffers[index]) {
+      const int64_t end = std::min(begin + elementsPerPmu(buffer), buffer.slotElements);
+      section.pmus.push_back({seat.site, index, buffer.type, {begin, end}, buffer.depth});
+      begin = end;
+    }
+    ++index;
+  }
+  return section;
+}
+
+} // namespace sn

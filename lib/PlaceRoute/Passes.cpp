@@ -1,0 +1,204 @@
+// Runs the solvers and the checkers on tile IR.
+
+#include "sn/PlaceRoute/Passes.h"
+
+#include "dialects/Flow/Target.h"
+#include "runtime/Base/Error.h"
+#include "runtime/Program/Legality.h"
+#include "sn/PlaceRoute/MemoryPlan.h"
+#include "sn/PlaceRoute/Placer.h"
+#include "sn/PlaceRoute/Router.h"
+#include "sn/PlaceRoute/TileReader.h"
+
+#include "mlir/IR/Threading.h"
+
+using namespace mlir;
+
+namespace sn {
+
+#define GEN_PASS_DEF_TILEPLACE
+#define GEN_PASS_DEF_TILEROUTE
+#define GEN_PASS_DEF_TILEPLANMEMORY
+#define GEN_PASS_DEF_TILECHECKLEGALITY
+#include "sn/PlaceRoute/Passes.h.inc"
+
+namespace {
+
+using SectionSolver = function_ref<LogicalResult(tile::SectionOp, const Fabric &)>;
+
+/// In parallel. No section's result depends on another's, so threads change nothing.
+LogicalResult solveUnroutedSections(ModuleOp module, SectionSolver solve) {
+  const FailureOr<flow::Target> target = flow::readTarget(module);
+  if (failed(target))
+    return failure();
+  const Fabric fabric = target->fabric();
+  const auto sections = llvm::to_vector(module.getOps<tile::SectionOp>());
+  return failableParallelForEach(
+      module.getContext(), sections, [&](tile::SectionOp section) -> LogicalResult {
+        try {
+          return section.isRouted() ? success() : solve(section, fabric);
+        } catch (const Error &error) {
+          return emitError(section.getLoc())
+                 << "section '" << section.getSymName() << "' " << error.what();
+        }
+      });
+}
+
+void setSeats(tile::SectionOp section, const Placement &placement) {
+  MLIRContext *context = section.getContext();
+  for (auto [stage, seats] : llvm::zip_first(section.getOps<tile::Stage>(), placement.stages))
+    stage.setSeatsAttr(tile::SeatsAttr::get(context, seats));
+  for (auto [pmus, seats] : llvm::zip_first(section.getOps<tile::PmusOp>(), placement.buffers))
+    pmus.setSeatsAttr(tile::SeatsAttr::get(context, seats));
+}
+
+LogicalResult routeSection(tile::SectionOp section, const Fabric &fabric) {
+  const FailureOr<Placement> placement = tile::readPlacement(section);
+  if (failed(placement))
+    return failure();
+  Routing routing = route(tile::readPipeline(section), *placement, fabric);
+  for (tile::StreamOp stream : llvm::make_early_inc_range(section.getOps<tile::StreamOp>()))
+    stream.erase();
+  auto builder = OpBuilder::atBlockEnd(&section.getBody().front());
+  for (auto first = routing.switches.begin(); first != routing.switches.end();) {
+    const auto end = std::find_if(first, routing.switches.end(), [&](const SwitchSetting &setting) {
+      return setting.flow != first->flow;
+    });
+    std::vector settings(std::make_move_iterator(first), std::make_move_iterator(end));
+    tile::RouteOp::create(builder, builder.getUnknownLoc(),
+                          tile::SettingsAttr::get(builder.getContext(), std::move(settings)));
+    first = end;
+  }
+  section.setPeakLinkLoadAttr(
+      builder.getF64FloatAttr(std::round(routing.peakLinkLoad * 100) / 100));
+  return success();
+}
+
+/// What a transfer moves in one call, which for a gather is far less than its argument.
+double trafficBytes(tile::AddressGeneratorsOp transfer) {
+  auto bytes = static_cast<double>(byteWidth(tile::offChipAccessOf(transfer).type));
+  for (const Loop &loop : transfer.getKernel().getValue().loops)
+    bytes *= static_cast<double>(loop.size);
+  return bytes;
+}
+
+struct ProgramMemory {
+  MemoryProblem problem;
+  /// Per allocation.
+  SmallVector<tile::Tensor> tensors;
+};
+
+ProgramMemory describeMemory(tile::ProgramOp program, const flow::Target &target) {
+  const Fabric fabric = target.fabric();
+  ProgramMemory memory{
+      {{}, fabric.capacityBytes(Memory::Hbm), fabric.capacityBytes(Memory::Ddr), target.chips}};
+  std::vector<Allocation> &allocations = memory.problem.allocations;
+  DenseMap<Value, size_t> numbers;
+  program.walk([&](tile::Tensor tensor) {
+    auto resident = dyn_cast<tile::ResidentOp>(*tensor);
+    numbers[tensor->getResult(0)] = allocations.size();
+    memory.tensors.push_back(tensor);
+    allocations.push_back(
+        {.bytes = tile::sizeInBytes(tensor.getTensorType()),
+         .lifetime = isa<tile::TemporaryOp>(*tensor) ? std::optional(Range()) : std::nullopt,
+         .isWeight = resident && resident.getRole() == graph::Role::Parameter});
+  });
+
+  SymbolTable symbols(program.getParentOp());
+  int64_t now = 0;
+  program.walk([&](tile::LaunchOp launch) {
+    for (Value argument : launch->getOperands())
+      if (std::optional<Range> &lifetime = allocations[numbers[argument]].lifetime)
+        lifetime = {lifetime->size() > 0 ? lifetime->begin : now, now + 1};
+    auto section = symbols.lookup<tile::SectionOp>(launch.getSection());
+    for (auto transfer : section.getOps<tile::AddressGeneratorsOp>())
+      for (OperandRange arguments : launch.getIterations())
+        allocations[numbers[arguments[transfer.getArgument()]]].trafficBytes +=
+            trafficBytes(transfer);
+    ++now;
+  });
+  program.walk(
+      [&](tile::OutputOp output) { allocations[numbers[output.getStorage()]].lifetime.reset(); });
+  return memory;
+}
+
+LogicalResult planMemory(ModuleOp module) {
+  const FailureOr<flow::Target> target = flow::readTarget(module);
+  tile::ProgramOp program = tile::findProgram(module);
+  if (failed(target) || !program)
+    return target;
+  ProgramMemory memory = describeMemory(program, *target);
+  try {
+    const std::vector<Region> regions = sn::planMemory(memory.problem);
+    for (auto [tensor, region] : llvm::zip_equal(memory.tensors, regions))
+      tensor.setAddressAttr(
+          tile::AddressAttr::get(module.getContext(), region.memory, region.address));
+    return success();
+  } catch (const Error &error) {
+    return emitError(program.getLoc()) << error.what();
+  }
+}
+
+LogicalResult report(Location location, ArrayRef<std::string> violations) {
+  for (const std::string &violation : violations)
+    emitError(location) << "illegal program: " << violation;
+  return success(violations.empty());
+}
+
+LogicalResult checkLegality(ModuleOp module) {
+  const FailureOr<Program> program = tile::readProgram(module);
+  if (failed(program))
+    return failure();
+  tile::ProgramOp op = tile::findProgram(module);
+  if (const std::vector<std::string> violations = findViolations(*program); !violations.empty()) {
+    // Going over the sections again costs time only when there is something to locate.
+    bool located = false;
+    for (auto [sectionOp, section] :
+         llvm::zip_first(module.getOps<tile::SectionOp>(), program->sections))
+      located |= failed(report(sectionOp.getLoc(), findViolations(program->fabric(), section)));
+    return located ? failure() : report(op ? op.getLoc() : module.getLoc(), violations);
+  }
+  if (!op)
+    return success();
+  const ProgramMemory memory = describeMemory(op, {program->arch, program->tiles, program->chips});
+  return report(op.getLoc(), findViolations(memory.problem,
+                                            llvm::map_to_vector(memory.tensors, tile::regionOf)));
+}
+
+struct TilePlace : impl::TilePlaceBase<TilePlace> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    const auto placeSection = [&](tile::SectionOp section, const Fabric &fabric) {
+      setSeats(section, place(tile::readPipeline(section), fabric, seed));
+      return success();
+    };
+    if (failed(solveUnroutedSections(getOperation(), placeSection)))
+      signalPassFailure();
+  }
+};
+
+struct TileRoute : impl::TileRouteBase<TileRoute> {
+  void runOnOperation() override {
+    if (failed(solveUnroutedSections(getOperation(), routeSection)))
+      signalPassFailure();
+  }
+};
+
+struct TilePlanMemory : impl::TilePlanMemoryBase<TilePlanMemory> {
+  void runOnOperation() override {
+    if (failed(planMemory(getOperation())))
+      signalPassFailure();
+  }
+};
+
+struct TileCheckLegality : impl::TileCheckLegalityBase<TileCheckLegality> {
+  void runOnOperation() override {
+    markAllAnalysesPreserved();
+    if (failed(checkLegality(getOperation())))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace sn

@@ -1,0 +1,222 @@
+#include "sn/PlaceRoute/TileReader.h"
+
+#include "dialects/Flow/KernelAttrs.h"
+#include "dialects/Flow/Target.h"
+#include "dialects/Graph/Origin.h"
+
+#include "mlir/IR/Threading.h"
+#include "llvm/Support/Path.h"
+
+using namespace mlir;
+
+namespace sn::tile {
+namespace {
+
+PipelineStage readStage(Stage op) {
+  PipelineStage stage{.kernel =
+                          flow::assembleKernel(op.getKernel(), op.getBody(), op.getCombiner()),
+                      .split = op.getSplit().vec(),
+                      .expectedCycles = op.getExpectedCycles()};
+  stage.inputs = stage.inputBytes = Shape(stage.kernel.inputs.size());
+  stage.outputs = stage.outputBytes = Shape(stage.kernel.outputs.size());
+  if (auto transfer = dyn_cast<AddressGeneratorsOp>(*op))
+    (stage.kernel.writesOffChip() ? stage.outputs : stage.inputs).front() = transfer.getArgument();
+  return stage;
+}
+
+Operator operatorOf(const graph::OperatorOrigin &origin) {
+  const std::string source =
+      origin.file.empty()
+          ? ""
+          : (llvm::sys::path::filename(origin.file) + ":" + Twine(origin.line)).str();
+  return {origin.type, origin.module, source};
+}
+
+void labelStages(SectionOp op, Section &section) {
+  SmallVector<Location> locations = {op.getLoc()};
+  for (Stage stage : op.getOps<Stage>())
+    locations.push_back(stage.getLoc());
+  std::map<graph::OperatorOrigin, int64_t> numbers;
+  for (const graph::OperatorOrigin &origin : graph::collectOperators(locations)) {
+    numbers[origin] = std::ssize(section.operators);
+    section.operators.push_back(operatorOf(origin));
+  }
+  for (auto [stage, label] : llvm::zip_first(op.getOps<Stage>(), section.stages)) {
+    label.name = stage.getSymName();
+    for (const graph::OperatorOrigin &origin : graph::collectOperators(stage.getLoc()))
+      label.operators.push_back(numbers[origin]);
+  }
+}
+
+LogicalResult readSection(SectionOp op, Section &section) {
+  if (!op.isRouted())
+    return emitError(op.getLoc()) << "section '" << op.getSymName()
+                                  << "' has no routes; run --tile-route first";
+  section = configureUnits(readPipeline(op), *readPlacement(op));
+  section.name = op.getSymName();
+  section.type = parseSectionType(op.getType()).value_or(SectionType::Forward);
+  section.rule = op.getRule().value_or("");
+  section.argumentCount = op.getArgumentCount();
+  for (RouteOp route : op.getOps<RouteOp>())
+    llvm::append_range(section.switches, route.getSettings().getValue());
+  labelStages(op, section);
+  return success();
+}
+
+DeviceTensor deviceTensorOf(StringRef name, RankedTensorType type, Value storage) {
+  return {name.str(), graph::dtypeOf(type), type.getShape().vec(),
+          regionOf(storage.getDefiningOp<Tensor>())};
+}
+
+Resident::Role roleOf(graph::Role role) {
+  switch (role) {
+  case graph::Role::Constant:
+    return Resident::Role::Constant;
+  case graph::Role::Parameter:
+    return Resident::Role::Parameter;
+  case graph::Role::Buffer:
+    return Resident::Role::Buffer;
+  case graph::Role::OptimizerState:
+    return Resident::Role::OptimizerState;
+  case graph::Role::Hyperparameter:
+    return Resident::Role::Hyperparameter;
+  case graph::Role::Gradient:
+    return Resident::Role::Gradient;
+  }
+  llvm_unreachable("the verifier admits no other role");
+}
+
+bool isAllZeros(ElementsAttr value) {
+  const auto elements = dyn_cast_or_null<DenseElementsAttr>(value);
+  return elements && llvm::all_of(elements.getRawData(), [](char byte) { return byte == 0; });
+}
+
+Resident readResident(ResidentOp op) {
+  const auto names = op.getNames().getAsValueRange<StringAttr>();
+  Resident resident{.tensor = deviceTensorOf(*names.begin(), op.getTensorType(), op),
+                    .role = roleOf(op.getRole()),
+                    .updated = op.getUpdated(),
+                    .hasValues = op.getSourceAttr() || op.getValueAttr(),
+                    .startsAtZero = isAllZeros(op.getValueAttr())};
+  for (StringRef alias : llvm::drop_begin(names))
+    resident.aliases.push_back(alias.str());
+  return resident;
+}
+
+Graph readGraph(GraphOp op, const DenseMap<StringAttr, int64_t> &sectionNumbers) {
+  Graph graph{op.getGraphName().str()};
+  for (InputOp input : op.getOps<InputOp>())
+    graph.inputs.push_back(deviceTensorOf(input.getTensorName(), input.getTensorType(), input));
+  for (OutputOp output : op.getOps<OutputOp>())
+    graph.outputs.push_back(
+        deviceTensorOf(output.getTensorName(), output.getTensorType(), output.getStorage()));
+  for (LaunchOp launchOp : op.getOps<LaunchOp>()) {
+    Launch &launch = graph.launches.emplace_back();
+    launch.section = sectionNumbers.at(launchOp.getSectionAttr().getAttr());
+    for (OperandRange arguments : launchOp.getIterations()) {
+      std::vector<Region> &regions = launch.iterations.emplace_back();
+      for (Value argument : arguments)
+        regions.push_back(regionOf(argument.getDefiningOp<Tensor>()));
+    }
+  }
+  return graph;
+}
+
+/// An extent may not exceed any loop that it bounds.
+std::map<std::string, int64_t> findExtents(ArrayRef<Section> sections) {
+  std::map<std::string, int64_t> extents;
+  for (const Section &section : sections)
+    for (const Kernel &kernel : section.kernels)
+      for (const Loop &loop : kernel.loops)
+        if (!loop.extent.empty()) {
+          int64_t &size = extents.emplace(loop.extent, loop.size).first->second;
+          size = std::min(size, loop.size);
+        }
+  return extents;
+}
+
+LogicalResult requireAddresses(ProgramOp program) {
+  const WalkResult result = program.walk([](Tensor tensor) -> WalkResult {
+    if (tensor.getAddressAttr())
+      return WalkResult::advance();
+    return emitError(tensor.getLoc()) << "a tensor has no address; run --tile-plan-memory first";
+  });
+  return failure(result.wasInterrupted());
+}
+
+} // namespace
+
+Pipeline readPipeline(SectionOp section) {
+  Pipeline pipeline{.expectedCycles = section.getExpectedCycles()};
+  DenseMap<StringRef, size_t> stages;
+  DenseMap<StringRef, int64_t> buffers;
+  for (Stage stage : section.getOps<Stage>()) {
+    stages[stage.getSymName()] = pipeline.stages.size();
+    pipeline.stages.push_back(readStage(stage));
+  }
+  for (PmusOp pmus : section.getOps<PmusOp>()) {
+    const flow::BufferType buffer = pmus.getBuffer();
+    buffers[pmus.getSymName()] = std::ssize(pipeline.buffers);
+    pipeline.buffers.push_back({graph::dtypeOf(buffer.getElementType()), buffer.getSlotElements(),
+                                buffer.getDepth(), buffer.getPmus()});
+  }
+  for (StreamOp stream : section.getOps<StreamOp>()) {
+    const bool writes = stages.contains(stream.getSource());
+    PipelineStage &stage =
+        pipeline.stages[stages.at(writes ? stream.getSource() : stream.getSink())];
+    (writes ? stage.outputs : stage.inputs)[stream.getPort()] =
+        buffers.at(writes ? stream.getSink() : stream.getSource());
+    (writes ? stage.outputBytes : stage.inputBytes)[stream.getPort()] = stream.getBytes();
+  }
+  return pipeline;
+}
+
+FailureOr<Placement> readPlacement(SectionOp section) {
+  Placement placement;
+  for (Operation &op : section.getOps()) {
+    if (!isa<Stage, PmusOp>(op))
+      continue;
+    auto stage = dyn_cast<Stage>(op);
+    const SeatsAttr seats = stage ? stage.getSeatsAttr() : cast<PmusOp>(op).getSeatsAttr();
+    if (!seats)
+      return emitError(op.getLoc()) << "section '" << section.getSymName()
+                                    << "' has units without seats; run --tile-place first";
+    (stage ? placement.stages : placement.buffers).push_back(seats.getValue().vec());
+  }
+  return placement;
+}
+
+ProgramOp findProgram(ModuleOp module) {
+  auto programs = module.getOps<ProgramOp>();
+  return programs.empty() ? nullptr : *programs.begin();
+}
+
+FailureOr<Program> readProgram(ModuleOp module) {
+  const FailureOr<flow::Target> target = flow::readTarget(module);
+  if (failed(target))
+    return failure();
+  Program program{.arch = target->arch, .tiles = target->tiles, .chips = target->chips};
+  auto sections = llvm::to_vector(module.getOps<SectionOp>());
+  program.sections.resize(sections.size());
+  if (failed(failableParallelForEachN(module.getContext(), 0, sections.size(), [&](size_t index) {
+        return readSection(sections[index], program.sections[index]);
+      })))
+    return failure();
+  program.extents = findExtents(program.sections);
+
+  ProgramOp op = findProgram(module);
+  if (!op)
+    return program;
+  if (failed(requireAddresses(op)))
+    return failure();
+  DenseMap<StringAttr, int64_t> sectionNumbers;
+  for (auto [number, section] : llvm::enumerate(sections))
+    sectionNumbers[section.getSymNameAttr()] = static_cast<int64_t>(number);
+  for (ResidentOp resident : op.getOps<ResidentOp>())
+    program.residents.push_back(readResident(resident));
+  for (GraphOp graph : op.getOps<GraphOp>())
+    program.graphs.push_back(readGraph(graph, sectionNumbers));
+  return program;
+}
+
+} // namespace sn::tile
