@@ -1,0 +1,27 @@
+// RUN: sn-opt %s --split-input-file --convert-flow-to-tile --verify-diagnostics
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  func.func @main() -> tensor<4xi64> {
+    // expected-error @below {{is outside every section}}
+    %indices = graph.iota dim 0 : tensor<4xi64>
+    return %indices : tensor<4xi64>
+  }
+}
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  func.func @main(%x: tensor<4xf32>) {
+    %w = graph.parameter buffer ["w"] : tensor<4xf32>
+    // expected-error @below {{assigns a value that no section wrote into the parameter}}
+    graph.assign %w = %x : tensor<4xf32>
+    return
+  }
+}
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  // expected-error @below {{must be one block that takes static tensors}}
+  func.func private @main()
+}
