@@ -1,1 +1,33 @@
-sn_add_mlir_library(SNCatalog)
+sn_add_library(SNCatalog
+  SOURCES Compute.cpp
+          Emitter.cpp
+          Expr.cpp
+          Layout.cpp
+          Table.cpp
+          Value.cpp
+          Windows.cpp
+          Operators/Activations.cpp
+          Operators/Arithmetic.cpp
+          Operators/Attention.cpp
+          Operators/Comparisons.cpp
+          Operators/Contractions.cpp
+          Operators/Convolutions.cpp
+          Operators/Copies.cpp
+          Operators/Factories.cpp
+          Operators/Functions.cpp
+          Operators/Indexing.cpp
+          Operators/Losses.cpp
+          Operators/Norms.cpp
+          Operators/Pooling.cpp
+          Operators/Random.cpp
+          Operators/Recurrent.cpp
+          Operators/Reductions.cpp
+          Operators/Resizing.cpp
+          Operators/Sorting.cpp
+          Operators/Views.cpp
+  PUBLIC SNCompilerHeaders SNBase
+  PRIVATE SNBuilder)
+# Operators spend their time in the builder, so a lower level only shortens the build.
+target_compile_options(SNCatalog PRIVATE -O1 "SHELL:-Xclang -fno-pch-timestamp")
+target_precompile_headers(SNCatalog PRIVATE <algorithm> <cmath> <functional> <map> <span> <string>
+                          <variant> <vector> <fmt/core.h>)

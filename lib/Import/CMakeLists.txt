@@ -1,1 +1,10 @@
-sn_add_mlir_library(SNImport)
+sn_add_library(SNImport
+  SOURCES Aliases.cpp
+          Problems.cpp
+          Pt2.cpp
+          Pt2Archive.cpp
+          Pt2Frame.cpp
+          Pt2Graph.cpp
+          Pt2Node.cpp
+          Pt2Symbols.cpp
+  PUBLIC SNCatalog)

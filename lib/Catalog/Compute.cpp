@@ -1,0 +1,297 @@
+#include "lib/Catalog/Compute.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace sn::catalog {
+namespace {
+
+DType promotePair(DType a, DType b) {
+  if (a == b)
+    return a;
+  if (kindOf(a) != kindOf(b))
+    return kindOf(a) > kindOf(b) ? a : b;
+  if (byteWidth(a) != byteWidth(b))
+    return byteWidth(a) > byteWidth(b) ? a : b;
+  // Neither of BF16 and F16, or of I8 and U8, holds the other.
+  return isFloat(a) ? DType::F32 : DType::I16;
+}
+
+Shape reducedShape(Value x, const Shape &dims, Keep keep) {
+  Shape shape;
+  for (int64_t dim = 0; dim < x.rank(); ++dim) {
+    if (!contains(dims, dim))
+      shape.push_back(x.size(dim));
+    else if (keep == Keep::Yes)
+      shape.push_back(1);
+  }
+  return shape;
+}
+
+/// An operand of a contraction.
+struct Factor {
+  Value value;
+  Shape labels;
+
+  std::optional<int64_t> sizeOf(int64_t label) const {
+    const auto found = std::ranges::find(labels, label);
+    return found == labels.end() ? std::nullopt : std::optional(value.size(found - labels.begin()));
+  }
+
+  /// Forgets the labels that `pick` chooses, and gives their dimensions.
+  Shape takeLabels(const std::function<bool(int64_t)> &pick) {
+    Shape dims;
+    Shape kept;
+    for (int64_t dim = 0; dim < std::ssize(labels); ++dim) {
+      if (pick(labels[dim]))
+        dims.push_back(dim);
+      else
+        kept.push_back(labels[dim]);
+    }
+    labels = kept;
+    return dims;
+  }
+
+  void dropBroadcastDims(const Factor &other) {
+    value = squeeze(value, takeLabels([&](int64_t label) {
+                      return sizeOf(label) == 1 && other.sizeOf(label).value_or(1) != 1;
+                    }));
+  }
+
+  void sumUnsharedDims(const Factor &other, const Shape &resultLabels) {
+    const Shape dims = takeLabels(
+        [&](int64_t label) { return !other.sizeOf(label) && !contains(resultLabels, label); });
+    if (!dims.empty())
+      value = sum(value, dims);
+  }
+
+  /// With a dimension for each of `all`, in that order.
+  Value spreadOver(const Shape &all) const {
+    Shape places;
+    for (int64_t label : labels)
+      places.push_back(std::ranges::find(all, label) - all.begin());
+    const Shape padded = joined(value.shape(), Shape(all.size() - labels.size(), 1));
+    return moveDims(reshape(value, padded), dimRange(0, value.rank()), places);
+  }
+};
+
+/// The systolic array multiplies only floats.
+Value contractIntegers(const Factor &lhs, const Factor &rhs, const Shape &resultLabels) {
+  Shape all = resultLabels;
+  for (int64_t label : lhs.labels)
+    if (!contains(all, label))
+      all.push_back(label);
+  const Value products = elementwise({lhs.spreadOver(all), rhs.spreadOver(all)}, times);
+  return sum(products, dimRange(std::ssize(resultLabels), std::ssize(all)));
+}
+
+} // namespace
+
+DType promote(const std::vector<Operand> &operands) {
+  // Tensors with dimensions, tensors without, and scalars. A later group counts only if its kind
+  // of number is higher.
+  std::array<DType, 3> groups = {DType::Bool, DType::Bool, DType::Bool};
+  for (const Operand &operand : operands) {
+    const Value *tensor = operand.tensor();
+    DType &group = tensor == nullptr ? groups[2] : groups[tensor->rank() == 0 ? 1 : 0];
+    group = promotePair(group, operand.type());
+  }
+  return *std::ranges::max_element(groups, {}, kindOf);
+}
+
+Value cast(Value x, DType type) {
+  if (x.type() == type)
+    return x;
+  return x.scope().wrap(x.scope().builder().cast(x.tensor(), type));
+}
+
+Value asTensor(Scope &scope, const Operand &operand, DType type) {
+  const Value *tensor = operand.tensor();
+  return tensor != nullptr ? cast(*tensor, type) : scope.full(type, {}, *operand.number());
+}
+
+Value mapOperands(std::optional<DType> type, std::span<const Operand> operands,
+                  const std::function<Expr(std::span<const Expr>)> &body) {
+  ScalarProgram program;
+  std::vector<Expr> arguments;
+  Values tensors;
+  Shape shape;
+  for (const Operand &operand : operands) {
+    if (const Value *tensor = operand.tensor()) {
+      arguments.push_back(Expr::argument(program, static_cast<int>(tensors.size())));
+      program.arguments.push_back(computeType(tensor->type()));
+      tensors.push_back(*tensor);
+      shape = broadcastShapes(shape, tensor->shape());
+    } else {
+      arguments.emplace_back(program, *operand.number());
+    }
+  }
+  require(!tensors.empty(), "it needs at least one tensor");
+  const Expr result = body(arguments);
+  const DType stored = type.value_or(result.type());
+  program.results = {result.materialize(program, computeType(stored))};
+
+  Scope &scope = tensors.front().scope();
+  if (contains(shape, 0))
+    return scope.full(stored, shape, 0);
+  if (program.instructions.empty())
+    return broadcast(cast(tensors[program.results[0]], stored), shape).copy();
+  for (Value &tensor : tensors)
+    tensor = broadcast(tensor, shape);
+  return scope.wrap(scope.builder().map(tensorsOf(tensors), program, {stored}).front());
+}
+
+Combiner combinerOf(Reduction reduction) {
+  constexpr std::array<Combiner, 4> combiners = {plus, times, max, min};
+  return combiners[static_cast<size_t>(reduction)];
+}
+
+Number identityOf(Reduction reduction, DType type) {
+  if (reduction == Reduction::Max)
+    return lowestOf(type);
+  if (reduction == Reduction::Min)
+    return highestOf(type);
+  return reduction == Reduction::Sum ? 0 : 1;
+}
+
+Value reduce(Value x, const Shape &dims, Reduction reduction, Keep keep) {
+  Shape sorted = wrapDims(dims, x.rank());
+  std::ranges::sort(sorted);
+  Scope &scope = x.scope();
+  const DType type = computeType(x.type());
+  const Number identity = identityOf(reduction, type);
+  const Shape shape = reducedShape(x, sorted, keep);
+  if (x.count() == 0)
+    return scope.full(type, shape, identity);
+  if (countOver(x, sorted) == 1)
+    return reshape(cast(x, type), shape);
+  const Tensors results = scope.builder().reduce(
+      {x.tensor()}, sorted, recordCombiner(combinerOf(reduction), type), {identity.as(type)});
+  return reshape(scope.wrap(results.front()), shape);
+}
+
+Value sum(Value x, const Shape &dims, Keep keep) {
+  return reduce(x.type() == DType::Bool ? cast(x, DType::I64) : x, dims, Reduction::Sum, keep);
+}
+
+Value sumAll(Value x) { return sum(x, dimRange(0, x.rank())); }
+
+Value scan(Value x, int64_t dim, Reduction reduction) {
+  const DType type = computeType(x.type());
+  x = cast(x, type);
+  if (x.count() == 0 || countOver(x, {dim}) == 1)
+    return x;
+  const Tensors results = x.scope().builder().scan({x.tensor()}, x.dim(dim),
+                                                   recordCombiner(combinerOf(reduction), type),
+                                                   {identityOf(reduction, type).as(type)});
+  return x.scope().wrap(results.front());
+}
+
+int64_t countOver(Value x, const Shape &dims) {
+  int64_t count = 1;
+  for (int64_t dim : wrapDims(dims, x.rank()))
+    count *= x.size(dim);
+  return count;
+}
+
+Value mean(Value x, const Shape &dims, Keep keep, DType type) {
+  return elementwise(type, {sum(x, dims, keep), countOver(x, dims)}, over);
+}
+
+Value vectorNorm(Value x, double order, const Shape &dims, Keep keep) {
+  if (std::isinf(order))
+    return reduce(elementwise({x}, abs), dims, order > 0 ? Reduction::Max : Reduction::Min, keep);
+  if (order == 0)
+    return sum(elementwise(DType::F32, {x}, [](Expr e) { return e != 0; }), dims, keep);
+  const Value powers =
+      elementwise({x}, [&](Expr e) { return pow(order == 2 ? e : abs(e), order); });
+  return elementwise({sum(powers, dims, keep), 1 / order}, pow);
+}
+
+Value softmax(Value x, int64_t dim, DType type, MaskedRows maskedRows) {
+  const bool zeroMasked = maskedRows == MaskedRows::Zero;
+  Value peak = reduce(x, {dim}, Reduction::Max, Keep::Yes);
+  if (zeroMasked)
+    peak = elementwise({peak, -largestFinite(DType::F32)}, max);
+  const Value powers = elementwise({x, peak}, [](Expr e, Expr top) { return exp(e - top); });
+  // The peak adds 1 to the sum, so only a masked row's sum is less.
+  const Value scale = elementwise({sum(powers, {dim}, Keep::Yes)}, [&](Expr total) {
+    return 1.0 / (zeroMasked ? max(total, 0.5) : total);
+  });
+  return elementwise(type, {powers, scale}, times);
+}
+
+Value logSoftmax(Value x, int64_t dim, DType type) {
+  const Value shifted = elementwise({x, reduce(x, {dim}, Reduction::Max, Keep::Yes)}, minus);
+  const Value total = sum(elementwise({shifted}, exp), {dim}, Keep::Yes);
+  return elementwise(type, {shifted, elementwise({total}, log)}, minus);
+}
+
+Values extremeWithPosition(Value x, Value positions, const Shape &dims, Reduction reduction,
+                           Keep keep) {
+  const Value extreme = reduce(x, dims, reduction, Keep::Yes);
+  const Value candidates = elementwise({x, extreme, positions}, [](Expr e, Expr best, Expr at) {
+    return where(e.isReal() ? e == best || isNan(e) : e == best, at, highestOf(DType::I64));
+  });
+  const Value position = reduce(candidates, dims, Reduction::Min, keep);
+  return {cast(reshape(extreme, position.shape()), x.type()), position};
+}
+
+Value contract(Value lhs, Shape lhsLabels, Value rhs, Shape rhsLabels, const Shape &resultLabels) {
+  require(std::ssize(lhsLabels) == lhs.rank() && std::ssize(rhsLabels) == rhs.rank(),
+          "it needs tensors of ranks {} and {}, not {} and {}", lhsLabels.size(), rhsLabels.size(),
+          lhs.rank(), rhs.rank());
+  Factor left{lhs, std::move(lhsLabels)};
+  Factor right{rhs, std::move(rhsLabels)};
+  left.dropBroadcastDims(right);
+  right.dropBroadcastDims(left);
+  left.sumUnsharedDims(right, resultLabels);
+  right.sumUnsharedDims(left, resultLabels);
+  if (!isFloat(lhs.type()) || !isFloat(rhs.type()))
+    return contractIntegers(left, right, resultLabels);
+
+  Scope &scope = lhs.scope();
+  Shape shape;
+  for (int64_t label : resultLabels)
+    shape.push_back(left.sizeOf(label).value_or(right.sizeOf(label).value_or(1)));
+  checkShape(shape);
+  if (left.value.count() == 0 || right.value.count() == 0)
+    return scope.full(DType::F32, shape, 0);
+  const DType type = promotePair(left.value.type(), right.value.type());
+  return scope.wrap(scope.builder().contract(cast(left.value, type).tensor(), left.labels,
+                                             cast(right.value, type).tensor(), right.labels,
+                                             resultLabels));
+}
+
+Value multiplyMatrices(Value a, Value b) {
+  const int64_t row = std::max<int64_t>(std::max(a.rank(), b.rank()) - 2, 0);
+  const int64_t column = row + 1;
+  const int64_t inner = row + 2;
+  auto labelsOf = [&](Value x, const Shape &matrix) {
+    return x.rank() < 2 ? Shape{inner} : joined(dimRange(row - (x.rank() - 2), row), matrix);
+  };
+  Shape result = dimRange(0, row);
+  if (a.rank() > 1)
+    result.push_back(row);
+  if (b.rank() > 1)
+    result.push_back(column);
+  return contract(a, labelsOf(a, {row, inner}), b, labelsOf(b, {inner, column}), result);
+}
+
+Value project(Value x, Value weight) {
+  const int64_t inner = x.dim(-1);
+  const Shape rows = dimRange(0, inner);
+  return contract(x, joined(rows, {inner}), weight, {inner + 1, inner}, joined(rows, {inner + 1}));
+}
+
+Value dropout(Value x, double probability, const Shape &maskShape) {
+  require(probability >= 0 && probability <= 1, "the probability {} is not from 0 to 1",
+          probability);
+  if (probability == 0)
+    return x;
+  const double scale = probability == 1 ? 0 : 1 / (1 - probability);
+  return elementwise(x.type(), {x, x.scope().random(maskShape)},
+                     [&](Expr e, Expr draw) { return e * where(draw < probability, 0.0, scale); });
+}
+
+} // namespace sn::catalog

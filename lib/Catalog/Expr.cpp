@@ -1,0 +1,217 @@
+#include "lib/Catalog/Expr.h"
+
+#include "runtime/Base/Error.h"
+
+#include <cassert>
+#include <cmath>
+
+namespace sn::catalog {
+namespace {
+
+DType higherKind(DType a, DType b) { return kindOf(a) < kindOf(b) ? b : a; }
+DType commonType(Expr a, Expr b) { return higherKind(a.type(), b.type()); }
+DType arithmeticType(Expr a, Expr b) { return higherKind(commonType(a, b), DType::I64); }
+
+Expr arithmetic(Opcode opcode, Expr a, Expr b) {
+  const DType type = arithmeticType(a, b);
+  return Expr::apply(opcode, type, type, {a, b});
+}
+
+Expr compare(Opcode opcode, Expr a, Expr b) {
+  return Expr::apply(opcode, commonType(a, b), DType::Bool, {a, b});
+}
+
+Expr bitwise(Opcode opcode, DType type, Expr a, Expr b) {
+  if (type == DType::F32)
+    fail("it takes integers or booleans, not floats");
+  return Expr::apply(opcode, type, type, {a, b});
+}
+
+bool isLiteral(Expr x, double value) { return x.constant() && x.constant()->real() == value; }
+
+} // namespace
+
+Number::Number(double value)
+    : kind(DType::F32), asReal(value),
+      asInteger(std::abs(value) < 0x1p63 ? static_cast<int64_t>(value)
+                                         : std::numeric_limits<int64_t>::min()) {}
+
+Scalar Number::as(DType stored) const {
+  if (stored == DType::Bool)
+    return Scalar::ofInteger(asReal != 0 ? 1 : 0);
+  const Scalar wide =
+      isFloat(stored) ? Scalar::ofReal(static_cast<float>(asReal)) : Scalar::ofInteger(asInteger);
+  int64_t element = 0;
+  storeScalar(stored, wide, &element);
+  return loadScalar(stored, &element);
+}
+
+Number highestOf(DType type) {
+  if (isFloat(type))
+    return infinity;
+  if (type == DType::Bool)
+    return true;
+  if (type == DType::U8)
+    return 255;
+  return std::numeric_limits<int64_t>::max() >> (64 - 8 * byteWidth(type));
+}
+
+Number lowestOf(DType type) {
+  if (isFloat(type))
+    return -infinity;
+  if (type == DType::Bool || type == DType::U8)
+    return false;
+  return -highestOf(type).integer() - 1;
+}
+
+double largestFinite(DType floatType) {
+  if (floatType == DType::F16)
+    return 0x1.ffcp15;
+  return floatType == DType::BF16 ? 0x1.fep127 : std::numeric_limits<float>::max();
+}
+
+int kindOf(DType type) {
+  if (type == DType::Bool)
+    return 0;
+  return isFloat(type) ? 2 : 1;
+}
+
+int Expr::materialize(ScalarProgram &into, DType target) const {
+  if (literal)
+    return into.append(
+        {.opcode = Opcode::Constant, .type = target, .constant = literal->as(target)});
+  if (type() == target)
+    return reg;
+  return into.append({.opcode = Opcode::Convert, .type = target, .operands = {reg}});
+}
+
+Expr Expr::to(DType target) const {
+  target = computeType(target);
+  if (!literal)
+    return {program, materialize(*program, target)};
+  Expr converted = *this;
+  if (target == DType::F32)
+    converted.literal = literal->real();
+  else if (target == DType::I64)
+    converted.literal = literal->integer();
+  else
+    converted.literal = literal->real() != 0;
+  return converted;
+}
+
+Expr Expr::roundedTo(DType stored) const {
+  const DType wide = computeType(stored);
+  Expr result = to(stored);
+  if (byteWidth(stored) >= byteWidth(wide))
+    return result;
+  if (literal) {
+    const Scalar value = literal->as(stored);
+    result.literal = isFloat(stored) ? Number(value.real) : Number(value.integer);
+    return result;
+  }
+  return {program,
+          program->append(
+              {.opcode = Opcode::Round, .type = wide, .operands = {result.reg}, .stored = stored})};
+}
+
+Expr Expr::apply(Opcode opcode, DType operandType, DType resultType,
+                 std::initializer_list<Expr> operands) {
+  ScalarProgram *program = nullptr;
+  for (const Expr &operand : operands)
+    program = operand.program != nullptr ? operand.program : program;
+  assert(program != nullptr && "arithmetic on literals alone belongs in C++");
+  Instruction instruction{.opcode = opcode, .type = resultType};
+  for (size_t index = 0; const Expr &operand : operands) {
+    const bool isCondition = opcode == Opcode::Select && index == 0;
+    instruction.operands[index++] =
+        operand.materialize(*program, isCondition ? DType::Bool : operandType);
+  }
+  return {program, program->append(instruction)};
+}
+
+Expr operator+(Expr a, Expr b) {
+  // Only the negative zero leaves every float as it is.
+  if (isLiteral(b, 0) && std::signbit(b.constant()->real()))
+    return toReal(a);
+  return arithmetic(Opcode::Add, a, b);
+}
+
+Expr operator*(Expr a, Expr b) {
+  return isLiteral(b, 1) ? a.to(arithmeticType(a, b)) : arithmetic(Opcode::Mul, a, b);
+}
+
+Expr operator/(Expr a, Expr b) {
+  return isLiteral(b, 1) ? a.to(arithmeticType(a, b)) : arithmetic(Opcode::Div, a, b);
+}
+
+Expr operator-(Expr a, Expr b) { return arithmetic(Opcode::Sub, a, b); }
+Expr operator%(Expr a, Expr b) { return arithmetic(Opcode::Rem, a, b); }
+Expr operator-(Expr a) { return a.isReal() ? realFunction(Opcode::Neg, a) : 0 - a; }
+
+Expr operator==(Expr a, Expr b) { return compare(Opcode::Equal, a, b); }
+Expr operator!=(Expr a, Expr b) { return compare(Opcode::NotEqual, a, b); }
+Expr operator<(Expr a, Expr b) { return compare(Opcode::Less, a, b); }
+Expr operator<=(Expr a, Expr b) { return compare(Opcode::LessEqual, a, b); }
+Expr operator>(Expr a, Expr b) { return b < a; }
+Expr operator>=(Expr a, Expr b) { return b <= a; }
+
+Expr operator&(Expr a, Expr b) { return bitwise(Opcode::And, commonType(a, b), a, b); }
+Expr operator|(Expr a, Expr b) { return bitwise(Opcode::Or, commonType(a, b), a, b); }
+Expr operator^(Expr a, Expr b) { return bitwise(Opcode::Xor, commonType(a, b), a, b); }
+Expr operator<<(Expr a, Expr b) { return bitwise(Opcode::ShiftLeft, arithmeticType(a, b), a, b); }
+Expr operator>>(Expr a, Expr b) { return bitwise(Opcode::ShiftRight, arithmeticType(a, b), a, b); }
+Expr operator&&(Expr a, Expr b) { return bitwise(Opcode::And, DType::Bool, a, b); }
+Expr operator||(Expr a, Expr b) { return bitwise(Opcode::Or, DType::Bool, a, b); }
+Expr operator!(Expr a) { return bitwise(Opcode::Xor, DType::Bool, a, true); }
+
+Expr where(Expr condition, Expr ifTrue, Expr ifFalse) {
+  const DType type = commonType(ifTrue, ifFalse);
+  return Expr::apply(Opcode::Select, type, type, {condition, ifTrue, ifFalse});
+}
+
+Expr min(Expr a, Expr b) {
+  return commonType(a, b) == DType::Bool ? a & b : arithmetic(Opcode::Min, a, b);
+}
+
+Expr max(Expr a, Expr b) {
+  return commonType(a, b) == DType::Bool ? a | b : arithmetic(Opcode::Max, a, b);
+}
+
+Expr clamp(Expr x, Expr low, Expr high) { return min(max(x, low), high); }
+
+Expr abs(Expr x) {
+  return x.type() == DType::Bool ? x : Expr::apply(Opcode::Abs, x.type(), x.type(), {x});
+}
+
+Expr isNan(Expr x) { return compare(Opcode::NotEqual, x, x); }
+Expr toReal(Expr x) { return x.to(DType::F32); }
+
+Expr realFunction(Opcode opcode, Expr x) {
+  return Expr::apply(opcode, DType::F32, DType::F32, {x});
+}
+
+Expr realFunction(Opcode opcode, Expr a, Expr b) {
+  return Expr::apply(opcode, DType::F32, DType::F32, {a, b});
+}
+
+Expr pow(Expr base, Expr exponent) {
+  // The same special cases as PyTorch's kernel, whose results differ from `powf`'s at -0 and -inf.
+  const Expr x = toReal(base);
+  if (isLiteral(exponent, 1))
+    return x;
+  if (isLiteral(exponent, 2))
+    return square(x);
+  if (isLiteral(exponent, 3))
+    return square(x) * x;
+  if (isLiteral(exponent, 0.5))
+    return sqrt(x);
+  if (isLiteral(exponent, -0.5))
+    return rsqrt(x);
+  if (isLiteral(exponent, -1))
+    return 1.0 / x;
+  if (isLiteral(exponent, -2))
+    return 1.0 / square(x);
+  return realFunction(Opcode::Pow, x, exponent);
+}
+
+} // namespace sn::catalog

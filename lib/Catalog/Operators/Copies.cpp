@@ -1,0 +1,235 @@
+// Operators that copy elements to new places: joining, repeating, shuffling and padding.
+
+#include "lib/Catalog/Table.h"
+
+#include <algorithm>
+
+namespace sn::catalog {
+namespace {
+
+Values promoteAll(Values parts) {
+  // Each part counts, whatever its rank.
+  std::vector<Operand> operands;
+  for (Value part : parts)
+    operands.emplace_back(atLeast1d(part));
+  const DType type = promote(operands);
+  for (Value &part : parts)
+    part = cast(part, type);
+  return parts;
+}
+
+Value cat(const Values &tensors, int64_t dim) {
+  Values parts = promoteAll(tensors);
+  const Value first = parts.front();
+  // PyTorch lets an empty vector join tensors of any rank.
+  std::erase_if(parts, [](Value part) { return part.shape() == Shape{0}; });
+  return parts.empty() ? first : concat(parts, dim);
+}
+
+/// Concatenates after raising each part to `rank`, with leading dimensions.
+Value catRaised(Values parts, int64_t rank, int64_t dim) {
+  for (Value &part : parts)
+    while (part.rank() < rank)
+      part = unsqueeze(part, 0);
+  return cat(parts, dim);
+}
+
+Value repeat(Value x, Shape times) {
+  while (std::ssize(times) < x.rank())
+    times.insert(times.begin(), 1);
+  x = reshape(x, joined(Shape(times.size() - x.rank(), 1), x.shape()));
+  for (int64_t dim = 0; dim < x.rank(); ++dim) {
+    if (times[dim] == 1)
+      continue;
+    const Value row = unsqueeze(x, dim);
+    Shape shape = row.shape();
+    shape[dim] = times[dim];
+    x = mergeDims(broadcast(row, shape), dim, dim + 1);
+  }
+  return x;
+}
+
+Value repeatInterleave(Value x, int64_t times, std::optional<int64_t> dim,
+                       std::optional<int64_t> /*outputSize*/) {
+  return repeatEach(dim ? x : flatten(x), dim.value_or(0), times);
+}
+
+Value flipDims(Value x, const Shape &dims) {
+  for (int64_t dim : wrapDims(dims, x.rank()))
+    x = flip(x, dim);
+  return x;
+}
+
+Value roll(Value x, const Shape &shifts, const Shape &dims) {
+  if (dims.empty())
+    return reshape(roll(flatten(x), shifts, {0}), x.shape());
+  require(shifts.size() == dims.size(), "it needs one shift per dimension");
+  for (size_t index = 0; index < dims.size() && x.count() > 0; ++index) {
+    const int64_t dim = dims[index];
+    const int64_t size = x.size(dim);
+    const int64_t wrapped = (shifts[index] % size + size) % size;
+    x = concat({slice(x, dim, size - wrapped, wrapped), slice(x, dim, 0, size - wrapped)}, dim);
+  }
+  return x;
+}
+
+Value rot90(Value x, int64_t turns, const std::optional<Shape> &dims) {
+  const Shape plane = dims.value_or(Shape{0, 1});
+  require(plane.size() == 2, "it needs two dimensions");
+  for (int64_t turn = 0; turn < (turns & 3); ++turn)
+    x = swapDims(flip(x, plane[1]), plane[0], plane[1]);
+  return x;
+}
+
+Value pixelShuffle(Value x, int64_t factor) {
+  const Value cells = moveDims(splitDim(x, -3, {-1, factor, factor}), {-4, -3}, {-3, -1});
+  return mergeDims(mergeDims(cells, -4, -3), -2, -1);
+}
+
+Value pixelUnshuffle(Value x, int64_t factor) {
+  const Value cells = splitDim(splitDim(x, -2, {-1, factor}), -1, {-1, factor});
+  return mergeDims(moveDims(cells, {-3, -1}, {-4, -3}), -5, -3);
+}
+
+Value diagEmbed(Value x, int64_t offset, int64_t dim1, int64_t dim2) {
+  offset = std::clamp(offset, -maxElements, maxElements);
+  const Shape plane = {x.size(-1), x.size(-1)};
+  const Value matrix =
+      elementwise(x.type(), {unsqueeze(x, -1), x.scope().iota(plane, 0), x.scope().iota(plane, 1)},
+                  [](Expr e, Expr row, Expr column) { return where(row == column, e, false); });
+  const int64_t right = std::max<int64_t>(offset, 0);
+  const int64_t down = std::max<int64_t>(-offset, 0);
+  return moveDims(pad(matrix, {down, right}, {right, down}, 0), {-2, -1}, {dim1, dim2});
+}
+
+Values broadcastAll(Values tensors) {
+  Shape shape;
+  for (Value tensor : tensors)
+    shape = broadcastShapes(shape, tensor.shape());
+  for (Value &tensor : tensors)
+    tensor = broadcast(tensor, shape);
+  return tensors;
+}
+
+Values meshgrid(Values vectors, const std::string &indexing) {
+  const int64_t rank = std::ssize(vectors);
+  for (int64_t dim = 0; dim < rank; ++dim) {
+    const bool swapped = indexing == "xy" && rank > 1 && dim < 2;
+    vectors[dim] = alongDim(vectors[dim], swapped ? 1 - dim : dim, rank);
+  }
+  return broadcastAll(vectors);
+}
+
+Value diff(Value x, int64_t order, int64_t dim, const OptionalValue &before,
+           const OptionalValue &after) {
+  if (order == 0)
+    return x;
+  require(order > 0 && order <= maxPieces, "the order must be from 0 to {}", maxPieces);
+  Values parts = {x};
+  if (before)
+    parts.insert(parts.begin(), *before);
+  if (after)
+    parts.push_back(*after);
+  x = cat(parts, dim);
+  for (; order > 0 && x.size(dim) > 0; --order) {
+    const int64_t size = x.size(dim) - 1;
+    x = elementwise(x.type(), {slice(x, dim, 1, size), slice(x, dim, 0, size)}, minus);
+  }
+  return x;
+}
+
+/// Grows one dimension by amounts that are not negative, from the tensor's own elements.
+Value extend(Value x, int64_t dim, int64_t low, int64_t high, const std::string &mode) {
+  const int64_t size = x.size(dim);
+  if (mode == "reflect")
+    return concat({slice(x, dim, low, low, -1), x, slice(x, dim, size - 2, high, -1)}, dim);
+  if (mode == "circular")
+    return concat({slice(x, dim, size - low, low), x, slice(x, dim, 0, high)}, dim);
+  require(mode == "replicate", "the mode must be constant, reflect, replicate or circular");
+  return concat({repeatEach(slice(x, dim, 0, 1), dim, low), x,
+                 repeatEach(slice(x, dim, size - 1, 1), dim, high)},
+                dim);
+}
+
+/// `amounts` are pairs, starting from the last dimension.
+Value padWithMode(Value x, const Shape &amounts, const std::string &mode,
+                  std::optional<Number> fill) {
+  require(amounts.size() % 2 == 0, "the padding needs an even number of values");
+  Shape low;
+  Shape high;
+  for (size_t end = amounts.size(); end > 0; end -= 2) {
+    low.push_back(amounts[end - 2]);
+    high.push_back(amounts[end - 1]);
+  }
+  if (mode == "constant")
+    return pad(x, low, high, fill.value_or(0));
+  auto crop = [&](Value whole) {
+    auto negatives = [](Shape list) {
+      for (int64_t &amount : list)
+        amount = std::min<int64_t>(amount, 0);
+      return list;
+    };
+    return pad(whole, negatives(low), negatives(high), 0);
+  };
+  // Circular padding wraps around what is left after cropping; the others see the whole tensor.
+  if (mode == "circular")
+    x = crop(x);
+  for (int64_t index = 0; index < std::ssize(low); ++index)
+    x = extend(x, index - std::ssize(low), std::max<int64_t>(low[index], 0),
+               std::max<int64_t>(high[index], 0), mode);
+  return mode == "circular" ? x : crop(x);
+}
+
+auto padding(const char *mode) {
+  return [mode](Value x, const Shape &amounts) { return padWithMode(x, amounts, mode, {}); };
+}
+
+} // namespace
+
+void addCopies(Table &table) {
+  table.add("clone|lift_fresh_copy|_to_copy(self, dtype=None)",
+            [](Value x, std::optional<DType> type) { return cast(x, type.value_or(x.type())); });
+  table.add("copy(self, src)", [](Value x, Operand source) {
+    return broadcast(asTensor(x.scope(), source, x.type()), x.shape());
+  });
+
+  table.add("cat|concat|concatenate(tensors, dim=0)", cat);
+  table.add("stack(tensors, dim=0)",
+            [](const Values &parts, int64_t dim) { return stack(promoteAll(parts), dim); });
+  table.add("hstack(tensors)", [](const Values &parts) {
+    return catRaised(parts, 1, parts.front().rank() > 1 ? 1 : 0);
+  });
+  table.add("vstack|row_stack(tensors)",
+            [](const Values &parts) { return catRaised(parts, 2, 0); });
+  table.add("diff(self, n=1, dim=-1, prepend=None, append=None)", diff);
+
+  table.add("repeat(self, repeats)", repeat);
+  table.add("tile(self, dims)", repeat);
+  table.add("repeat_interleave.self_int(self, repeats, dim=None, output_size=None)",
+            repeatInterleave);
+  table.add("broadcast_tensors(tensors)", broadcastAll);
+  table.add("meshgrid(tensors, indexing='ij')", meshgrid);
+
+  table.add("flip(self, dims)", flipDims);
+  table.add("fliplr(self)", [](Value x) { return flip(x, 1); });
+  table.add("flipud(self)", [](Value x) { return flip(x, 0); });
+  table.add("roll(self, shifts, dims=None)", roll);
+  table.add("rot90(self, k=1, dims=None)", rot90);
+  table.add("pixel_shuffle(self, upscale_factor)", pixelShuffle);
+  table.add("pixel_unshuffle(self, downscale_factor)", pixelUnshuffle);
+  table.add("channel_shuffle(self, groups)", [](Value x, int64_t groups) {
+    return mergeDims(swapDims(splitDim(x, 1, {groups, -1}), 1, 2), 1, 2);
+  });
+  table.add("diag_embed(self, offset=0, dim1=-2, dim2=-1)", diagEmbed);
+  table.add("diag(self, diagonal=0)", [](Value x, int64_t offset) {
+    return x.rank() == 1 ? diagEmbed(x, offset, 0, 1) : diagonal(x, offset, 0, 1);
+  });
+
+  table.add("pad|constant_pad_nd(self, pad, mode='constant', value=None)", padWithMode);
+  table.add("reflection_pad1d|reflection_pad2d|reflection_pad3d(self, padding)",
+            padding("reflect"));
+  table.add("replication_pad1d|replication_pad2d|replication_pad3d(self, padding)",
+            padding("replicate"));
+}
+
+} // namespace sn::catalog

@@ -1,0 +1,225 @@
+// Resampling of images. The coordinates follow ATen/native/UpSample.h and GridSampler.h.
+
+#include "lib/Catalog/Table.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace sn::catalog {
+namespace {
+
+/// Taps are tabulated at compile time.
+constexpr int64_t maxTaps = int64_t{1} << 22;
+
+enum class Filter : uint8_t { Nearest, NearestExact, Linear, Cubic, SmoothLinear, SmoothCubic };
+
+/// One dimension of a resize. Coordinates are `float`s, as in PyTorch, so that they round alike.
+struct Axis {
+  int64_t from = 0;
+  int64_t to = 0;
+  bool alignCorners = false;
+  /// Input elements per output element.
+  float step = 0;
+
+  Axis(int64_t from, int64_t to, bool alignCorners, double scale)
+      : from(from), to(to), alignCorners(alignCorners) {
+    require(from > 0 && to > 0 && to <= maxTaps, "it cannot resize {} elements to {}", from, to);
+    if (alignCorners)
+      step = to > 1 ? static_cast<float>(from - 1) / static_cast<float>(to - 1) : 0;
+    else
+      step = scale > 0 ? static_cast<float>(1 / scale)
+                       : static_cast<float>(from) / static_cast<float>(to);
+    require(step <= maxTaps, "the scale {} is too small", scale);
+  }
+
+  float center(int64_t index) const { return step * (static_cast<float>(index) + 0.5F); }
+  float source(int64_t index) const {
+    return alignCorners ? step * static_cast<float>(index) : center(index) - 0.5F;
+  }
+  int64_t inside(int64_t index) const { return std::clamp<int64_t>(index, 0, from - 1); }
+};
+
+/// Keys' cubic convolution kernel, with the parameter `a`.
+float cubicKernel(float distance, float a) {
+  const float x = std::abs(distance);
+  if (x < 1)
+    return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? (((x - 5) * x + 8) * x - 4) * a : 0;
+}
+
+float linearKernel(float distance) { return std::max(1 - std::abs(distance), 0.0F); }
+
+/// Per output element, `width` input positions and their weights.
+struct Taps {
+  int64_t width = 0;
+  Shape positions;
+  std::vector<float> weights;
+};
+
+Taps interpolatingTaps(const Axis &axis, bool cubic) {
+  Taps taps{.width = cubic ? 4 : 2};
+  for (int64_t index = 0; index < axis.to; ++index) {
+    const float at = cubic ? axis.source(index) : std::max(axis.source(index), 0.0F);
+    const int64_t first = static_cast<int64_t>(std::floor(at)) + 1 - taps.width / 2;
+    for (int64_t position = first; position < first + taps.width; ++position) {
+      const float distance = at - static_cast<float>(position);
+      taps.positions.push_back(axis.inside(position));
+      taps.weights.push_back(cubic ? cubicKernel(distance, -0.75F) : linearKernel(distance));
+    }
+  }
+  return taps;
+}
+
+/// Antialiasing stretches the kernel when shrinking, and normalises what falls inside the input.
+Taps smoothingTaps(const Axis &axis, bool cubic) {
+  const float stretch = std::max(axis.step, 1.0F);
+  const float radius = (cubic ? 2.0F : 1.0F) * stretch;
+  Taps taps{.width = 2 * static_cast<int64_t>(std::ceil(radius)) + 1};
+  require(taps.width * axis.to <= maxTaps, "the filter would have over {} weights", maxTaps);
+  for (int64_t index = 0; index < axis.to; ++index) {
+    const float center = axis.center(index);
+    const int64_t first =
+        std::max<int64_t>(static_cast<int64_t>(std::floor(center - radius + 0.5F)), 0);
+    float total = 0;
+    for (int64_t position = first; position < first + taps.width; ++position) {
+      const float distance = (static_cast<float>(position) + 0.5F - center) / stretch;
+      const float weight = cubic ? cubicKernel(distance, -0.5F) : linearKernel(distance);
+      taps.positions.push_back(axis.inside(position));
+      taps.weights.push_back(position < axis.from ? weight : 0);
+      total += taps.weights.back();
+    }
+    for (float &weight : std::span(taps.weights).last(taps.width))
+      weight = total != 0 ? weight / total : 0;
+  }
+  return taps;
+}
+
+Value resizeNearest(Value x, int64_t dim, const Axis &axis, bool exact) {
+  Shape positions;
+  bool repeats = axis.to % axis.from == 0;
+  for (int64_t index = 0; index < axis.to; ++index) {
+    const float at = exact ? axis.center(index) : axis.step * static_cast<float>(index);
+    positions.push_back(axis.inside(static_cast<int64_t>(at)));
+    repeats = repeats && positions.back() == index / (axis.to / axis.from);
+  }
+  if (repeats)
+    return repeatEach(x, dim, axis.to / axis.from);
+  return take(x, dim, x.scope().constant({axis.to}, positions));
+}
+
+Value resizeDim(Value x, int64_t dim, const Axis &axis, Filter filter) {
+  if (filter == Filter::Nearest || filter == Filter::NearestExact)
+    return resizeNearest(x, dim, axis, filter == Filter::NearestExact);
+  if (axis.to == axis.from && (filter == Filter::Linear || axis.step == 1))
+    return x;
+  const Taps taps = filter == Filter::Linear || filter == Filter::Cubic
+                        ? interpolatingTaps(axis, filter == Filter::Cubic)
+                        : smoothingTaps(axis, filter == Filter::SmoothCubic);
+  const Shape shape = {axis.to, taps.width};
+  const Value samples = take(x, dim, x.scope().constant(shape, taps.positions));
+  const Value weights =
+      x.scope().constant(joined(shape, Shape(x.rank() - dim - 1, 1)), taps.weights);
+  return sum(elementwise({samples, weights}, times), {dim + 1});
+}
+
+/// A scale of 0 stands for the ratio of the sizes.
+Value resize(Value x, const Shape &sizes, const std::vector<double> &scales, bool alignCorners,
+             Filter filter) {
+  const int64_t rank = x.rank() - 2;
+  require(std::ssize(sizes) == rank && std::ssize(scales) == rank,
+          "it needs a size or a scale per spatial dimension");
+  require(isFloat(x.type()) || filter == Filter::Nearest || filter == Filter::NearestExact,
+          "interpolating integers is not supported; convert them to floats");
+  Value result = x;
+  for (int64_t dim = rank - 1; dim >= 0; --dim)
+    result = resizeDim(result, dim + 2,
+                       Axis(x.size(dim + 2), sizes[dim], alignCorners, scales[dim]), filter);
+  return cast(result, x.type());
+}
+
+void addResize(Table &table, std::string_view name, Filter filter) {
+  table.add(fmt::format("{}.vec(input, output_size, align_corners=False, scale_factors)", name),
+            [filter](Value x, Shape sizes, bool alignCorners, std::vector<double> scales) {
+              for (double scale : scales) {
+                const double size = static_cast<double>(x.size(std::ssize(sizes) + 2)) * scale;
+                sizes.push_back(Number(size).integer());
+              }
+              scales.resize(sizes.size());
+              return resize(x, sizes, scales, alignCorners, filter);
+            });
+  using Scale = std::optional<double>;
+  table.add(fmt::format("{}(self, output_size, align_corners=False, scales=None, scales_d=None, "
+                        "scales_h=None, scales_w=None)",
+                        name),
+            [filter](Value x, const Shape &sizes, bool alignCorners, Scale only, Scale depth,
+                     Scale height, Scale width) {
+              std::vector<double> scales = {depth.value_or(0), height.value_or(0),
+                                            width.value_or(only.value_or(0))};
+              scales.erase(scales.begin(), scales.end() - std::min<int64_t>(std::ssize(sizes), 3));
+              return resize(x, sizes, scales, alignCorners, filter);
+            });
+}
+
+enum GridFilter : int64_t { Bilinear, NearestPixel };
+enum GridPadding : int64_t { Zeros, Border, Reflection };
+
+/// From [-1, 1] to pixels along a dimension of this size.
+Expr pixelOf(Expr coordinate, int64_t size, int64_t padding, bool alignCorners) {
+  const double low = alignCorners ? 0 : -0.5;
+  const auto span = static_cast<double>(alignCorners ? size - 1 : size);
+  Expr offset = (coordinate + 1) * (span / 2);
+  if (padding == Reflection && span > 0)
+    offset = span - abs(abs(offset) % (2 * span) - span);
+  return padding == Zeros ? offset + low : clamp(offset + low, 0, size - 1);
+}
+
+Value gridSample(Value x, Value grid, int64_t filter, int64_t padding, bool alignCorners) {
+  require(filter == Bilinear || filter == NearestPixel,
+          "only the bilinear and nearest modes are supported");
+  Scope &scope = x.scope();
+  const int64_t rank = grid.size(-1);
+  require(x.rank() == rank + 2 && grid.rank() == rank + 2, "the grid does not fit the input");
+  // The taps of each spatial dimension run along a last dimension of their own.
+  const Shape points = joined(sizesOf(grid, 0, rank + 1), Shape(rank, 1));
+  Values indices = {scope.iota(points, 0)};
+  Operand weight = 1;
+  for (int64_t dim = 0; dim < rank; ++dim) {
+    const int64_t size = x.size(dim + 2);
+    const Value at = elementwise({reshape(select(grid, -1, rank - 1 - dim), points)},
+                                 [&](Expr e) { return pixelOf(e, size, padding, alignCorners); });
+    const Value taps = alongDim(scope.arange(filter == Bilinear ? 2 : 1), dim, rank);
+    const Value pixel = elementwise({at, taps}, [&](Expr e, Expr tap) {
+      return (filter == Bilinear ? floor(e) : roundEven(e)) + tap;
+    });
+    indices.push_back(
+        elementwise({pixel}, [&](Expr e) { return clamp(e.to(DType::I64), 0, size - 1); }));
+    weight = elementwise({at, pixel, weight}, [&](Expr e, Expr near, Expr sofar) {
+      return where(near >= 0 && near < size, filter == Bilinear ? 1 - abs(e - near) : Expr(1.0),
+                   0.0) *
+             sofar;
+    });
+  }
+  const Value samples = gather(moveDims(x, {1}, {-1}), indices);
+  const Value mixed = sum(elementwise({samples, unsqueeze(*weight.tensor(), -1)}, times),
+                          dimRange(rank + 1, 2 * rank + 1));
+  return moveDims(cast(mixed, x.type()), {-1}, {1});
+}
+
+} // namespace
+
+void addResizing(Table &table) {
+  for (int rank = 1; rank <= 3; ++rank) {
+    addResize(table, fmt::format("upsample_nearest{}d", rank), Filter::Nearest);
+    addResize(table, fmt::format("_upsample_nearest_exact{}d", rank), Filter::NearestExact);
+  }
+  for (const char *name : {"upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"})
+    addResize(table, name, Filter::Linear);
+  addResize(table, "upsample_bicubic2d", Filter::Cubic);
+  addResize(table, "_upsample_bilinear2d_aa", Filter::SmoothLinear);
+  addResize(table, "_upsample_bicubic2d_aa", Filter::SmoothCubic);
+  table.add("grid_sampler|grid_sampler_2d|grid_sampler_3d(input, grid, interpolation_mode, "
+            "padding_mode, align_corners)",
+            gridSample);
+}
+
+} // namespace sn::catalog

@@ -1,0 +1,41 @@
+#include "lib/Catalog/Windows.h"
+
+namespace sn::catalog {
+
+Windows Windows::of(int64_t rank, const Shape &size, const Shape &stride, const Shape &padding,
+                    const Shape &dilation) {
+  const Shape sides = perDim(padding, rank, "padding", 0);
+  return {perDim(size, rank, "kernel_size", 1), perDim(stride, rank, "stride", 1),
+          perDim(dilation, rank, "dilation", 1), sides, sides};
+}
+
+int64_t Windows::count(int64_t dim, int64_t length) const {
+  const int64_t padded = length + low[dim] + high[dim];
+  require(padded >= span(dim), "a window of {} elements does not fit in {}", span(dim), padded);
+  return (padded - span(dim)) / stride[dim] + 1;
+}
+
+Value Windows::extract(Value x, Number fill) const {
+  const int64_t first = x.dim(-rank());
+  x = pad(x, low, high, fill);
+  for (int64_t dim = 0; dim < rank(); ++dim)
+    x = window(x, first + dim, size[dim], stride[dim], dilation[dim]);
+  return x;
+}
+
+Value Windows::accumulate(Value windows, const Shape &lengths) const {
+  Scope &scope = windows.scope();
+  const int64_t first = windows.dim(-2 * rank());
+  Shape before(rank());
+  Shape after(rank());
+  for (int64_t dim = rank() - 1; dim >= 0; --dim) {
+    const int64_t covered = (windows.size(first + dim) - 1) * stride[dim] + span(dim);
+    windows = scope.wrap(scope.builder().unwindow(windows.tensor(), first + dim, covered,
+                                                  stride[dim], dilation[dim]));
+    before[dim] = -low[dim];
+    after[dim] = lengths[dim] + low[dim] - covered;
+  }
+  return pad(windows, before, after, 0);
+}
+
+} // namespace sn::catalog

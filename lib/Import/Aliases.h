@@ -1,0 +1,48 @@
+// Makes writes to tensors that share memory functional.
+
+#pragma once
+
+#include "sn/Catalog/Catalog.h"
+
+#include <deque>
+
+namespace sn::pt2 {
+
+/// A tensor of the traced program, whose value may change: it owns memory or views another's.
+class Variable {
+public:
+  /// Whether it, or any view of it, has been written to.
+  bool wasWritten() const { return owner->writes > 0; }
+
+private:
+  friend class Aliases;
+
+  catalog::Tensor value;
+  Variable *owner = nullptr;
+  /// Null for an owner.
+  Variable *parent = nullptr;
+  catalog::View view;
+  catalog::Origin origin;
+  /// For an owner, all writes so far. For a view, those that `value` reflects.
+  int64_t writes = 0;
+};
+
+/// A write goes up through the views to the owner, and other views are taken again when next read.
+class Aliases {
+public:
+  explicit Aliases(catalog::Emitter &emitter) : emitter(emitter) {}
+
+  Variable &addOwner(catalog::Tensor value);
+  /// `value` is the `view` of what `parent` holds now, taken by the operator `origin`.
+  Variable &addView(Variable &parent, catalog::View view, catalog::Origin origin,
+                    catalog::Tensor value);
+
+  catalog::Tensor read(Variable &variable);
+  void write(Variable &variable, catalog::Tensor value, catalog::Origin origin);
+
+private:
+  catalog::Emitter &emitter;
+  std::deque<Variable> variables;
+};
+
+} // namespace sn::pt2

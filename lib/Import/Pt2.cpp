@@ -1,0 +1,242 @@
+// Binds a .pt2 graph's signature: its weights, inputs, outputs and state.
+
+#include "sn/Import/Pt2.h"
+
+#include "lib/Import/Pt2Archive.h"
+#include "lib/Import/Pt2Graph.h"
+#include "runtime/Base/Error.h"
+#include "runtime/Base/Text.h"
+
+#include <algorithm>
+
+namespace sn::pt2 {
+namespace {
+
+using catalog::ParameterSource;
+using catalog::Tensor;
+using Role = ParameterSource::Role;
+
+struct Weight {
+  ParameterSource source;
+  /// Both are null until the weight is declared.
+  Tensor initial;
+  Variable *variable = nullptr;
+};
+
+class ModelImporter {
+public:
+  ModelImporter(const Path &path, catalog::Builder &builder)
+      : file(path.string()), archive(path), graphModule(archive.program()["graph_module"]),
+        builder(builder), emitter(builder), aliases(emitter),
+        frame(graphModule["graph"], symbols, aliases) {}
+
+  ImportResult run(const ImportOptions &options);
+
+private:
+  std::vector<JsonView> specs(std::string_view key) const {
+    return graphModule["signature"][key].elements();
+  }
+  std::vector<DynamicSize> findDynamicSizes() const;
+  void declareInputs();
+  void declareInput(std::string_view name);
+  void addWeight(JsonView spec, std::string_view nameKey, Role role);
+  Variable &declare(Weight &weight);
+  void declareOutputs();
+  void declareOutput(std::string name, JsonView argument);
+  void assignState();
+
+  std::string file;
+  Archive archive;
+  JsonView graphModule;
+  catalog::Builder &builder;
+  catalog::Emitter emitter;
+  Aliases aliases;
+  Symbols symbols;
+  Frame frame;
+  ImportResult result;
+
+  std::vector<std::string_view> inputs;
+  std::set<std::string> outputs;
+  std::deque<Weight> weights;
+  std::map<std::tuple<int64_t, DType, Shape, Shape>, Weight *> weightByPlace;
+  std::map<std::string, Weight *> weightByName;
+};
+
+ImportResult ModelImporter::run(const ImportOptions &options) {
+  symbols.bind(findDynamicSizes(), options, archive.program()["range_constraints"],
+               result.warnings);
+  declareInputs();
+  Problems problems;
+  GraphImporter(builder, emitter, aliases, symbols, problems).importNodes(frame);
+  problems.raise(file);
+  declareOutputs();
+  assignState();
+  emitter.finish();
+  return std::move(result);
+}
+
+std::vector<DynamicSize> ModelImporter::findDynamicSizes() const {
+  std::vector<DynamicSize> sizes;
+  auto note = [&](std::string name, JsonView size) {
+    if (const std::optional<JsonView> symbolic = size.find("as_expr"))
+      sizes.push_back({std::move(name), (*symbolic)["expr_str"].string(),
+                       (*symbolic)["hint"]["as_int"].integer()});
+  };
+  for (JsonView spec : specs("input_specs")) {
+    const std::optional<JsonView> input = spec.find("user_input");
+    if (!input)
+      continue;
+    const auto [kind, value] = unionMember((*input)["arg"]);
+    if (kind == "as_tensor") {
+      const std::string &name = value["name"].string();
+      for (int dim = 0; JsonView size : frame.recorded(name)["sizes"].elements())
+        note(fmt::format("{}.{}", name, dim++), size);
+    } else if (kind == "as_sym_int") {
+      const std::string &name = value["as_name"].string();
+      note(name, frame.recorded(name));
+    }
+  }
+  return sizes;
+}
+
+void ModelImporter::declareInputs() {
+  for (JsonView each : specs("input_specs")) {
+    const auto [kind, spec] = unionMember(each);
+    if (kind == "parameter")
+      addWeight(spec, "parameter_name", Role::Parameter);
+    else if (kind == "buffer")
+      addWeight(spec, "buffer_name", Role::Buffer);
+    else if (kind == "tensor_constant")
+      addWeight(spec, "tensor_constant_name", Role::Constant);
+    else if (kind == "user_input")
+      std::ranges::for_each(tensorNamesIn(spec["arg"]), [&](auto name) { declareInput(name); });
+    else if (kind != "constant_input")
+      fail("{}: the model has an input of the kind {}, which is not supported; pass only tensors "
+           "and Python constants",
+           file, quote(kind));
+  }
+  // Saved state has every parameter and buffer, used or not. Without values, though, an unused one
+  // cannot be told from the second name of a tied one, and would be counted twice.
+  for (Weight &weight : weights)
+    if (weight.source.role != Role::Constant && !weight.source.file.empty())
+      declare(weight);
+}
+
+void ModelImporter::declareInput(std::string_view name) {
+  if (name.empty())
+    return;
+  try {
+    const DType type = frame.recordedType(name);
+    if (type == DType::F64)
+      result.warnings.push_back(
+          fmt::format("the input {} is float64, which an RDU computes in float32", quote(name)));
+    frame.define(
+        name, aliases.addOwner(builder.input(std::string(name), type, frame.recordedShape(name))));
+    inputs.push_back(name);
+  } catch (const Error &error) {
+    fail("{}: the input {}: {}", file, quote(name), error.what());
+  }
+}
+
+void ModelImporter::addWeight(JsonView spec, std::string_view nameKey, Role role) {
+  const std::string &name = spec[nameKey].string();
+  ParameterSource source = archive.locate(name);
+  source.role = role;
+  source.trainable = source.trainable && role == Role::Parameter;
+
+  Weight *&twin = weightByPlace[{source.offsetBytes, source.type, source.shape, source.strides}];
+  if (twin != nullptr && !source.file.empty() && elementCount(source.shape) > 0)
+    twin->source.names.push_back(name);
+  else
+    twin = &weights.emplace_back(std::move(source));
+  weightByName[name] = twin;
+  frame.defineLazily(spec["arg"]["name"].string(),
+                     [this, weight = twin]() -> Variable & { return declare(*weight); });
+}
+
+Variable &ModelImporter::declare(Weight &weight) {
+  if (weight.variable == nullptr) {
+    weight.initial = builder.parameter(weight.source);
+    weight.variable = &aliases.addOwner(weight.initial);
+  }
+  return *weight.variable;
+}
+
+void ModelImporter::declareOutputs() {
+  const std::vector<std::string> names = outputNamesOf(graphModule);
+  // After `run_decompositions`, writes are results of the graph, which take effect after it.
+  std::vector<std::pair<Variable *, Tensor>> writes;
+  size_t position = 0;
+  for (JsonView each : specs("output_specs")) {
+    const auto [kind, spec] = unionMember(each);
+    if (kind == "user_output") {
+      declareOutput(position < names.size() ? names[position] : "output", spec["arg"]);
+      ++position;
+      continue;
+    }
+    Variable *written = nullptr;
+    if (kind == "user_input_mutation") {
+      written = &frame.variable(spec["user_input_name"].string());
+    } else if (kind == "buffer_mutation" || kind == "parameter_mutation") {
+      const JsonView name = spec[kind == "buffer_mutation" ? "buffer_name" : "parameter_name"];
+      if (!weightByName.contains(name.string()))
+        name.fail("expected the name of a weight");
+      written = &declare(*weightByName[name.string()]);
+    } else {
+      fail("{}: the model has an output of the kind {}, which is not supported; export only the "
+           "forward pass",
+           file, quote(kind));
+    }
+    writes.emplace_back(written, aliases.read(frame.variable(spec["arg"]["name"].string())));
+  }
+  for (const auto &[variable, value] : writes)
+    aliases.write(*variable, value, {});
+}
+
+void ModelImporter::declareOutput(std::string name, JsonView argument) {
+  const auto [kind, value] = unionMember(argument);
+  if (kind == "as_tensor") {
+    while (!outputs.insert(name).second)
+      name += fmt::format("_{}", outputs.size());
+    builder.output(name, aliases.read(frame.variable(value["name"].string())));
+  } else if (kind != "as_none") {
+    result.warnings.push_back(fmt::format(
+        "the output {} is a constant and not a tensor, so it is left out", quote(name)));
+  }
+}
+
+void ModelImporter::assignState() {
+  bool hasState = false;
+  for (Weight &weight : weights) {
+    if (weight.variable == nullptr || !weight.variable->wasWritten())
+      continue;
+    const ParameterSource &source = weight.source;
+    for (const Weight &other : weights)
+      if (&other != &weight && !source.file.empty() &&
+          bytesOf(source).overlaps(bytesOf(other.source)))
+        fail("{}: the model writes to {}, which shares memory with {}; clone one of them", file,
+             quote(source.names.front()), quote(other.source.names.front()));
+    builder.assign(weight.initial, aliases.read(*weight.variable));
+    hasState = true;
+  }
+  if (outputs.empty() && !hasState)
+    fail("{}: the model returns no tensor, so there is nothing to compile", file);
+  for (std::string_view name : inputs)
+    if (frame.variable(name).wasWritten())
+      result.warnings.push_back(fmt::format(
+          "the model writes to its input {}; a run leaves inputs as they are, so return it too if "
+          "its new value is needed",
+          quote(name)));
+}
+
+} // namespace
+} // namespace sn::pt2
+
+namespace sn {
+
+ImportResult importPt2(const std::filesystem::path &path, const ImportOptions &options,
+                       catalog::Builder &builder) {
+  return pt2::ModelImporter(path, builder).run(options);
+}
+
+} // namespace sn

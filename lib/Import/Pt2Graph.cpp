@@ -1,0 +1,261 @@
+#include "lib/Import/Pt2Graph.h"
+
+#include "lib/Import/Pt2Archive.h"
+#include "runtime/Base/Error.h"
+#include "runtime/Base/Text.h"
+
+#include <algorithm>
+
+namespace sn::pt2 {
+namespace {
+
+using catalog::Aliasing;
+using catalog::Tensor;
+
+bool isOneOf(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+/// Assertions, and arithmetic on sizes: the file gives each size as an expression of its own.
+bool buildsNothing(const Target &target) {
+  return target.library.empty() || target.library == "profiler" ||
+         (target.library == "aten" &&
+          (target.name.starts_with("sym_") || target.name.starts_with("_assert_")));
+}
+
+/// Where and how PyTorch would keep a result, which does not change its value.
+bool isPlacement(std::string_view argument) {
+  return isOneOf(argument, {"device", "layout", "memory_format", "pin_memory", "non_blocking",
+                            "generator", "cudnn_enable", "cudnn_enabled"});
+}
+
+bool hasShapeFromData(const Target &target) {
+  return isOneOf(target.name, {"nonzero", "nonzero_numpy", "argwhere", "masked_select", "item",
+                               "_local_scalar_dense", "bincount", "_unique2", "unique_dim",
+                               "unique_consecutive"}) ||
+         (target.name == "where" && target.overload == "default");
+}
+
+/// What `torch.autocast` runs in its lower precision, of the operators in the catalogue.
+bool autocastLowers(std::string_view name) {
+  return name.starts_with("conv") ||
+         isOneOf(name, {"linear", "matmul", "mm", "bmm", "addmm", "addbmm", "baddbmm", "einsum",
+                        "tensordot", "linalg_vecdot", "prelu", "scaled_dot_product_attention"});
+}
+
+void checkResult(const Frame &frame, std::string_view name, Tensor result) {
+  const DType type = frame.recordedType(name);
+  const Shape shape = frame.recordedShape(name);
+  if (result.type() != type || result.shape() != shape)
+    fail("it would give {} {}, but PyTorch recorded {} {}", nameOf(result.type()),
+         formatShape(result.shape()), nameOf(type), formatShape(shape));
+}
+
+} // namespace
+
+std::string_view GraphImporter::Node::tensorArgument(std::string_view name) const {
+  for (JsonView input : inputs)
+    if (const auto tensor = input["arg"].find("as_tensor");
+        tensor && input["name"].string() == name)
+      return (*tensor)["name"].string();
+  return {};
+}
+
+std::string_view GraphImporter::Node::firstTensor() const {
+  if (inputs.empty())
+    fail("it has no arguments");
+  return inputs.front()["arg"]["as_tensor"]["name"].string();
+}
+
+void GraphImporter::importNodes(Frame &frame) {
+  for (JsonView json : frame.graph()["nodes"].elements()) {
+    const Target target = parseTarget(json["target"].string());
+    const Node node{frame, target, originOf(json, target), json["inputs"].elements(),
+                    tensorNamesInAll(json["outputs"])};
+    try {
+      importNode(node);
+    } catch (const Error &error) {
+      problems.add(node.origin,
+                   fmt::format("{}.{}: {}", target.library, target.tracedName, error.what()));
+      defineStandIns(node);
+    }
+  }
+}
+
+void GraphImporter::importNode(const Node &node) {
+  const Target &target = node.target;
+  if (buildsNothing(target) && std::ranges::all_of(node.results, &std::string_view::empty))
+    return;
+  if (target.name == "wrap_with_set_grad_enabled")
+    return importGradMode(node);
+  if (target.name == "wrap_with_autocast")
+    return importAutocast(node);
+  if (hasShapeFromData(target))
+    fail("it makes a size or a Python number from the values in a tensor, which is not supported; "
+         "use a mask, as with torch.where(mask, a, b)");
+  const catalog::Operator *op = catalog::findOperator(target.tracedName, target.overload);
+  if (op == nullptr)
+    op = catalog::findOperator(target.name, target.overload);
+  if (op == nullptr || target.library != "aten")
+    fail("the operator is not supported");
+
+  // Without its operands, whose own problems are listed, nothing more can be said of a node.
+  if (!problems.empty())
+    for (JsonView input : node.inputs)
+      for (std::string_view name : tensorNamesIn(input["arg"]))
+        if (!name.empty() && !node.frame.defines(name))
+          return defineStandIns(node);
+  importOperator(node, *op);
+}
+
+void GraphImporter::importOperator(const Node &node, const catalog::Operator &op) {
+  Frame &frame = node.frame;
+  catalog::Call call{.origin = node.origin};
+  for (JsonView input : node.inputs)
+    if (const std::string &name = input["name"].string(); !isPlacement(name) && name != "out")
+      call.arguments.push_back({name, frame.read(input["arg"])});
+  if (node.target.name == "as_strided" && !frame.isDense(node.firstTensor()))
+    fail("it is supported only on a contiguous tensor; clone the tensor first");
+
+  // The in-place form of a view, such as `unsqueeze_`, changes no element.
+  const bool writesFirst = node.target.inPlace() && op.aliasing != Aliasing::Always;
+  const std::string_view destination =
+      writesFirst ? node.firstTensor() : node.tensorArgument("out");
+  if (!destination.empty())
+    call.destinationType = frame.recordedType(destination);
+  else if (autocastType)
+    applyAutocast(node, call);
+
+  catalog::Outcome outcome = emitter.emit(op, call);
+  // An operator may leave out last results that only serve PyTorch's backward pass. Using one is
+  // then an error.
+  if (outcome.results.size() > node.results.size())
+    fail("it would give {} tensors, but PyTorch recorded {}", outcome.results.size(),
+         node.results.size());
+  for (size_t index = 0; index < outcome.results.size(); ++index)
+    if (!node.results[index].empty())
+      checkResult(frame, node.results[index], outcome.results[index]);
+  for (const auto &[argument, value] : outcome.updates)
+    aliases.write(frame.variable(node.tensorArgument(argument)), std::get<Tensor>(value),
+                  node.origin);
+  if (destination.empty())
+    return defineResults(node, op, outcome);
+
+  Variable &written = frame.variable(destination);
+  if (outcome.results.size() != 1 || outcome.results[0].shape() != aliases.read(written).shape())
+    fail("it would change the shape of the tensor that it writes to");
+  aliases.write(written, outcome.results[0], node.origin);
+  frame.define(node.results[0], written);
+}
+
+void GraphImporter::defineResults(const Node &node, const catalog::Operator &op,
+                                  catalog::Outcome &outcome) {
+  Frame &frame = node.frame;
+  for (size_t index = 0; index < outcome.results.size(); ++index) {
+    const std::string_view name = node.results[index];
+    if (name.empty())
+      continue;
+    const Tensor value = outcome.results[index];
+    std::optional<catalog::View> &view = outcome.views[index];
+    if (view &&
+        (op.aliasing == Aliasing::Always || frame.haveSameAddresses(node.firstTensor(), name)))
+      frame.define(name, aliases.addView(frame.variable(node.firstTensor()), std::move(*view),
+                                         node.origin, value));
+    else
+      frame.define(name, aliases.addOwner(value));
+  }
+}
+
+void GraphImporter::defineStandIns(const Node &node) {
+  for (std::string_view name : node.results) {
+    try {
+      const Tensor zeros =
+          builder.splat(node.frame.recordedType(name), node.frame.recordedShape(name), {});
+      node.frame.define(name, aliases.addOwner(zeros));
+    } catch (const Error &) {
+      // Its type or shape is the problem, so the nodes that use it are passed over.
+      continue;
+    }
+  }
+}
+
+void GraphImporter::importBlock(const Node &node, size_t bodyIndex) {
+  if (bodyIndex >= node.inputs.size())
+    fail("it has no body");
+  Frame body(node.inputs[bodyIndex]["arg"]["as_graph"]["graph"], symbols, aliases);
+  auto pass = [&](Frame &from, const std::vector<std::string_view> &sources, Frame &to,
+                  const std::vector<std::string_view> &names) {
+    if (sources.size() != names.size())
+      fail("it passes {} tensors where {} are expected", sources.size(), names.size());
+    for (size_t index = 0; index < names.size(); ++index)
+      if (from.defines(sources[index]))
+        to.define(names[index], from.variable(sources[index]));
+  };
+  std::vector<std::string_view> operands;
+  for (JsonView input : std::span(node.inputs).subspan(bodyIndex + 1))
+    for (std::string_view name : tensorNamesIn(input["arg"]))
+      operands.push_back(name);
+  pass(node.frame, operands, body, tensorNamesInAll(body.graph()["inputs"]));
+  importNodes(body);
+  // A block without results is recorded as giving `None`.
+  if (const auto results = tensorNamesInAll(body.graph()["outputs"]); !results.empty())
+    pass(body, results, node.frame, node.results);
+}
+
+void GraphImporter::importGradMode(const Node &node) {
+  importBlock(node, 1);
+  if (node.inputs[0]["arg"]["as_bool"].boolean())
+    return;
+  // A `detach` marks where gradients stop.
+  for (std::string_view name : node.results) {
+    if (!node.frame.defines(name) || !isFloat(node.frame.recordedType(name)))
+      continue;
+    Variable &result = node.frame.variable(name);
+    const Tensor detached = emitHelper(node, "detach", {{"self", aliases.read(result)}});
+    node.frame.define(name, aliases.addView(result, {}, node.origin, detached));
+  }
+}
+
+void GraphImporter::importAutocast(const Node &node) {
+  // The arguments are the device, the type, whether casting is on, and whether it caches.
+  constexpr size_t bodyIndex = 4;
+  const std::optional<DType> outer = std::exchange(autocastType, std::nullopt);
+  if (node.inputs.size() > bodyIndex && node.inputs[2]["arg"]["as_bool"].boolean()) {
+    const std::optional<JsonView> type = node.inputs[1]["arg"].find("as_scalar_type");
+    autocastType = type ? readScalarType(*type) : DType::BF16;
+  }
+  importBlock(node, bodyIndex);
+  autocastType = outer;
+}
+
+/// The file omits autocast's conversions, but the type of the result tells which there were.
+void GraphImporter::applyAutocast(const Node &node, catalog::Call &call) {
+  if (node.results.empty() || node.target.name == "type_as")
+    return;
+  const DType type = node.frame.recordedType(node.results.front());
+  std::vector<Tensor *> operands;
+  for (catalog::NamedArgument &argument : call.arguments) {
+    if (std::holds_alternative<DType>(argument.value))
+      return;
+    if (auto *tensor = std::get_if<Tensor>(&argument.value))
+      operands.push_back(tensor);
+    else if (auto *list = std::get_if<catalog::Tensors>(&argument.value))
+      for (Tensor &each : *list)
+        operands.push_back(&each);
+  }
+  std::erase_if(operands, [&](const Tensor *each) {
+    return !*each || !isFloat(each->type()) || each->type() == type || each->type() == DType::F64;
+  });
+  if (type == DType::F32 || (type == autocastType && autocastLowers(node.target.name)))
+    for (Tensor *operand : operands)
+      *operand = emitHelper(node, "to", {{"self", *operand}, {"dtype", type}});
+}
+
+Tensor GraphImporter::emitHelper(const Node &node, const std::string &name,
+                                 std::vector<catalog::NamedArgument> arguments) {
+  catalog::Call call{.origin = node.origin, .arguments = std::move(arguments)};
+  call.origin.type = name;
+  return emitter.emit(*catalog::findOperator(name), call).results.front();
+}
+
+} // namespace sn::pt2
