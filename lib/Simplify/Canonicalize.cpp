@@ -16,19 +16,19 @@ namespace sn {
 
 namespace {
 
-/// Each producer comes before its readers, and each composite before its body.
+/// Each producer comes before its readers.
+template <WalkOrder Order>
 SmallVector<Operation *> tensorOperations(Operation *root) {
   SmallVector<Operation *> ops;
-  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+  root->walk<Order>([&](Operation *op) {
     if (isa<graph::Primitive, graph::CompositeOp, graph::AssignOp>(op))
       ops.push_back(op);
-    return isa<graph::Primitive>(op) ? WalkResult::skip() : WalkResult::advance();
   });
   return ops;
 }
 
 void eraseDeadOperations(Operation *root) {
-  const SmallVector<Operation *> ops = tensorOperations(root);
+  const SmallVector<Operation *> ops = tensorOperations<WalkOrder::PreOrder>(root);
   for (Operation *op : llvm::reverse(ops))
     if (isOpTriviallyDead(op))
       op->erase();
@@ -82,16 +82,18 @@ struct Canonicalize : impl::CanonicalizeBase<Canonicalize> {
 void rewriteGraph(Operation *root, RewritePatternSet patterns) {
   MLIRContext *context = root->getContext();
   RewritePatternSet all(context);
-  for (RegisteredOperationName name :
-       context->getRegisteredOperationsByDialect(graph::GraphDialect::getDialectNamespace()))
-    name.getCanonicalizationPatterns(all, context);
+  for (RegisteredOperationName name : context->getRegisteredOperations())
+    if (isa<graph::GraphDialect>(name.getDialect()))
+      name.getCanonicalizationPatterns(all, context);
   llvm::move(patterns.getNativePatterns(), std::back_inserter(all.getNativePatterns()));
 
   // Scalar operations are not listed, and are built without a listener, so the driver never sees
-  // one. With no limit on rewrites, it cannot fail.
+  // one. It starts from the last, so a composite drops its dead results before its body does. With
+  // no limit on rewrites, it cannot fail.
   GreedyRewriteConfig config;
   config.setStrictness(GreedyRewriteStrictness::ExistingAndNewOps);
-  (void)applyOpPatternsGreedily(tensorOperations(root), std::move(all), config);
+  (void)applyOpPatternsGreedily(tensorOperations<WalkOrder::PostOrder>(root), std::move(all),
+                                config);
   eraseDeadOperations(root);
 }
 

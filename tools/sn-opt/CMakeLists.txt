@@ -1,0 +1,1 @@
+sn_add_tool(sn-opt SOURCES Main.cpp LINK SNRegistration SNMlir)
