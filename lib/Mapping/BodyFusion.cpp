@@ -14,7 +14,7 @@ constexpr int64_t mostRepeatedOperations = 4;
 
 /// Nothing for an operation that has no scalar body.
 std::optional<int64_t> operationsOf(Operation *op) {
-  auto countIn = [](Region &region) { return graph::programOf(region).operationCount(); };
+  auto countIn = [](mlir::Region &region) { return graph::programOf(region).operationCount(); };
   return TypeSwitch<Operation *, std::optional<int64_t>>(op)
       .Case([&](graph::MapOp map) { return countIn(map.getBody()); })
       .Case([&](graph::ReduceOp reduce) { return countIn(reduce.getCombiner()); })

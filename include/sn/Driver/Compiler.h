@@ -1,0 +1,32 @@
+// The whole compiler, from a model's file to a PEF. Free of MLIR's headers.
+
+#pragma once
+
+#include "runtime/Base/Files.h"
+#include "runtime/Program/Program.h"
+#include "sn/Driver/Options.h"
+
+#include <functional>
+
+namespace sn {
+
+/// Receives what the compiler has to say on the way. Each message starts with its place, if it has
+/// one.
+struct CompileListener {
+  std::function<void(const std::string &)> onWarning;
+  /// Only called if `CompileOptions::explain` is set.
+  std::function<void(const std::string &)> onExplanation;
+};
+
+struct CompileResult {
+  /// The PEF, or the IR if the compiler was told to stop early.
+  Path file;
+  std::optional<Program> program;
+  std::vector<Path> plots;
+};
+
+/// Writes `FOLDER/NAME/NAME.pef` with its summary and log. Throws `Error`, and then leaves earlier
+/// results as they were.
+CompileResult compile(const CompileOptions &options, const CompileListener &listener);
+
+} // namespace sn

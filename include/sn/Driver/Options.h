@@ -1,0 +1,52 @@
+// What a user can ask of the compiler. `sn-compile --help` explains each field.
+
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sn {
+
+/// In the order in which they run.
+enum class Phase : uint8_t { Import, Graph, Flow, Tile };
+
+inline const std::vector<std::string> phaseNames = {"import", "graph", "flow", "tile"};
+
+enum class FusionLevel : uint8_t { PerOperator, WholeGraph };
+
+inline const std::string defaultArch = "sn30";
+
+struct TargetOptions {
+  /// Empty for the chip that an `.mlir` file names, or else `defaultArch`.
+  std::string arch;
+  std::vector<std::string> overrides;
+  /// 0 for all.
+  int64_t tiles = 0;
+  /// 0 for as many as an `.mlir` file names, or else one.
+  int64_t chips = 0;
+};
+
+struct CompileOptions {
+  std::string model;
+  /// Empty for the model's stem.
+  std::string name;
+  std::string outputFolder = "out";
+  /// A file that the PEF carries along, or empty.
+  std::string metadata;
+  std::map<std::string, int64_t> dims;
+
+  TargetOptions target;
+  FusionLevel fusion = FusionLevel::WholeGraph;
+  /// The most loop nests in a section.
+  int64_t maxStages = 128;
+  int64_t seed = 0;
+
+  std::optional<Phase> stopAfter;
+  bool explain = false;
+  bool plot = false;
+};
+
+} // namespace sn

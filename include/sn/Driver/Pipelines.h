@@ -1,0 +1,22 @@
+// The compiler's phases as pass pipelines. `sn-opt` knows them as `--sn-graph`, `--sn-flow` and
+// `--sn-tile`.
+
+#pragma once
+
+#include "sn/Driver/Options.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/PassManager.h"
+
+namespace sn {
+
+/// Adds the passes that take a module from the end of the previous phase to the end of this one.
+/// Their remarks say why each decision was taken.
+void buildPhase(mlir::OpPassManager &passes, Phase phase, const CompileOptions &options);
+
+/// The last phase whose result the module holds.
+Phase phaseOf(mlir::ModuleOp module);
+
+void registerPipelines();
+
+} // namespace sn

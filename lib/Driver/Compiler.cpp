@@ -1,0 +1,155 @@
+#include "sn/Driver/Compiler.h"
+
+#include "lib/Driver/Frontend.h"
+#include "lib/Driver/Summary.h"
+#include "runtime/Base/Error.h"
+#include "runtime/Base/Progress.h"
+#include "runtime/Base/Text.h"
+#include "sn/Driver/Pipelines.h"
+#include "sn/Driver/Registration.h"
+#include "sn/Emit/Emit.h"
+#include "sn/Emit/Plot.h"
+
+#include "mlir/Pass/PassInstrumentation.h"
+
+#include <chrono>
+
+using namespace mlir;
+
+namespace sn {
+namespace {
+
+/// Shows progress, logs each pass's time, and remembers which one failed.
+class PassWatcher : public PassInstrumentation {
+public:
+  PassWatcher(Messages &messages, std::string &failedPass)
+      : messages(messages), failedPass(failedPass) {}
+
+  void runBeforePass(Pass *pass, Operation *) override {
+    progress.emplace("running " + pass->getArgument().str());
+    start = std::chrono::steady_clock::now();
+  }
+  void runAfterPass(Pass *pass, Operation *) override {
+    progress.reset();
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    messages.note(fmt::format("{} took {} on this computer", pass->getArgument().str(),
+                              formatSeconds(elapsed.count())));
+  }
+  void runAfterPassFailed(Pass *pass, Operation *) override {
+    progress.reset();
+    failedPass = pass->getArgument();
+  }
+
+private:
+  Messages &messages;
+  std::string &failedPass;
+  std::optional<Progress> progress;
+  std::chrono::steady_clock::time_point start;
+};
+
+class Compilation {
+public:
+  Compilation(const CompileOptions &options, const CompileListener &listener)
+      : options(options), context(makeRegistry()), messages(context, listener, options.explain) {
+    context.loadAllAvailableDialects();
+    context.printOpOnDiagnostic(false);
+    name = options.name.empty() ? Path(options.model).stem().string() : options.name;
+    if (name.empty() || name == "." || name == ".." || name.find('/') != std::string::npos)
+      fail("{} cannot name a PEF; give --pef-name a plain name, and folders to --output-folder",
+           quote(name));
+  }
+
+  CompileResult run() {
+    module = loadModel(context, options, messages);
+    const Phase last = options.stopAfter.value_or(Phase::Tile);
+    if (phaseOf(*module) > last)
+      fail("{}: it is already past the phase '{}'", options.model,
+           phaseNames[static_cast<size_t>(last)]);
+    if (phaseOf(*module) < Phase::Graph && last >= Phase::Graph)
+      messages.check(runPhase(Phase::Graph));
+    if (last >= Phase::Flow)
+      map(last);
+    return options.stopAfter ? writeIr(last) : writeProgram();
+  }
+
+private:
+  static DialectRegistry makeRegistry() {
+    DialectRegistry registry;
+    registerDialects(registry);
+    return registry;
+  }
+
+  LogicalResult runPhase(Phase phase) {
+    PassManager passes(&context);
+    passes.addInstrumentation(std::make_unique<PassWatcher>(messages, failedPass));
+    buildPhase(passes, phase, options);
+    return passes.run(*module);
+  }
+
+  /// A section of one loop nest can always be routed, so halving the sections ends in success.
+  void map(Phase last) {
+    const Phase first = phaseOf(*module);
+    const OwningOpRef<ModuleOp> unmapped = module->clone();
+    while (first < Phase::Tile) {
+      if (first < Phase::Flow)
+        messages.check(runPhase(Phase::Flow));
+      const LogicalResult result = last == Phase::Tile ? runPhase(Phase::Tile) : success();
+      if (succeeded(result) || failedPass != "tile-route" || first == Phase::Flow ||
+          options.maxStages == 1)
+        return messages.check(result);
+      messages.clearErrors();
+      options.maxStages /= 2;
+      messages.note(
+          fmt::format("the links are too crowded; trying sections of at most {} loop nests",
+                      options.maxStages));
+      module = unmapped.get().clone();
+    }
+  }
+
+  Path resultPath(std::string_view ending) const {
+    return Path(options.outputFolder) / name / (name + std::string(ending));
+  }
+
+  CompileResult writeIr(Phase phase) {
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    module->print(stream, OpPrintingFlags().enableDebugInfo().assumeVerified());
+    const Path path = resultPath("." + phaseNames[static_cast<size_t>(phase)] + ".mlir");
+    writeFile(path, text + "\n");
+    return {path};
+  }
+
+  CompileResult writeProgram() {
+    FailureOr<Program> program = buildProgram(*module, name);
+    messages.check(program);
+    // The small files are written first and appear last, so that a full disk harms no earlier set.
+    AtomicFile summary(resultPath(".compile.json"));
+    summary.write(formatSummary(*program, {expectedSectionCycles(*module)}));
+    AtomicFile log(resultPath(".mac.log"));
+    log.write(messages.log());
+    CompileResult result{resultPath(".pef")};
+    const std::string metadata = options.metadata.empty() ? "" : readTextFile(options.metadata);
+    messages.check(emitPef(*module, *program, result.file, metadata));
+    summary.commit();
+    log.commit();
+    if (options.plot)
+      result.plots = writePlots(*program, result.file.parent_path());
+    result.program = std::move(*program);
+    return result;
+  }
+
+  CompileOptions options;
+  MLIRContext context;
+  Messages messages;
+  std::string name;
+  std::string failedPass;
+  OwningOpRef<ModuleOp> module;
+};
+
+} // namespace
+
+CompileResult compile(const CompileOptions &options, const CompileListener &listener) {
+  return Compilation(options, listener).run();
+}
+
+} // namespace sn

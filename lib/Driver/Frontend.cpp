@@ -1,0 +1,100 @@
+#include "lib/Driver/Frontend.h"
+
+#include "dialects/Flow/FlowOps.h"
+#include "dialects/Flow/Target.h"
+#include "runtime/Arch/ArchLoader.h"
+#include "runtime/Base/Error.h"
+#include "sn/Catalog/IrBuilder.h"
+#include "sn/Driver/Pipelines.h"
+#include "sn/Import/Pt2.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Parser/Parser.h"
+
+using namespace mlir;
+
+namespace sn {
+namespace {
+
+/// MLIR's parser recurses once per bracket.
+constexpr int64_t deepestNesting = 200;
+
+void checkNesting(std::string_view text, const std::string &file) {
+  int64_t depth = 0;
+  int64_t line = 1;
+  bool inString = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    line += letter == '\n' ? 1 : 0;
+    if (letter == '"' || inString) {
+      inString = letter != '\n' && inString != (letter == '"');
+      at += letter == '\\' ? 1 : 0;
+    } else if (letter == '(' || letter == '[' || letter == '{') {
+      if (++depth > deepestNesting)
+        fail("{}:{}: brackets nest more than {} deep", file, line, deepestNesting);
+    } else if (letter == ')' || letter == ']' || letter == '}') {
+      depth = std::max<int64_t>(0, depth - 1);
+    }
+  }
+}
+
+OwningOpRef<ModuleOp> parseModule(MLIRContext &context, const CompileOptions &options,
+                                  const Messages &messages) {
+  if (!options.dims.empty())
+    fail("{}: --dim has nothing to bind, since all sizes in an .mlir file are fixed",
+         options.model);
+  const std::string text = readTextFile(options.model);
+  checkNesting(text, options.model);
+  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(text, &context, options.model);
+  messages.check(success(static_cast<bool>(module)));
+  if (phaseOf(*module) != Phase::Tile && module->getOps<func::FuncOp>().empty())
+    fail("{}: there is no function; a model is a 'func.func @main'", options.model);
+  return module;
+}
+
+OwningOpRef<ModuleOp> importModule(MLIRContext &context, const CompileOptions &options,
+                                   Messages &messages) {
+  OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
+  catalog::Builder builder = catalog::buildFunction(*module);
+  for (const std::string &warning : importPt2(options.model, {options.dims}, builder).warnings)
+    messages.warn(warning);
+  return module;
+}
+
+void chooseTarget(ModuleOp module, const CompileOptions &options, const Messages &messages) {
+  std::optional<flow::Target> recorded;
+  if (module->hasAttr(flow::targetAttrName)) {
+    const FailureOr<flow::Target> read = flow::readTarget(module);
+    messages.check(read);
+    recorded = read;
+  }
+  const TargetOptions &wanted = options.target;
+  flow::Target target = recorded.value_or(flow::Target{});
+  if (!recorded || !wanted.arch.empty() || !wanted.overrides.empty()) {
+    target.arch = loadArch(wanted.arch.empty() ? defaultArch : wanted.arch, wanted.overrides);
+    if (!recorded || recorded->arch != target.arch)
+      target.tiles = target.arch.tiles;
+  }
+  target.tiles = wanted.tiles != 0 ? wanted.tiles : target.tiles;
+  target.chips = wanted.chips != 0 ? wanted.chips : target.chips;
+  if (target.tiles > target.arch.tiles)
+    fail("--num-tiles is {}, but {} has {}", target.tiles, target.arch.name, target.arch.tiles);
+  if (recorded && phaseOf(module) != Phase::Import && target != *recorded)
+    fail("{}: it is already mapped to {} tiles of {}; leave the chip's flags out, or start from "
+         "the model",
+         options.model, recorded->tiles, recorded->arch.name);
+  flow::setTarget(module, target);
+}
+
+} // namespace
+
+OwningOpRef<ModuleOp> loadModel(MLIRContext &context, const CompileOptions &options,
+                                Messages &messages) {
+  const bool isMlir = StringRef(options.model).ends_with_insensitive(".mlir");
+  OwningOpRef<ModuleOp> module =
+      isMlir ? parseModule(context, options, messages) : importModule(context, options, messages);
+  chooseTarget(*module, options, messages);
+  return module;
+}
+
+} // namespace sn

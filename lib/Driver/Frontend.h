@@ -1,0 +1,14 @@
+#pragma once
+
+#include "lib/Driver/Messages.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+
+namespace sn {
+
+/// Reads the model, whatever its format, into a verified module that has a target.
+mlir::OwningOpRef<mlir::ModuleOp> loadModel(mlir::MLIRContext &context,
+                                            const CompileOptions &options, Messages &messages);
+
+} // namespace sn

@@ -1,0 +1,86 @@
+#include "sn/Driver/Pipelines.h"
+
+#include "dialects/Tile/TileOps.h"
+#include "sn/Mapping/Passes.h"
+#include "sn/PlaceRoute/Passes.h"
+#include "sn/Simplify/Passes.h"
+
+#include "mlir/Pass/PassRegistry.h"
+
+using namespace mlir;
+
+namespace sn {
+namespace {
+
+void buildGraphPhase(OpPassManager &passes, const CompileOptions &options) {
+  if (options.fusion == FusionLevel::PerOperator)
+    passes.addPass(createGroupOperators());
+  passes.addPass(createInlineComposites());
+  passes.addPass(createCanonicalize());
+  passes.addPass(createExpandPrimitives());
+  passes.addPass(createEliminateDuplicates());
+}
+
+void buildFlowPhase(OpPassManager &passes, const CompileOptions &options) {
+  passes.addPass(createGraphToFlowPass());
+  passes.addPass(createUpdateInPlacePass());
+  passes.addPass(createRefineLoopsPass());
+  passes.addPass(createFormSectionsPass({.maxStages = options.maxStages, .explain = true}));
+  passes.addPass(createTileSectionsPass({.explain = true}));
+  passes.addPass(createAllocateUnitsPass({.explain = true}));
+}
+
+void buildTilePhase(OpPassManager &passes, const CompileOptions &options) {
+  passes.addPass(createConvertFlowToTile());
+  // A model that does not fit the memory is refused before the slow work.
+  passes.addPass(createTilePlanMemory());
+  passes.addPass(createTilePlace({.seed = static_cast<uint64_t>(options.seed)}));
+  passes.addPass(createTileRoute());
+  passes.addPass(createTileCheckLegality());
+}
+
+struct GraphOptions : PassPipelineOptions<GraphOptions> {
+  Option<bool> perOperator{*this, "o0", llvm::cl::desc("One section per operator")};
+};
+
+struct TileOptions : PassPipelineOptions<TileOptions> {
+  Option<int64_t> seed{*this, "seed", llvm::cl::desc("Selects one of many good placements")};
+};
+
+} // namespace
+
+void buildPhase(OpPassManager &passes, Phase phase, const CompileOptions &options) {
+  switch (phase) {
+  case Phase::Import:
+    return;
+  case Phase::Graph:
+    return buildGraphPhase(passes, options);
+  case Phase::Flow:
+    return buildFlowPhase(passes, options);
+  case Phase::Tile:
+    return buildTilePhase(passes, options);
+  }
+}
+
+Phase phaseOf(ModuleOp module) {
+  if (!module.getOps<tile::ProgramOp>().empty())
+    return Phase::Tile;
+  return module.getOps<flow::SectionOp>().empty() ? Phase::Import : Phase::Flow;
+}
+
+void registerPipelines() {
+  PassPipelineRegistration<GraphOptions>(
+      "sn-graph", "From composites to the primitives that the mapper takes",
+      [](OpPassManager &passes, const GraphOptions &given) {
+        buildGraphPhase(passes, {.fusion = given.perOperator ? FusionLevel::PerOperator
+                                                             : FusionLevel::WholeGraph});
+      });
+  PassPipelineRegistration<>("sn-flow", "From primitives to tiled sections with their units",
+                             [](OpPassManager &passes) { buildFlowPhase(passes, {}); });
+  PassPipelineRegistration<TileOptions>("sn-tile", "From sections to a placed and routed program",
+                                        [](OpPassManager &passes, const TileOptions &given) {
+                                          buildTilePhase(passes, {.seed = given.seed});
+                                        });
+}
+
+} // namespace sn

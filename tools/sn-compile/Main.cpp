@@ -1,0 +1,124 @@
+#include "runtime/Arch/ArchLoader.h"
+#include "runtime/Base/CommandLine.h"
+#include "runtime/Base/Text.h"
+#include "sn/Driver/Compiler.h"
+
+#include <algorithm>
+
+using namespace sn;
+
+namespace {
+
+/// The flags that are not fields of `CompileOptions` as they stand.
+struct RawFlags {
+  std::vector<std::string> dims;
+  std::string stopAfter;
+  bool perOperator = false;
+  bool wholeGraph = false;
+  bool inference = false;
+  bool listArchs = false;
+  bool printArch = false;
+};
+
+void declareOptions(CommandLine &line, CompileOptions &options, RawFlags &flags) {
+  line.option("MODEL", "FILE", options.model, "A .pt2 from torch.export.save, or an .mlir file");
+  line.option("--dim", "NAME=N", flags.dims, "Bind a dynamic dimension; repeatable");
+  line.flag("--inference", flags.inference, "Forward only, which is the default");
+
+  line.group("Chip");
+  line.option("--arch", "NAME|FILE.yaml", options.target.arch, "The chip; sn30 by default");
+  line.option("--arch-set", "KEY=VALUE", options.target.overrides,
+              "Change one key of its description; repeatable");
+  line.option("--num-tiles", "N", options.target.tiles, "Tiles to use; all by default", 1);
+  line.option("--n-chips,--num-chips", "N", options.target.chips, "Chips to use; one by default", 1,
+              1);
+  line.flag("--list-archs", flags.listArchs, "List the built-in chips");
+  line.flag("--print-arch", flags.printArch, "Print the chip's description with every key");
+
+  line.group("Mapping");
+  line.flag("--o0", flags.perOperator, "Also -o0: one section per operator");
+  line.flag("--o3", flags.wholeGraph, "Also -o3: search the whole graph; the default");
+  line.option("--max-stages", "N", options.maxStages, "The most loop nests in a section", 1, 1024);
+  line.option("--seed", "N", options.seed, "Selects one of many good placements");
+
+  line.group("Results");
+  line.option("--pef-name", "NAME", options.name, "By default the model's stem");
+  line.option("--output-folder", "FOLDER", options.outputFolder, "Results go to FOLDER/NAME/");
+  line.option("--pef-metadata", "FILE.json", options.metadata, "Stored in the PEF as it is");
+  line.flag("--explain", options.explain, "Say why each decision was taken");
+  line.flag("--plot", options.plot, "Draw the section graph and each floor plan as SVG");
+  line.choice("--compile-to", phaseNames, flags.stopAfter,
+              "Stop after this phase, and write its IR");
+}
+
+void interpret(const RawFlags &flags, CompileOptions &options) {
+  if (options.model.empty())
+    throw UsageError("a MODEL is needed");
+  if (flags.perOperator && flags.wholeGraph)
+    throw UsageError("-o0 cannot be combined with -o3");
+  options.fusion = flags.perOperator ? FusionLevel::PerOperator : FusionLevel::WholeGraph;
+  for (const std::string &dim : flags.dims) {
+    const auto [name, text] = parseAssignment(dim, "--dim");
+    const std::optional<int64_t> size = parseInteger(text);
+    if (!size || *size < 0)
+      throw UsageError(fmt::format("--dim {} takes a size, not {}", name, quote(text)));
+    options.dims[name] = *size;
+  }
+  if (!flags.stopAfter.empty())
+    options.stopAfter =
+        static_cast<Phase>(std::ranges::find(phaseNames, flags.stopAfter) - phaseNames.begin());
+  if (options.stopAfter && options.plot)
+    throw UsageError("--plot draws a finished program, so it cannot be combined with --compile-to");
+}
+
+void printResult(const CompileResult &result) {
+  if (result.program) {
+    size_t launches = 0;
+    for (const Graph &graph : result.program->graphs)
+      launches += graph.launches.size();
+    const size_t sections = result.program->sections.size();
+    fmt::print("Compiled for {}: {} section{}, {} launch{} a step\n", result.program->arch.name,
+               sections, sections == 1 ? "" : "s", launches, launches == 1 ? "" : "es");
+  }
+  fmt::print("Wrote {}\n", result.file.string());
+  if (!result.plots.empty())
+    fmt::print("Drew {} SVG pictures beside it\n", result.plots.size());
+}
+
+void run(const RawFlags &flags, CompileOptions &options) {
+  if (flags.listArchs) {
+    for (const BuiltinArch &arch : builtinArchs())
+      fmt::print("{:<12} {}\n", arch.name, arch.summary);
+  } else if (flags.printArch) {
+    const TargetOptions &target = options.target;
+    fmt::print("{}", printArch(loadArch(target.arch.empty() ? defaultArch : target.arch,
+                                        target.overrides)));
+  } else {
+    interpret(flags, options);
+    printResult(
+        compile(options, {warn, [](const std::string &text) { fmt::print("{}\n", text); }}));
+  }
+}
+
+/// The vendor's modes take one dash or two, and the parser knows only the second form.
+const char *withTwoDashes(const char *word) {
+  for (const char *mode : {"--o0", "--o1", "--o3"})
+    if (std::string_view(word) == mode + 1)
+      return mode;
+  return word;
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  CommandLine line("sn-compile",
+                   "Compiles a model to a placed and routed program for a simulated RDU.",
+                   {"sn-compile model.pt2 --arch sn30", "sn-compile model.pt2 -o0 --explain --plot",
+                    "sn-compile --arch sn40 --print-arch"});
+  CompileOptions options;
+  RawFlags flags;
+  declareOptions(line, options, flags);
+  std::vector<const char *> words(static_cast<size_t>(argc));
+  std::transform(argv, argv + argc, words.begin(), withTwoDashes);
+  return line.run(argc, words.data(), [&] { run(flags, options); });
+}
