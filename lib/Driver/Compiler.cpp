@@ -95,13 +95,13 @@ private:
         messages.check(runPhase(Phase::Flow));
       const LogicalResult result = last == Phase::Tile ? runPhase(Phase::Tile) : success();
       if (succeeded(result) || failedPass != "tile-route" || first == Phase::Flow ||
-          options.maxStages == 1)
+          options.mapping.maxStages == 1)
         return messages.check(result);
       messages.clearErrors();
-      options.maxStages /= 2;
+      options.mapping.maxStages /= 2;
       messages.note(
           fmt::format("the links are too crowded; trying sections of at most {} loop nests",
-                      options.maxStages));
+                      options.mapping.maxStages));
       module = unmapped.get().clone();
     }
   }

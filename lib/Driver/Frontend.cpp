@@ -7,6 +7,7 @@
 #include "sn/Catalog/IrBuilder.h"
 #include "sn/Driver/Pipelines.h"
 #include "sn/Import/Pt2.h"
+#include "sn/Mapping/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
@@ -84,6 +85,8 @@ void chooseTarget(ModuleOp module, const CompileOptions &options, const Messages
          "the model",
          options.model, recorded->tiles, recorded->arch.name);
   flow::setTarget(module, target);
+  if (const std::vector<double> &shares = options.mapping.resourceShares; !shares.empty())
+    module->setAttr(resourcesAttrName, DenseF64ArrayAttr::get(module.getContext(), shares));
 }
 
 } // namespace

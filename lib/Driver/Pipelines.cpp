@@ -1,6 +1,7 @@
 #include "sn/Driver/Pipelines.h"
 
 #include "dialects/Tile/TileOps.h"
+#include "sn/Autodiff/Passes.h"
 #include "sn/Mapping/Passes.h"
 #include "sn/PlaceRoute/Passes.h"
 #include "sn/Simplify/Passes.h"
@@ -15,6 +16,10 @@ namespace {
 void buildGraphPhase(OpPassManager &passes, const CompileOptions &options) {
   if (options.fusion == FusionLevel::PerOperator)
     passes.addPass(createGroupOperators());
+  if (options.training) {
+    passes.addPass(createDifferentiate(*options.training));
+    passes.addPass(createApplyOptimizer(*options.training));
+  }
   passes.addPass(createInlineComposites());
   passes.addPass(createCanonicalize());
   passes.addPass(createExpandPrimitives());
@@ -25,7 +30,13 @@ void buildFlowPhase(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(createGraphToFlowPass());
   passes.addPass(createUpdateInPlacePass());
   passes.addPass(createRefineLoopsPass());
-  passes.addPass(createFormSectionsPass({.maxStages = options.maxStages, .explain = true}));
+  const MappingOptions &mapping = options.mapping;
+  passes.addPass(createApplyDecisionsPass({.file = mapping.decisions,
+                                           .microbatch = mapping.microbatch,
+                                           .spatial = mapping.spatial,
+                                           .spatialBatches = mapping.spatialBatches}));
+  passes.addPass(createFormSectionsPass(
+      {.maxStages = mapping.maxStages, .explain = true, .emitDecisions = mapping.emitDecisions}));
   passes.addPass(createTileSectionsPass({.explain = true}));
   passes.addPass(createAllocateUnitsPass({.explain = true}));
 }

@@ -1,4 +1,5 @@
 #include "dialects/Flow/PipelineOps.h"
+#include "lib/Mapping/Hints.h"
 #include "lib/Mapping/NestReader.h"
 #include "lib/Mapping/UnitAllocation.h"
 #include "runtime/Base/Error.h"
@@ -53,7 +54,9 @@ LogicalResult allocate(flow::SectionOp section, const Machine &machine, bool exp
   if (failed(pipeline))
     return failure();
   try {
-    allocateUnits(*pipeline, machine);
+    allocateUnits(*pipeline,
+                  llvm::map_to_vector(section.getBody().getOps<flow::StageOp>(), readUnitHints),
+                  machine);
   } catch (const Error &error) {
     return section.emitOpError() << error.what();
   }

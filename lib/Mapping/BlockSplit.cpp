@@ -62,8 +62,11 @@ public:
       block[roles[loop]] *= static_cast<double>(kernel.loops[loop].block);
   }
 
-  BlockSplit run(int64_t units) {
-    const auto batches = divisionsOf(kernel, roles, LoopRole::Batch, units);
+  BlockSplit run(int64_t units, int64_t copies) {
+    auto batches = divisionsOf(kernel, roles, LoopRole::Batch, units);
+    std::erase_if(batches, [least = std::min(copies, batches.back().parts)](const Division &batch) {
+      return batch.parts < least;
+    });
     const auto rows = divisionsOf(kernel, roles, LoopRole::Rows, units);
     const auto columns = divisionsOf(kernel, roles, LoopRole::Columns, units);
     int64_t leastSumParts = 1;
@@ -162,8 +165,8 @@ private:
 
 } // namespace
 
-BlockSplit splitBlock(const Kernel &kernel, const Arch &arch, int64_t units) {
-  return Splitter(kernel, arch).run(units);
+BlockSplit splitBlock(const Kernel &kernel, const Arch &arch, int64_t units, int64_t copies) {
+  return Splitter(kernel, arch).run(units, copies);
 }
 
 } // namespace sn

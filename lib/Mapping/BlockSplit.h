@@ -15,7 +15,8 @@ struct BlockSplit {
   std::vector<double> outputBytes;
 };
 
-/// The fastest division of the kernel's block among at most `units` units.
-BlockSplit splitBlock(const Kernel &kernel, const Arch &arch, int64_t units);
+/// The fastest division of the kernel's block among at most `units` units. Its batch loops are
+/// divided into at least `copies` parts, where they and the units suffice.
+BlockSplit splitBlock(const Kernel &kernel, const Arch &arch, int64_t units, int64_t copies = 1);
 
 } // namespace sn

@@ -27,6 +27,16 @@ Machine::Machine(const Fabric &fabric, Memory memory)
                    static_cast<double>(arch.pcu.stages)),
       launchCycles(arch.launch.totalUs() * 1e3 * arch.clockGhz) {}
 
+void Machine::restrictTo(double pcuShare, double pmuShare, double addressGeneratorShare) {
+  auto restrict = [](int64_t &count, double share, int64_t least) {
+    count = std::max(least, static_cast<int64_t>(static_cast<double>(count) * share));
+  };
+  const int64_t ports = arch.pcu.inputPorts + arch.pcu.outputPorts;
+  restrict(pcus, pcuShare, 1);
+  restrict(pmus, pmuShare, ports);
+  restrict(addressGenerators, addressGeneratorShare, ports);
+}
+
 std::vector<LoopRole> loopRolesOf(const Kernel &kernel) {
   std::vector<LoopRole> roles;
   for (size_t loop = 0; loop < kernel.loops.size(); ++loop) {
@@ -130,12 +140,34 @@ void TaskGraph::findDepths(std::vector<int64_t> &depths) {
   }
 }
 
+bool TaskGraph::canFinish(std::span<const int64_t> depths) const {
+  // Each stage goes as far through its run as tokens and credits let it, until none moves.
+  constexpr double slack = 1e-9;
+  constexpr int roundsThatShowProgress = 10'000;
+  std::vector<double> done(tasks.size());
+  for (int round = 0; round < roundsThatShowProgress; ++round) {
+    std::vector<double> allowed(tasks.size(), 1);
+    for (size_t index = 0; index < channels.size(); ++index) {
+      const auto [producer, consumer, tokens] = channels[index];
+      const double written = std::floor((done[producer] + slack) * tokens);
+      const double released = std::floor((done[consumer] + slack) * tokens);
+      allowed[consumer] = std::min(allowed[consumer], written / tokens);
+      allowed[producer] =
+          std::min(allowed[producer], (released + static_cast<double>(depths[index])) / tokens);
+    }
+    if (allowed == done)
+      return std::ranges::all_of(done, [](double part) { return part == 1; });
+    done = std::move(allowed);
+  }
+  return true;
+}
+
 void TaskGraph::sharePcus(int64_t pcus) {
   double totalWork = 0;
   auto spare = static_cast<double>(pcus);
   for (const Task &task : tasks) {
     totalWork += task.work;
-    spare -= task.work > 0 ? 1 : 0;
+    spare -= task.isPinned ? task.pcus : task.work > 0 ? 1 : 0;
   }
   std::vector<double> &weights = starts;
   weights.assign(tasks.size(), 1);
@@ -144,12 +176,14 @@ void TaskGraph::sharePcus(int64_t pcus) {
   double totalWeight = 0;
   for (size_t index = 0; index < tasks.size(); ++index) {
     const double work = tasks[index].work;
-    weights[index] = work > 0 ? std::sqrt(work * (work / totalWork + weights[index])) : 0;
+    weights[index] = work > 0 && !tasks[index].isPinned
+                         ? std::sqrt(work * (work / totalWork + weights[index]))
+                         : 0;
     totalWeight += weights[index];
   }
   // Stages that cannot use their share hand the rest back; a few rounds settle it closely enough.
   for (int round = 0; round < 3; ++round) {
-    const double perWeight = spare / totalWeight;
+    const double perWeight = std::max(0.0, spare) / totalWeight;
     for (size_t index = 0; index < tasks.size(); ++index) {
       if (weights[index] == 0)
         continue;

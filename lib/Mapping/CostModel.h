@@ -14,6 +14,9 @@ struct Machine {
   /// `memory` is the one that the model's tensors are expected to live in.
   Machine(const Fabric &fabric, Memory memory);
 
+  /// Leaves these shares of the units, but always enough for one loop nest.
+  void restrictTo(double pcuShare, double pmuShare, double addressGeneratorShare);
+
   Arch arch;
   int64_t pcus;
   int64_t pmus;
@@ -74,6 +77,8 @@ public:
     double firings = 1;
     double memoryCycles = 0;
     double pcus = 1;
+    /// Its PCUs are given, and not to be shared out.
+    bool isPinned = false;
     /// Set by `estimateCycles`, unless `fixedCycles` is.
     double cycles = 0;
     std::optional<double> fixedCycles;
@@ -94,6 +99,8 @@ public:
   /// Per channel, the least depth with which no stage waits for credit once all run at one pace.
   /// Such a schedule exists, so these depths also rule out deadlock.
   void findDepths(std::vector<int64_t> &depths);
+  /// Whether every stage gets through with these depths, one per channel.
+  bool canFinish(std::span<const int64_t> depths) const;
   /// Divides the PCUs. Stages that overlap get them in proportion to their work, and stages that
   /// run one after another in proportion to its square root.
   void sharePcus(int64_t pcus);

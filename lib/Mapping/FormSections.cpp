@@ -1,6 +1,10 @@
 #include "lib/Mapping/BodyFusion.h"
+#include "lib/Mapping/DecisionNames.h"
 #include "lib/Mapping/NestReader.h"
 #include "lib/Mapping/SectionForming.h"
+#include "lib/Mapping/Tiling.h"
+#include "lib/Mapping/UnitAllocation.h"
+#include "runtime/Base/Error.h"
 #include "sn/Mapping/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -115,6 +119,42 @@ private:
   std::map<std::vector<int64_t>, flow::SectionOp> sections;
 };
 
+/// Records what the later passes will decide for each nest, in the form of a decision file.
+class DecisionRecorder {
+public:
+  void record(const BlockNests &nests, NestRange range, const Machine &machine) {
+    const size_t first = decisions.size();
+    for (size_t nest = range.begin; nest < range.end; ++nest) {
+      decisions.push_back(names.next(nests.stages[nest]));
+      decisions.back().beginsSection = nest == range.begin;
+    }
+    ScheduleProblem problem(nests.graph, range, machine);
+    const std::optional<Schedule> schedule = searchSchedule(problem).schedule;
+    if (!schedule)
+      return;
+    TiledSection tiled = applySchedule(problem, *schedule);
+    allocateUnits(tiled.pipeline,
+                  llvm::map_to_vector(tiled.nests,
+                                      [&](size_t nest) { return problem.nest(nest).hints.units; }),
+                  machine);
+    const Layout &layout = problem.evaluate(*schedule);
+    for (auto [nest, stage] : llvm::enumerate(layout.stages)) {
+      decisions[first + nest].blocks = stage.blocks;
+      if (stage.outputs.size() == 1)
+        decisions[first + nest].bufferDepth = layout.buffers[stage.outputs.front()].depth;
+    }
+    for (auto [nest, stage] : llvm::zip_equal(tiled.nests, tiled.pipeline.stages))
+      if (runsOnPcu(stage.kernel.kind))
+        decisions[first + nest].pcus = stage.units();
+  }
+
+  void write(const Path &path) const { writeDecisions(path, decisions); }
+
+private:
+  DecisionNames names;
+  std::vector<Decision> decisions;
+};
+
 struct FormSectionsPass : impl::FormSectionsPassBase<FormSectionsPass> {
   using FormSectionsPassBase::FormSectionsPassBase;
 
@@ -122,32 +162,56 @@ struct FormSectionsPass : impl::FormSectionsPassBase<FormSectionsPass> {
     const FailureOr<Machine> machine = readMachine(getOperation());
     if (failed(machine))
       return signalPassFailure();
+    try {
+      if (failed(formAll(*machine)))
+        signalPassFailure();
+    } catch (const Error &error) {
+      mlir::emitError(UnknownLoc::get(&getContext())) << error.what();
+      signalPassFailure();
+    }
+  }
+
+  LogicalResult formAll(const Machine &machine) {
     SymbolTable symbols(getOperation());
     int64_t sectionCount = 0;
+    DecisionRecorder recorder;
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
       for (Block &block : function) {
         const FailureOr<BlockNests> nests = readNests(block);
         if (failed(nests))
-          return signalPassFailure();
+          return failure();
+        SectionFormer former(nests->graph, machine,
+                             static_cast<size_t>(std::max<int64_t>(1, maxStages)));
+        const std::vector<NestRange> ranges = former.form();
         Outliner outliner(*nests, symbols, sectionCount);
-        form(nests->graph, *machine, outliner);
+        for (auto [index, range] : llvm::enumerate(ranges)) {
+          if (!emitDecisions.empty())
+            recorder.record(*nests, range, machine);
+          if (flow::SectionOp section = outliner.outline(range))
+            report(section, nests->graph, former, ArrayRef(ranges).drop_front(index));
+        }
       }
+    if (!emitDecisions.empty())
+      recorder.write(emitDecisions.getValue());
+    return success();
   }
 
-  void form(const NestGraph &graph, const Machine &machine, Outliner &outliner) {
-    SectionFormer former(graph, machine, static_cast<size_t>(std::max<int64_t>(1, maxStages)));
-    const std::vector<NestRange> ranges = former.form();
-    for (auto [index, range] : llvm::enumerate(ranges)) {
-      flow::SectionOp section = outliner.outline(range);
-      if (!section || !explain)
-        continue;
-      const std::string reason = index + 1 == ranges.size()
-                                     ? "the model ends here"
-                                     : former.explainCut(range, ranges[index + 1]);
-      mlir::emitRemark(section.getBody().front().back().getPrevNode()->getLoc())
-          << section.getSymName() << " ends after " << range.size()
-          << (range.size() == 1 ? " loop nest: " : " loop nests: ") << reason;
-    }
+  /// `ranges` starts with the section's own.
+  void report(flow::SectionOp section, const NestGraph &graph, SectionFormer &former,
+              ArrayRef<NestRange> ranges) {
+    const Location end = section.getBody().front().back().getPrevNode()->getLoc();
+    const Nest &first = graph.nests[ranges[0].begin];
+    if (section.getRule() && ranges.size() > 1)
+      if (const Nest &next = graph.nests[ranges[1].begin];
+          next.group == first.group && next.type == first.type && next.hints.sections <= 1 &&
+          !next.hints.beginsSection)
+        mlir::emitWarning(end) << "a group of rule '" << *section.getRule()
+                               << "' is cut here: " << former.explainCut(ranges[0], ranges[1]);
+    if (explain)
+      mlir::emitRemark(end) << section.getSymName() << " ends after " << ranges[0].size()
+                            << (ranges[0].size() == 1 ? " loop nest: " : " loop nests: ")
+                            << (ranges.size() == 1 ? "the model ends here"
+                                                   : former.explainCut(ranges[0], ranges[1]));
   }
 };
 

@@ -8,6 +8,27 @@
 
 namespace sn {
 
+/// What is asked of a stage's units. 0 leaves it to the compiler.
+struct UnitHints {
+  int64_t pcus = 0;
+  /// The least number of parts into which its batch loops are divided.
+  int64_t copies = 0;
+};
+
+/// What is asked of the mapping of a nest. 0 leaves it to the compiler.
+struct NestHints {
+  /// A bit per loop that is tiled only if nothing else fits.
+  uint64_t wholeLoops = 0;
+  /// Per loop, or empty.
+  std::vector<int64_t> blocks;
+  UnitHints units;
+  /// Of its outputs.
+  int64_t bufferDepth = 0;
+  /// Into how many its group is cut.
+  int64_t sections = 0;
+  std::optional<bool> beginsSection;
+};
+
 /// A stage before tiling: every access is to a whole tensor.
 struct Nest {
   Kernel kernel;
@@ -20,8 +41,9 @@ struct Nest {
   std::optional<int64_t> group;
   /// Sections never mix types.
   SectionType type = SectionType::Forward;
-  /// Equal for nests with the same kernel and the same source lines.
+  /// Equal for nests with the same kernel, hints and source lines.
   int64_t identity = 0;
+  NestHints hints;
 };
 
 struct NestTensor {

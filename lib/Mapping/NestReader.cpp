@@ -3,6 +3,8 @@
 #include "dialects/Flow/Target.h"
 #include "dialects/Graph/Origin.h"
 #include "lib/Mapping/BodyFusion.h"
+#include "lib/Mapping/Hints.h"
+#include "sn/Mapping/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -23,7 +25,8 @@ public:
     std::string lines(nameOf(sectionTypeOf(stage)));
     for (const graph::OperatorOrigin &origin : graph::collectOperators(stage.getLoc()))
       lines += origin.type + '\n' + origin.file + '\n' + std::to_string(origin.line) + '\n';
-    const Key key{stage.getKernel(), stage->getDiscardableAttr(graph::ruleAttrName),
+    const Key key{stage.getKernel(), stage->getDiscardableAttr(graph::hintsAttrName),
+                  stage->getDiscardableAttr(graph::ruleAttrName),
                   StringAttr::get(stage.getContext(), lines)};
     SmallVector<Variant, 1> &variants = known[key];
     for (const Variant &variant : variants)
@@ -34,7 +37,7 @@ public:
   }
 
 private:
-  using Key = std::tuple<Attribute, Attribute, Attribute>;
+  using Key = std::tuple<Attribute, Attribute, Attribute, Attribute>;
   struct Variant {
     ScalarProgram body;
     ScalarProgram combiner;
@@ -75,6 +78,10 @@ FailureOr<BlockNests> readNests(Block &block) {
     nest.outputs = numbersOf(stage.getOutputs());
     if (auto group = stage->getAttrOfType<IntegerAttr>(graph::groupAttrName))
       nest.group = group.getInt();
+    const FailureOr<NestHints> hints = readHints(stage);
+    if (failed(hints))
+      return failure();
+    nest.hints = *hints;
     nest.type = sectionTypeOf(stage);
     nest.identity = identities.of(stage, nest.kernel);
     result.graph.append(std::move(nest));
@@ -94,7 +101,15 @@ FailureOr<Machine> readMachine(ModuleOp module) {
       weightBytes += static_cast<double>(bytesOf(parameter));
   const bool usesHbm = weightBytes < static_cast<double>(fabric.capacityBytes(Memory::Hbm)) ||
                        fabric.capacityBytes(Memory::Ddr) == 0;
-  return Machine(fabric, usesHbm ? Memory::Hbm : Memory::Ddr);
+  Machine machine(fabric, usesHbm ? Memory::Hbm : Memory::Ddr);
+  if (auto shares = module->getAttrOfType<DenseF64ArrayAttr>(resourcesAttrName)) {
+    if (shares.size() != 3 ||
+        !llvm::all_of(shares.asArrayRef(), [](double share) { return share > 0 && share <= 1; }))
+      return emitError(module.getLoc())
+             << "'" << resourcesAttrName << "' needs three factors above 0 and at most 1";
+    machine.restrictTo(shares[0], shares[1], shares[2]);
+  }
+  return machine;
 }
 
 } // namespace sn

@@ -51,6 +51,8 @@ struct Layout {
   /// Like `pmus`, but not rounded up, so that it shows every gain.
   double pmuDemand = 0;
   double cycles = 0;
+  /// A pinned buffer is too shallow for the stages to get through.
+  bool deadlocks = false;
   /// Per axis, how many PMUs hold data along it.
   std::vector<double> pressure;
 };
@@ -77,6 +79,10 @@ public:
   std::span<const int64_t> axisSizes() const { return sizes; }
   /// Every stage's loops belong to these axes.
   std::span<const size_t> axesOf(size_t stage) const { return stages[stage].axes; }
+  /// Per axis, the block that a hint pins, or 0.
+  std::span<const int64_t> pinnedBlocks() const { return pins; }
+  /// Whether a heuristic would rather not have the axis tiled.
+  bool prefersWhole(size_t axis) const { return keptWhole[axis]; }
   /// The PMUs that capacity may take. The rest are left for bandwidth.
   int64_t pmuBudget() const;
   /// What the section has too many of, whatever its schedule; empty if nothing.
@@ -120,6 +126,7 @@ private:
             const Access &to) const;
   void findLinks();
   void findAxes();
+  void gatherHints();
 
   void tileStages(const Schedule &schedule);
   size_t agreedLevel(const Link &link, size_t stage) const;
@@ -136,6 +143,9 @@ private:
   const Machine &chip;
   std::vector<Stage> stages;
   std::vector<int64_t> sizes;
+  std::vector<int64_t> pins;
+  std::vector<bool> keptWhole;
+  std::string pinConflict;
 
   // Reused between evaluations, of which a search makes thousands.
   Layout layout;
@@ -146,7 +156,13 @@ private:
   std::vector<Refetch> refetches;
 };
 
-/// The fastest schedule found whose buffers fit. A single nest always has one.
-std::optional<Schedule> searchSchedule(ScheduleProblem &problem);
+struct SearchResult {
+  std::optional<Schedule> schedule;
+  /// Without one, the limit that the section breaks.
+  std::string failure;
+};
+
+/// The fastest schedule found whose buffers fit. A single nest without pins always has one.
+SearchResult searchSchedule(ScheduleProblem &problem);
 
 } // namespace sn

@@ -208,6 +208,8 @@ void ScheduleProblem::buildTasks() {
       // A short block leaves some units idle, and takes as long as a full one.
       task.work = stages[stage].speed.cycles(block) * task.firings;
       task.parallelism = stages[stage].speed.parallelism(block);
+      task.isPinned = nest(stage).hints.units.pcus != 0;
+      task.pcus = real(std::max<int64_t>(1, nest(stage).hints.units.pcus));
     } else {
       task.memoryCycles = fullBlocks * block.total() * real(byteWidth(kernel.outputs[0].type)) /
                           chip.memoryBytesPerCycle;
@@ -231,6 +233,16 @@ void ScheduleProblem::sizeBuffers() {
     int64_t &depth = layout.buffers[channelBuffers[channel]].depth;
     depth = std::max(depth, depths[channel]);
   }
+  bool isShallow = false;
+  for (Layout::Buffer &buffer : layout.buffers)
+    if (const int64_t pinned = nest(buffer.stage).hints.bufferDepth;
+        pinned != 0 && !buffer.isLoaded) {
+      isShallow |= pinned < buffer.depth;
+      buffer.depth = pinned;
+    }
+  for (size_t channel = 0; isShallow && channel < depths.size(); ++channel)
+    depths[channel] = layout.buffers[channelBuffers[channel]].depth;
+  layout.deadlocks = isShallow && !taskGraph.canFinish(depths);
   layout.pmus = 0;
   layout.pmuDemand = 0;
   for (Layout::Buffer &buffer : layout.buffers) {

@@ -52,6 +52,7 @@ ScheduleProblem::ScheduleProblem(const NestGraph &graph, NestRange range, const 
   }
   findLinks();
   findAxes();
+  gatherHints();
   layout.stages.resize(stages.size());
 }
 
@@ -128,6 +129,25 @@ void ScheduleProblem::findAxes() {
     }
 }
 
+void ScheduleProblem::gatherHints() {
+  pins.resize(sizes.size());
+  keptWhole.resize(sizes.size());
+  for (size_t stage = 0; stage < stages.size(); ++stage) {
+    const NestHints &hints = nest(stage).hints;
+    for (size_t loop = 0; loop < hints.blocks.size(); ++loop) {
+      const size_t axis = stages[stage].axes[loop];
+      keptWhole[axis] = keptWhole[axis] || (hints.wholeLoops >> loop & 1) != 0;
+      if (hints.blocks[loop] == 0)
+        continue;
+      if (pins[axis] != 0 && pins[axis] != hints.blocks[loop])
+        pinConflict = fmt::format(
+            "a dimension of {} that its stages share is pinned to tiles of both {} and {}",
+            sizes[axis], pins[axis], hints.blocks[loop]);
+      pins[axis] = hints.blocks[loop];
+    }
+  }
+}
+
 int64_t ScheduleProblem::pmuBudget() const {
   constexpr int64_t smallChip = 64;
   return chip.pmus < smallChip || stages.size() == 1 ? chip.pmus : chip.pmus - chip.pmus / 8;
@@ -140,7 +160,10 @@ std::string ScheduleProblem::findShortage() const {
   std::unordered_map<size_t, int64_t> readers;
   for (size_t stage = 0; stage < stages.size(); ++stage) {
     const Kernel &kernel = nest(stage).kernel;
-    ++(runsOnPcu(kernel.kind) ? pcus : transfers);
+    if (runsOnPcu(kernel.kind))
+      pcus += std::max<int64_t>(1, nest(stage).hints.units.pcus);
+    else
+      ++transfers;
     for (size_t port = 0; port < kernel.inputs.size(); ++port) {
       const bool isLoaded = !stages[stage].inputs[port].producer && !kernel.readsOffChip(port);
       buffers += isLoaded ? 1 : 0;
@@ -156,7 +179,7 @@ std::string ScheduleProblem::findShortage() const {
     }
   }
   if (pcus > chip.pcus)
-    return fmt::format("{} stages need more than the {} PCUs", pcus, chip.pcus);
+    return fmt::format("its stages need {} PCUs, and there are {}", pcus, chip.pcus);
   if (buffers > pmuBudget())
     return fmt::format("{} buffers need more than the {} PMUs", buffers, pmuBudget());
   if (transfers > chip.addressGenerators)
@@ -165,7 +188,7 @@ std::string ScheduleProblem::findShortage() const {
   for (auto [tensor, count] : readers)
     if (count > chip.arch.pmu.readers)
       return fmt::format("a buffer would have more than {} readers", chip.arch.pmu.readers);
-  return "";
+  return pinConflict;
 }
 
 } // namespace sn

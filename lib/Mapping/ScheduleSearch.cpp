@@ -2,6 +2,8 @@
 
 #include "lib/Mapping/Schedule.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -28,18 +30,21 @@ int64_t blockFor(int64_t size, int64_t trips, int64_t lanes) {
 
 class Search {
 public:
-  explicit Search(ScheduleProblem &problem) : problem(problem), best(rate({})) {}
+  /// Starts from `start`, and leaves alone the axes that are `frozen`.
+  Search(ScheduleProblem &problem, Schedule start, std::vector<bool> frozen)
+      : problem(problem), frozen(std::move(frozen)), best(rate(std::move(start))) {}
 
-  std::optional<Schedule> run() {
-    for (int step = 0; step < mostSteps && improve(); ++step) {
-    }
+  /// Returns whether the best schedule found fits.
+  bool run() {
+    descend();
     if (!best.fits && problem.stageCount() == 1) {
       best = shrinkLoneStage();
-      for (int step = 0; step < mostSteps && improve(); ++step) {
-      }
+      descend();
     }
-    return best.fits ? std::optional(best.schedule) : std::nullopt;
+    return best.fits;
   }
+
+  const Schedule &schedule() const { return best.schedule; }
 
 private:
   struct Candidate {
@@ -54,7 +59,7 @@ private:
   Candidate rate(Schedule schedule) {
     const Layout &layout = problem.evaluate(schedule);
     const auto budget = static_cast<double>(problem.pmuBudget());
-    const bool fits = layout.pmus <= problem.pmuBudget();
+    const bool fits = layout.pmus <= problem.pmuBudget() && !layout.deadlocks;
     double cost = std::log(layout.cycles + problem.machine().launchCycles);
     if (!fits)
       cost += weightOfOverflow * std::max(0.05, std::log(layout.pmuDemand / budget));
@@ -76,7 +81,7 @@ private:
     std::iota(axes.begin(), axes.end(), size_t{0});
     std::erase_if(axes, [&](size_t axis) {
       const auto tiled = std::ranges::find(best.schedule, axis, &TiledAxis::axis);
-      return tiled != best.schedule.end() && tiled->block == 1;
+      return frozen[axis] || (tiled != best.schedule.end() && tiled->block == 1);
     });
     std::ranges::stable_sort(axes, std::greater{},
                              [&](size_t axis) { return best.pressure[axis]; });
@@ -114,7 +119,7 @@ private:
       for (const double factor : {0.0, 0.5, 0.75}) {
         Schedule coarser = best.schedule;
         coarser[position].block = resized(tiled.axis, std::floor(factor * tripsOf(tiled)));
-        if (coarser[position].block <= tiled.block)
+        if (frozen[tiled.axis] || coarser[position].block <= tiled.block)
           continue;
         if (coarser[position].block >= problem.axisSizes()[tiled.axis])
           coarser.erase(coarser.begin() + static_cast<std::ptrdiff_t>(position));
@@ -126,6 +131,11 @@ private:
       }
     }
     return neighbours;
+  }
+
+  void descend() {
+    for (int step = 0; step < mostSteps && improve(); ++step) {
+    }
   }
 
   /// Takes the best step, if there is one.
@@ -152,6 +162,8 @@ private:
   Candidate shrinkLoneStage() {
     const std::vector<Loop> &loops = problem.nest(0).kernel.loops;
     std::vector<int64_t> blocks(problem.axisSizes().begin(), problem.axisSizes().end());
+    for (const auto [axis, block] : best.schedule)
+      blocks[axis] = frozen[axis] ? block : blocks[axis];
     while (true) {
       Schedule schedule;
       for (const bool reduced : {false, true})
@@ -160,23 +172,64 @@ private:
               loops[loop].reduced == reduced && blocks[axis] < loops[loop].size)
             schedule.push_back({axis, blocks[axis]});
       Candidate candidate = rate(std::move(schedule));
-      const auto largest = std::ranges::max_element(blocks);
-      if (candidate.fits || largest == blocks.end() || *largest == 1)
+      int64_t *largest = nullptr;
+      for (size_t axis = 0; axis < blocks.size(); ++axis)
+        if (!frozen[axis] && blocks[axis] > (largest == nullptr ? 1 : *largest))
+          largest = &blocks[axis];
+      if (candidate.fits || largest == nullptr)
         return candidate;
       *largest = ceilDiv(*largest, 2);
     }
   }
 
   ScheduleProblem &problem;
+  std::vector<bool> frozen;
   Candidate best;
 };
 
+/// Pins say nothing of the loops' order, so they take the one that a free search finds.
+Schedule orderPinnedAxes(ScheduleProblem &problem) {
+  const std::span<const int64_t> pins = problem.pinnedBlocks();
+  Search free(problem, {}, std::vector<bool>(pins.size()));
+  free.run();
+  Schedule order = free.schedule();
+  for (size_t axis = 0; axis < pins.size(); ++axis)
+    if (std::ranges::find(order, axis, &TiledAxis::axis) == order.end())
+      order.push_back({axis});
+  Schedule start;
+  for (const TiledAxis &tiled : order)
+    if (const int64_t block = pins[tiled.axis];
+        block != 0 && block < problem.axisSizes()[tiled.axis])
+      start.push_back({tiled.axis, block});
+  return start;
+}
+
 } // namespace
 
-std::optional<Schedule> searchSchedule(ScheduleProblem &problem) {
-  if (!problem.findShortage().empty())
-    return std::nullopt;
-  return Search(problem).run();
+SearchResult searchSchedule(ScheduleProblem &problem) {
+  if (std::string shortage = problem.findShortage(); !shortage.empty())
+    return {std::nullopt, std::move(shortage)};
+  const std::span<const int64_t> pins = problem.pinnedBlocks();
+  std::vector<bool> pinned;
+  std::vector<bool> keptWhole;
+  for (size_t axis = 0; axis < pins.size(); ++axis) {
+    pinned.push_back(pins[axis] != 0);
+    keptWhole.push_back(pinned.back() || problem.prefersWhole(axis));
+  }
+  const Schedule start =
+      std::ranges::count(pinned, true) == 0 ? Schedule{} : orderPinnedAxes(problem);
+  if (keptWhole != pinned)
+    if (Search search(problem, start, keptWhole); search.run())
+      return {search.schedule()};
+  Search search(problem, start, pinned);
+  if (search.run())
+    return {search.schedule()};
+  const Layout &layout = problem.evaluate(search.schedule());
+  if (layout.deadlocks)
+    return {std::nullopt, "a pinned buffer_depth is too shallow, and its stages would deadlock"};
+  return {std::nullopt,
+          fmt::format("its buffers need {} PMUs with the smallest tiles found, and {} can be had",
+                      layout.pmus, problem.pmuBudget())};
 }
 
 } // namespace sn

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace sn {
 namespace {
@@ -58,7 +59,7 @@ double SectionFormer::cyclesOf(NestRange range) {
   const auto [entry, isNew] = cyclesByStructure.try_emplace(graph.structureOf(range), HUGE_VAL);
   if (isNew) {
     ScheduleProblem problem(graph, range, machine);
-    if (const std::optional<Schedule> schedule = searchSchedule(problem))
+    if (const std::optional<Schedule> schedule = searchSchedule(problem).schedule)
       entry->second = problem.evaluate(*schedule).cycles + machine.launchCycles;
   }
   return entry->second;
@@ -67,6 +68,7 @@ double SectionFormer::cyclesOf(NestRange range) {
 SectionFormer::Plan SectionFormer::cutAt(const std::vector<size_t> &points, bool mayRefine) {
   auto isNarrow = [&](size_t point) {
     return point == 0 || point + 1 == points.size() ||
+           earliestCompanions[points[point]] > points[point - 1] ||
            liveBytes[points[point]] <=
                std::min(liveBytes[points[point - 1]], liveBytes[points[point + 1]]);
   };
@@ -88,8 +90,10 @@ SectionFormer::Plan SectionFormer::cutAt(const std::vector<size_t> &points, bool
         continue;
       Plan plan{{range}, cyclesOf(range)};
       if (to == from + 1 && mayRefine && range.size() > 1) {
-        std::vector<size_t> everyPoint(range.size() + 1);
-        std::iota(everyPoint.begin(), everyPoint.end(), range.begin);
+        std::vector<size_t> everyPoint;
+        for (size_t nest = range.begin; nest <= range.end; ++nest)
+          if (nest == range.begin || nest == range.end || mayCutBefore(nest))
+            everyPoint.push_back(nest);
         plan = cutAt(everyPoint, /*mayRefine=*/false);
       }
       misses += std::isinf(plan.cycles) ? 1 : 0;
@@ -115,6 +119,8 @@ SectionFormer::Plan SectionFormer::cut(NestRange range) {
   std::vector<size_t> points{range.begin};
   size_t narrowest = range.begin;
   for (size_t nest = range.begin + 1; nest <= range.end; ++nest) {
+    if (nest < range.end && !mayCutBefore(nest))
+      continue;
     const bool isMajor =
         nest == range.end || graph.nests[nest].kernel.kind == KernelKind::Contract ||
         earliestCompanions[nest] > points.back() || nest - points.back() >= 4 * shortSectionSteps;
@@ -153,6 +159,8 @@ SectionFormer::Plan SectionFormer::cutRepeats(NestRange range) {
   Plan plan;
   size_t next = range.begin;
   for (const Repeat &repeat : findRepeats(graph, range, liveBytes, leastRolledNests)) {
+    if (!mayCutBefore(repeat.begin) || !mayCutBefore(repeat.begin + repeat.period))
+      continue;
     plan.append(cut({next, repeat.begin}));
     plan.append(cutLayers(repeat.begin, repeat.period, repeat.count));
     next = repeat.end();
@@ -161,19 +169,48 @@ SectionFormer::Plan SectionFormer::cutRepeats(NestRange range) {
   return plan;
 }
 
+SectionFormer::Plan SectionFormer::cutIntoParts(NestRange range, size_t parts) {
+  std::vector<size_t> points(range.size() - 1);
+  std::iota(points.begin(), points.end(), range.begin + 1);
+  std::erase_if(points, [&](size_t nest) { return !mayCutBefore(nest); });
+  std::ranges::stable_sort(points, {}, [&](size_t nest) {
+    return std::pair(graph.nests[nest].kernel.kind != KernelKind::Contract, liveBytes[nest]);
+  });
+  points.resize(std::min(points.size(), parts - 1));
+  points.push_back(range.end);
+  std::ranges::sort(points);
+  Plan plan;
+  size_t begin = range.begin;
+  for (size_t end : points) {
+    const NestRange part{std::exchange(begin, end), end};
+    const double cycles = cyclesOf(part);
+    plan.append(std::isinf(cycles) ? cutRepeats(part) : Plan{{part}, cycles});
+  }
+  return plan;
+}
+
+bool SectionFormer::mustCutBefore(size_t nest) const {
+  const Nest &next = graph.nests[nest];
+  const Nest &previous = graph.nests[nest - 1];
+  return next.type != previous.type ||
+         next.hints.beginsSection.value_or(next.group != previous.group);
+}
+
 SectionFormer::Plan SectionFormer::cutGroup(NestRange range) {
-  if (graph.nests[range.begin].group)
-    if (const double cycles = cyclesOf(range); !std::isinf(cycles))
-      return {{range}, cycles};
-  return cutRepeats(range);
+  const Nest &first = graph.nests[range.begin];
+  if (!first.group)
+    return cutRepeats(range);
+  const bool isDivided = first.type == SectionType::Forward && !first.hints.beginsSection;
+  return cutIntoParts(
+      range, static_cast<size_t>(std::max<int64_t>(1, isDivided ? first.hints.sections : 1)));
 }
 
 std::vector<NestRange> SectionFormer::form() {
   Plan plan;
   for (size_t begin = 0, end = 0; begin < graph.nests.size(); begin = end) {
-    while (end < graph.nests.size() && graph.nests[end].group == graph.nests[begin].group &&
-           graph.nests[end].type == graph.nests[begin].type)
+    do
       ++end;
+    while (end < graph.nests.size() && !mustCutBefore(end));
     plan.append(cutGroup({begin, end}));
   }
   return plan.sections;
@@ -185,6 +222,10 @@ std::string SectionFormer::explainCut(NestRange first, NestRange second) {
     return fmt::format("sections of type {} begin here", nameOf(next));
   if (graph.nests[first.begin].group != graph.nests[second.begin].group)
     return "its group of operators ends here";
+  if (graph.nests[second.begin].hints.beginsSection)
+    return "a decision or --mapping begins a section here";
+  if (const int64_t sections = graph.nests[second.begin].hints.sections; sections > 1)
+    return fmt::format("its rule asks for {} sections", sections);
   if (startsLayer[second.begin])
     return "a repeated layer begins or ends here, and equal layers share their sections";
   const NestRange both{first.begin, second.end};

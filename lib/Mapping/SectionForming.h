@@ -29,7 +29,13 @@ private:
   double cyclesOf(NestRange range);
   std::string findObstacle(NestRange range) const;
 
+  bool mustCutBefore(size_t nest) const;
+  bool mayCutBefore(size_t nest) const {
+    return graph.nests[nest].hints.beginsSection.value_or(true);
+  }
+
   Plan cutGroup(NestRange range);
+  Plan cutIntoParts(NestRange range, size_t parts);
   Plan cutRepeats(NestRange range);
   Plan cutLayers(size_t begin, size_t period, size_t count);
   Plan cut(NestRange range);

@@ -66,6 +66,8 @@ void rewrite(flow::SectionOp section, const BlockNests &nests, const TiledSectio
     });
     auto created =
         flow::StageOp::create(builder, original.getLoc(), types, inputs, ValueRange(), kernel);
+    if (runsOnPcu(kernel.kind))
+      created->setDiscardableAttrs(original->getDiscardableAttrDictionary());
     for (auto [output, result] : llvm::zip_equal(stage.outputs, created.getResults()))
       buffers[output] = result;
   }
@@ -101,14 +103,11 @@ LogicalResult tile(flow::SectionOp section, const Machine &machine, bool explain
       }))
     return section.emitOpError() << "computes a tensor that is neither read nor yielded";
   ScheduleProblem problem(nests->graph, nests->graph.all(), machine);
-  const std::optional<Schedule> schedule = searchSchedule(problem);
-  if (!schedule) {
-    const std::string shortage = problem.findShortage();
-    return section.emitOpError() << "does not fit " << machine.arch.name << ": "
-                                 << (shortage.empty() ? "no tiling makes its buffers small enough"
-                                                      : shortage)
-                                 << "; cut it in two";
-  }
+  const auto [schedule, failure] = searchSchedule(problem);
+  if (!schedule)
+    return emitError(section.getLoc())
+           << section.getSymName() << " does not fit " << machine.arch.name << ": " << failure
+           << "; pin less of its mapping, or cut it in two";
   const TiledSection tiled = applySchedule(problem, *schedule);
   if (explain)
     describe(section, problem, *schedule, tiled.pipeline);

@@ -39,7 +39,8 @@ void grant(std::vector<int64_t> &given, const std::vector<double> &wanted, int64
 
 class Allocator {
 public:
-  Allocator(Pipeline &pipeline, const Machine &machine) : pipeline(pipeline), machine(machine) {}
+  Allocator(Pipeline &pipeline, std::span<const UnitHints> hints, const Machine &machine)
+      : pipeline(pipeline), hints(hints), machine(machine) {}
 
   void run() {
     checkRoom();
@@ -65,8 +66,13 @@ private:
   }
 
   void checkRoom() const {
-    const int64_t pcus = std::ranges::count_if(
-        pipeline.stages, [](const PipelineStage &stage) { return runsOnPcu(stage.kernel.kind); });
+    int64_t pcus = 0;
+    int64_t transfers = 0;
+    for (size_t index = 0; index < hints.size(); ++index)
+      if (runsOnPcu(pipeline.stages[index].kernel.kind))
+        pcus += std::max<int64_t>(1, hints[index].pcus);
+      else
+        ++transfers;
     int64_t pmus = 0;
     for (const PipelineBuffer &buffer : pipeline.buffers)
       pmus += pmusToHold(machine.arch, buffer.type, buffer.slotElements, buffer.depth);
@@ -76,7 +82,7 @@ private:
              available);
     };
     check("PCUs", pcus, machine.pcus);
-    check("address generators", std::ssize(pipeline.stages) - pcus, machine.addressGenerators);
+    check("address generators", transfers, machine.addressGenerators);
     check("PMUs", pmus, machine.pmus);
   }
 
@@ -101,6 +107,8 @@ private:
         const UnitSpeed speed(kernel, machine.arch);
         task.work = speed.cycles(block) * task.firings;
         task.parallelism = speed.parallelism(block);
+        task.isPinned = hints[index].pcus != 0;
+        task.pcus = real(std::max<int64_t>(1, hints[index].pcus));
       } else {
         const double width = real(byteWidth(kernel.outputs[0].type));
         task.memoryCycles = memoryCycles(machine, block.total() * task.firings * width,
@@ -135,7 +143,7 @@ private:
   void divide(size_t index, int64_t units) {
     PipelineStage &stage = pipeline.stages[index];
     TaskGraph::Task &task = graph.tasks[index];
-    const BlockSplit split = splitBlock(stage.kernel, machine.arch, units);
+    const BlockSplit split = splitBlock(stage.kernel, machine.arch, units, hints[index].copies);
     auto inAll = [&](const std::vector<double> &perFiring) {
       std::vector<int64_t> totals;
       for (double bytes : perFiring)
@@ -154,7 +162,9 @@ private:
     int64_t spare = machine.pcus;
     for (size_t index = 0; index < graph.tasks.size(); ++index)
       if (TaskGraph::Task &task = graph.tasks[index]; task.work > 0) {
-        task.pcus = std::min(task.pcus, std::ceil(task.work / negligibleCycles[index]));
+        if (!task.isPinned)
+          task.pcus = std::min(task.pcus, std::max(real(hints[index].copies),
+                                                   std::ceil(task.work / negligibleCycles[index])));
         divide(index, static_cast<int64_t>(task.pcus));
         spare -= pipeline.stages[index].units();
         stages.push_back(index);
@@ -169,7 +179,7 @@ private:
           std::min(task.parallelism, std::ceil(task.work / negligibleCycles[index]));
       const int64_t offered =
           std::min(units + spare, static_cast<int64_t>(std::min(useful, 2 * real(units))));
-      if (offered <= units)
+      if (offered <= units || task.isPinned)
         continue;
       divide(index, offered);
       spare -= pipeline.stages[index].units() - units;
@@ -233,6 +243,7 @@ private:
   }
 
   Pipeline &pipeline;
+  std::span<const UnitHints> hints;
   const Machine &machine;
   TaskGraph graph;
   /// Per stage, the time below which making it faster gains next to nothing.
@@ -241,8 +252,8 @@ private:
 
 } // namespace
 
-void allocateUnits(Pipeline &pipeline, const Machine &machine) {
-  Allocator(pipeline, machine).run();
+void allocateUnits(Pipeline &pipeline, std::span<const UnitHints> hints, const Machine &machine) {
+  Allocator(pipeline, hints, machine).run();
 }
 
 } // namespace sn

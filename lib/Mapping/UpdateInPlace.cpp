@@ -81,7 +81,8 @@ void tie(StageOp stage, unsigned result, Value parameter) {
   stage.erase();
 }
 
-void updateInPlace(graph::AssignOp assign) {
+/// A copy into the parameter, if one is needed, goes before `deadline`.
+void updateInPlace(graph::AssignOp assign, Operation *deadline) {
   const Value parameter = assign.getParameter();
   const auto value = dyn_cast<OpResult>(stripReshapes(assign.getValue()));
   if (auto writer = value ? value.getDefiningOp<StageOp>() : nullptr) {
@@ -95,10 +96,28 @@ void updateInPlace(graph::AssignOp assign) {
       return tie(writer, result, parameter);
     }
   }
-  OpBuilder builder(assign->getBlock()->getTerminator());
-  const Value copy = buildCopy(builder, assign, assign.getValue(), parameter).getResult(0);
+  // A step may be run one type of section at a time, so the copy waits for the last that reads.
+  Operation *neighbour = assign;
+  for (Operation *reader : parameter.getUsers())
+    if (sectionTypeOf(reader) > sectionTypeOf(neighbour))
+      neighbour = reader;
+  OpBuilder builder(deadline);
+  const Value copy = buildCopy(builder, neighbour, assign.getValue(), parameter).getResult(0);
   assign->moveAfter(copy.getDefiningOp());
   assign.getValueMutable().set(copy);
+}
+
+/// A gradient is written at once, and read from its parameter, where the host may have changed it.
+void writeGradient(graph::AssignOp assign) {
+  SmallVector<OpOperand *> reads;
+  for (OpOperand &use : assign.getParameter().getUses())
+    if (use.getOwner() != assign)
+      reads.push_back(&use);
+  for (OpOperand *read : reads)
+    read->set(assign.getValue());
+  updateInPlace(assign, assign);
+  for (OpOperand *read : reads)
+    read->set(assign.getValue());
 }
 
 /// Returning or assigning old state reads it at the very end, when it may be gone.
@@ -135,7 +154,13 @@ void updateFunction(func::FuncOp function) {
   for (StageOp stage : block.getOps<StageOp>())
     if (stage.getKernel().getValue().kind == KernelKind::Scatter)
       elideTableCopy(stage);
-  llvm::for_each(assigns, updateInPlace);
+  for (graph::AssignOp assign : assigns) {
+    if (assign.getParameter().getDefiningOp<graph::ParameterOp>().getRole() ==
+        graph::Role::Gradient)
+      writeGradient(assign);
+    else
+      updateInPlace(assign, block.getTerminator());
+  }
 }
 
 struct UpdateInPlacePass : impl::UpdateInPlacePassBase<UpdateInPlacePass> {

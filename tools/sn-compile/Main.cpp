@@ -2,6 +2,8 @@
 #include "runtime/Base/CommandLine.h"
 #include "runtime/Base/Text.h"
 #include "sn/Driver/Compiler.h"
+#include "tools/sn-compile/MappingFlags.h"
+#include "tools/sn-compile/TrainingFlags.h"
 
 #include <algorithm>
 
@@ -12,10 +14,11 @@ namespace {
 /// The flags that are not fields of `CompileOptions` as they stand.
 struct RawFlags {
   std::vector<std::string> dims;
+  MappingFlags mapping;
+  TrainingFlags training;
   std::string stopAfter;
   bool perOperator = false;
   bool wholeGraph = false;
-  bool inference = false;
   bool listArchs = false;
   bool printArch = false;
 };
@@ -23,7 +26,7 @@ struct RawFlags {
 void declareOptions(CommandLine &line, CompileOptions &options, RawFlags &flags) {
   line.option("MODEL", "FILE", options.model, "A .pt2 from torch.export.save, or an .mlir file");
   line.option("--dim", "NAME=N", flags.dims, "Bind a dynamic dimension; repeatable");
-  line.flag("--inference", flags.inference, "Forward only, which is the default");
+  flags.training.declare(line);
 
   line.group("Chip");
   line.option("--arch", "NAME|FILE.yaml", options.target.arch, "The chip; sn30 by default");
@@ -38,7 +41,7 @@ void declareOptions(CommandLine &line, CompileOptions &options, RawFlags &flags)
   line.group("Mapping");
   line.flag("--o0", flags.perOperator, "Also -o0: one section per operator");
   line.flag("--o3", flags.wholeGraph, "Also -o3: search the whole graph; the default");
-  line.option("--max-stages", "N", options.maxStages, "The most loop nests in a section", 1, 1024);
+  flags.mapping.declare(line, options.mapping);
   line.option("--seed", "N", options.seed, "Selects one of many good placements");
 
   line.group("Results");
@@ -57,6 +60,8 @@ void interpret(const RawFlags &flags, CompileOptions &options) {
   if (flags.perOperator && flags.wholeGraph)
     throw UsageError("-o0 cannot be combined with -o3");
   options.fusion = flags.perOperator ? FusionLevel::PerOperator : FusionLevel::WholeGraph;
+  flags.mapping.interpret(options.mapping);
+  options.training = flags.training.interpret();
   for (const std::string &dim : flags.dims) {
     const auto [name, text] = parseAssignment(dim, "--dim");
     const std::optional<int64_t> size = parseInteger(text);
@@ -100,14 +105,6 @@ void run(const RawFlags &flags, CompileOptions &options) {
   }
 }
 
-/// The vendor's modes take one dash or two, and the parser knows only the second form.
-const char *withTwoDashes(const char *word) {
-  for (const char *mode : {"--o0", "--o1", "--o3"})
-    if (std::string_view(word) == mode + 1)
-      return mode;
-  return word;
-}
-
 } // namespace
 
 int main(int argc, char **argv) {
@@ -118,7 +115,8 @@ int main(int argc, char **argv) {
   CompileOptions options;
   RawFlags flags;
   declareOptions(line, options, flags);
-  std::vector<const char *> words(static_cast<size_t>(argc));
-  std::transform(argv, argv + argc, words.begin(), withTwoDashes);
-  return line.run(argc, words.data(), [&] { run(flags, options); });
+  const std::vector<std::string> respelt = respellVendorFlags({argv, argv + argc});
+  std::vector<const char *> words(respelt.size());
+  std::ranges::transform(respelt, words.begin(), &std::string::c_str);
+  return line.run(static_cast<int>(words.size()), words.data(), [&] { run(flags, options); });
 }

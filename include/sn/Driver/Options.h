@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include "sn/Autodiff/Options.h"
+
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -29,6 +31,20 @@ struct TargetOptions {
   int64_t chips = 0;
 };
 
+struct MappingOptions {
+  /// The most loop nests in a section.
+  int64_t maxStages = 128;
+  /// Files, or empty.
+  std::string decisions;
+  std::string emitDecisions;
+  /// 0 leaves it to the compiler.
+  int64_t microbatch = 0;
+  bool spatial = false;
+  int64_t spatialBatches = 1;
+  /// Of the PCUs, PMUs and address generators; empty for all.
+  std::vector<double> resourceShares;
+};
+
 struct CompileOptions {
   std::string model;
   /// Empty for the model's stem.
@@ -38,10 +54,11 @@ struct CompileOptions {
   std::string metadata;
   std::map<std::string, int64_t> dims;
 
+  /// Nothing for a forward pass alone.
+  std::optional<TrainingOptions> training;
   TargetOptions target;
   FusionLevel fusion = FusionLevel::WholeGraph;
-  /// The most loop nests in a section.
-  int64_t maxStages = 128;
+  MappingOptions mapping;
   int64_t seed = 0;
 
   std::optional<Phase> stopAfter;

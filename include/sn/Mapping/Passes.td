@@ -50,6 +50,20 @@ def RefineLoopsPass : MappingPass<"flow-refine-loops"> {
   }];
 }
 
+def ApplyDecisionsPass : MappingPass<"flow-apply-decisions"> {
+  let summary = "Pins section cuts, tiles, unit counts and buffer depths as the user asks";
+  let description = [{
+    Adds to the `graph.hints` of stages, which the later passes obey. `docs/mapping.md` describes
+    the file and the flags.
+  }];
+  let options = [
+    Option<"file", "file", "std::string", "", "A decision file">,
+    Option<"microbatch", "microbatch", "int64_t", "0", "Samples per block of the batch">,
+    Option<"spatial", "spatial", "bool", "false", "Keep the whole graph on chip at once">,
+    Option<"spatialBatches", "spatial-batches", "int64_t", "1", "Batches that one launch streams">
+  ];
+}
+
 def FormSectionsPass : MappingPass<"flow-form-sections"> {
   let summary = "Cuts the stages into sections, and shares equal ones";
   let description = [{
@@ -59,7 +73,8 @@ def FormSectionsPass : MappingPass<"flow-form-sections"> {
   }];
   let options = [
     Option<"maxStages", "max-stages", "int64_t", "128", "The most loop nests in a section">,
-    Option<"explain", "explain", "bool", "false", "Say in remarks why each section ends">
+    Option<"explain", "explain", "bool", "false", "Say in remarks why each section ends">,
+    Option<"emitDecisions", "emit-decisions", "std::string", "", "Write a decision file here">
   ];
 }
 

@@ -1,0 +1,163 @@
+// mutation-probe PEF INPUTS COUNT: changes one unit or switch at a time, runs each mutant without
+// the legality check, and prints a line per mutant: what was changed, and how that showed.
+
+#include "runtime/Base/Random.h"
+#include "runtime/Base/TensorFiles.h"
+#include "runtime/Program/Pef.h"
+#include "runtime/Session/Session.h"
+#include "runtime/Sim/Errors.h"
+
+#include <algorithm>
+
+using namespace sn;
+
+namespace {
+
+template <typename Item>
+Item &pick(std::vector<Item> &items, Random &random) {
+  return items[static_cast<size_t>(random.below(std::ssize(items)))];
+}
+
+/// Moves one end of the range, by up to its length, in or out.
+void nudge(Range &range, Random &random) {
+  const int64_t amount = random.between(1, std::max<int64_t>(1, range.size()));
+  const int64_t inwards = random.below(4) == 0 ? -amount : amount;
+  if (random.below(2) == 0)
+    range.begin += inwards;
+  else
+    range.end -= inwards;
+}
+
+StageUnit *pickPcu(Section &section, Random &random) {
+  StageUnit &unit = pick(section.units, random);
+  return runsOnPcu(section.kernels[static_cast<size_t>(unit.kernel)].kind) ? &unit : nullptr;
+}
+
+bool mutateCounter(Section &section, Random &random) {
+  StageUnit *pcu = pickPcu(section, random);
+  if (pcu == nullptr || pcu->counters.empty())
+    return false;
+  nudge(pick(pcu->counters, random), random);
+  return true;
+}
+
+/// Gives one PCU a kernel of its own, in which one instruction is another of the same signature.
+bool mutateOperation(Section &section, Random &random) {
+  StageUnit *pcu = pickPcu(section, random);
+  if (pcu == nullptr)
+    return false;
+  Kernel kernel = section.kernels[static_cast<size_t>(pcu->kernel)];
+  ScalarProgram &program = kernel.body.instructions.empty() ? kernel.combiner : kernel.body;
+  if (program.instructions.empty())
+    return false;
+  Opcode &opcode = pick(program.instructions, random).opcode;
+  const auto other = static_cast<Opcode>(random.below(opcodeCount));
+  if (other == opcode || operandCount(other) != operandCount(opcode))
+    return false;
+  opcode = other;
+  if (findDefect(kernel))
+    return false;
+  pcu->kernel = std::ssize(section.kernels);
+  section.kernels.push_back(std::move(kernel));
+  return true;
+}
+
+bool mutateAddresses(Section &section, Random &random) {
+  nudge(pick(section.pmus, random).addresses, random);
+  return true;
+}
+
+bool mutateDepth(Section &section, Random &random) {
+  int64_t &depth = pick(section.pmus, random).depth;
+  depth = random.below(depth);
+  return true;
+}
+
+bool mutateSwitch(Section &section, Random &random) {
+  SwitchSetting &setting = pick(section.switches, random);
+  const SwitchSetting before = setting;
+  const SwitchPort link{static_cast<Direction>(random.below(4))};
+  switch (random.below(3)) {
+  case 0:
+    pick(setting.to, random) = link;
+    break;
+  case 1:
+    setting.from = link;
+    break;
+  default:
+    ++setting.flow;
+  }
+  return setting != before;
+}
+
+struct Mutation {
+  std::string_view name;
+  /// False if it found nothing to change, and changed nothing.
+  bool (*apply)(Section &, Random &);
+};
+
+constexpr std::array<Mutation, 5> mutations = {{{"counter", mutateCounter},
+                                                {"operation", mutateOperation},
+                                                {"addresses", mutateAddresses},
+                                                {"depth", mutateDepth},
+                                                {"switch", mutateSwitch}}};
+
+struct Behaviour {
+  std::vector<std::byte> outputs;
+  int64_t cycles = 0;
+};
+
+Behaviour observe(const Path &pef, const TensorFile &inputs) {
+  Session session(pef, {.threads = 1, .checkLegality = false});
+  for (const auto &[name, tensor] : inputs.tensors)
+    session.setInput(name, {tensor.type(), tensor.shape(), tensor.bytes()});
+  session.run();
+  Behaviour behaviour{.cycles = session.report().cycles};
+  for (const DeviceTensor &output : session.graph().outputs)
+    std::ranges::copy(session.output(output.name).bytes, std::back_inserter(behaviour.outputs));
+  return behaviour;
+}
+
+std::string_view classify(const Path &pef, const TensorFile &inputs, const Behaviour &original) {
+  try {
+    const Behaviour mutant = observe(pef, inputs);
+    if (mutant.outputs != original.outputs)
+      return "values";
+    return mutant.cycles != original.cycles ? "cycles" : "unnoticed";
+  } catch (const Deadlock &) {
+    return "deadlock";
+  } catch (const Error &) {
+    return "refused";
+  }
+}
+
+void probe(const Path &path, const Path &inputFile, int count) {
+  const Pef pef = Pef::open(path);
+  const TensorFile inputs = readTensorFile(inputFile);
+  const Behaviour original = observe(path, inputs);
+  const Path mutantPath = Path(path).replace_extension("mutant.pef");
+  for (int seed = 0; seed < count; ++seed) {
+    Random random(static_cast<uint64_t>(seed));
+    const Mutation &mutation = mutations[static_cast<size_t>(seed) % mutations.size()];
+    Program program = pef.program();
+    while (!mutation.apply(pick(program.sections, random), random)) {
+    }
+    writePef(mutantPath, program,
+             [&](size_t resident, const ByteSink &sink) { sink(pef.values(resident)); });
+    fmt::print("{} {}\n", mutation.name, classify(mutantPath, inputs, original));
+  }
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  try {
+    if (argc != 4)
+      fail("usage: mutation-probe PEF INPUTS COUNT");
+    probe(argv[1], argv[2], std::stoi(argv[3]));
+    return 0;
+  } catch (const std::exception &error) {
+    std::fputs(error.what(), stderr);
+    return 1;
+  }
+}
