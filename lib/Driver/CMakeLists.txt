@@ -1,7 +1,9 @@
 sn_add_mlir_library(SNRegistration
   SOURCES Pipelines.cpp Registration.cpp
   PUBLIC
+    SNAutodiff
     SNEval
+    SNFusion
     SNGraphDialect
     SNMapping
     SNPlaceRoute

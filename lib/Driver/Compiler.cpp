@@ -9,6 +9,8 @@
 #include "sn/Driver/Registration.h"
 #include "sn/Emit/Emit.h"
 #include "sn/Emit/Plot.h"
+#include "sn/Fusion/Passes.h"
+#include "sn/Fusion/RuleRecorder.h"
 
 #include "mlir/Pass/PassInstrumentation.h"
 
@@ -65,10 +67,14 @@ public:
     if (phaseOf(*module) > last)
       fail("{}: it is already past the phase '{}'", options.model,
            phaseNames[static_cast<size_t>(last)]);
+    if (!options.rules.emit.empty())
+      ruleRecorder.emplace(*module);
     if (phaseOf(*module) < Phase::Graph && last >= Phase::Graph)
       messages.check(runPhase(Phase::Graph));
     if (last >= Phase::Flow)
       map(last);
+    if (ruleRecorder)
+      writeRules(ruleRecorder->write());
     return options.stopAfter ? writeIr(last) : writeProgram();
   }
 
@@ -93,6 +99,8 @@ private:
     while (first < Phase::Tile) {
       if (first < Phase::Flow)
         messages.check(runPhase(Phase::Flow));
+      if (ruleRecorder)
+        ruleRecorder->recordLaunches(*module);
       const LogicalResult result = last == Phase::Tile ? runPhase(Phase::Tile) : success();
       if (succeeded(result) || failedPass != "tile-route" || first == Phase::Flow ||
           options.mapping.maxStages == 1)
@@ -110,6 +118,14 @@ private:
     return Path(options.outputFolder) / name / (name + std::string(ending));
   }
 
+  void writeRules(const fusion::WrittenRules &rules) {
+    writeFile(options.rules.emit, rules.text);
+    if (rules.missedGroups > 0)
+      messages.warn(fmt::format("{}: {} of the groups will not form again, because their patterns "
+                                "also fit elsewhere; add context with 'included: false'",
+                                options.rules.emit, rules.missedGroups));
+  }
+
   CompileResult writeIr(Phase phase) {
     std::string text;
     llvm::raw_string_ostream stream(text);
@@ -124,7 +140,7 @@ private:
     messages.check(program);
     // The small files are written first and appear last, so that a full disk harms no earlier set.
     AtomicFile summary(resultPath(".compile.json"));
-    summary.write(formatSummary(*program, {expectedSectionCycles(*module)}));
+    summary.write(formatSummary(*program, {expectedSectionCycles(*module), readRuleCounts(*module)}));
     AtomicFile log(resultPath(".mac.log"));
     log.write(messages.log());
     CompileResult result{resultPath(".pef")};
@@ -144,6 +160,7 @@ private:
   std::string name;
   std::string failedPass;
   OwningOpRef<ModuleOp> module;
+  std::optional<fusion::RuleRecorder> ruleRecorder;
 };
 
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "dialects/Tile/TileOps.h"
 #include "sn/Autodiff/Passes.h"
+#include "sn/Fusion/Passes.h"
 #include "sn/Mapping/Passes.h"
 #include "sn/PlaceRoute/Passes.h"
 #include "sn/Simplify/Passes.h"
@@ -16,6 +17,10 @@ namespace {
 void buildGraphPhase(OpPassManager &passes, const CompileOptions &options) {
   if (options.fusion == FusionLevel::PerOperator)
     passes.addPass(createGroupOperators());
+  if (options.fusion == FusionLevel::Rules)
+    passes.addPass(createMatchRulesPass({.files = llvm::to_vector(options.rules.files),
+                                         .addBuiltinRules = options.rules.addBuiltin,
+                                         .explain = options.explain}));
   if (options.training) {
     passes.addPass(createDifferentiate(*options.training));
     passes.addPass(createApplyOptimizer(*options.training));

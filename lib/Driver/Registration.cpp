@@ -2,8 +2,10 @@
 
 #include "dialects/Graph/GraphOps.h"
 #include "dialects/Tile/TileOps.h"
+#include "sn/Autodiff/Passes.h"
 #include "sn/Driver/Pipelines.h"
 #include "sn/Eval/Passes.h"
+#include "sn/Fusion/Passes.h"
 #include "sn/Mapping/Passes.h"
 #include "sn/PlaceRoute/Passes.h"
 #include "sn/Simplify/Passes.h"
@@ -22,7 +24,9 @@ void registerDialects(mlir::DialectRegistry &registry) {
 
 // MLIR's `canonicalize` is left out on purpose: see `graph-canonicalize`.
 void registerPasses() {
+  registerAutodiffPasses();
   registerEvalPasses();
+  registerFusionPasses();
   registerPlaceRoutePasses();
   registerSimplifyPasses();
   registerMappingPasses();

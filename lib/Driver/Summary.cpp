@@ -56,7 +56,7 @@ std::string formatSummary(const Program &program, const CompilerFindings &findin
                    {"inputs", describe(program.graphs.front().inputs)},
                    {"outputs", describe(program.graphs.front().outputs)},
                    {"sections", sections},
-                   {"rules", Json::object()},
+                   {"rules", findings.ruleCounts},
                    {"collectives", Json::array()},
                    {"weight_bytes_per_chip", weightBytes}}) +
          "\n";

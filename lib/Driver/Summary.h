@@ -2,6 +2,7 @@
 
 #include "runtime/Program/Program.h"
 
+#include <map>
 #include <string>
 
 namespace sn {
@@ -12,6 +13,8 @@ inline constexpr int64_t summaryFormatVersion = 1;
 struct CompilerFindings {
   /// Per section.
   std::vector<int64_t> expectedCycles;
+  /// Per fusion rule, the groups that it fused.
+  std::map<std::string, int64_t> ruleCounts;
 };
 
 /// The text of `NAME.compile.json`.

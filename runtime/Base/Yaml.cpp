@@ -17,8 +17,9 @@ namespace sn {
 /// may have cycles.
 class YamlBuilder final : public YAML::EventHandler {
 public:
-  explicit YamlBuilder(const std::string &fileName)
-      : fileName(std::make_shared<const std::string>(fileName)), root(at(YAML::Mark())) {}
+  YamlBuilder(const std::string &fileName, YamlNode::TopKeys topKeys)
+      : fileName(std::make_shared<const std::string>(fileName)), topKeys(topKeys),
+        root(at(YAML::Mark())) {}
 
   YamlNode takeRoot() { return std::move(root); }
 
@@ -77,7 +78,7 @@ public:
   }
   void OnSequenceEnd() override { finish(); }
   void OnMapEnd() override {
-    pairUp(open.back().node);
+    pairUp(open.back().node, open.size() == 1 && topKeys == YamlNode::TopKeys::MayRepeat);
     finish();
   }
 
@@ -137,7 +138,7 @@ private:
   }
 
   /// A mapping's keys and values arrive in turn, in `sequence`.
-  static void pairUp(YamlNode &node) {
+  static void pairUp(YamlNode &node, bool mayRepeat) {
     std::vector<YamlNode> items = std::exchange(node.sequence, {});
     std::map<std::string, int> lines;
     std::vector<YamlNode> merged;
@@ -145,7 +146,8 @@ private:
       YamlNode &key = items[index];
       YamlNode &value = items[index + 1];
       key.expect(key.kind() == YamlNode::Kind::Scalar, "a name as the key");
-      if (const auto [first, isNew] = lines.emplace(key.text, key.line); !isNew)
+      if (const auto [first, isNew] = lines.emplace(key.text, key.line);
+          !isNew && (!mayRepeat || key.text == "<<"))
         key.fail(
             fmt::format("duplicate key {}; it is also on line {}", quote(key.text), first->second));
       if (key.text != "<<")
@@ -162,6 +164,7 @@ private:
   }
 
   std::shared_ptr<const std::string> fileName;
+  YamlNode::TopKeys topKeys;
   YamlNode root;
   std::vector<Subtree> open;
   std::map<YAML::anchor_t, Subtree> anchors;
@@ -193,8 +196,8 @@ void checkPastedText(std::string_view text, const YamlBuilder &builder) {
 
 } // namespace
 
-YamlNode YamlNode::parse(std::string_view text, const std::string &fileName) {
-  YamlBuilder builder(fileName);
+YamlNode YamlNode::parse(std::string_view text, const std::string &fileName, TopKeys topKeys) {
+  YamlBuilder builder(fileName, topKeys);
   checkPastedText(text, builder);
   std::istringstream stream{std::string(text)};
   try {

@@ -19,7 +19,11 @@ public:
   enum class Kind : uint8_t { Null, Scalar, Sequence, Mapping };
   struct Entry;
 
-  static YamlNode parse(std::string_view text, const std::string &fileName);
+  /// Whether the outermost mapping may have a key twice. `entries` then lists both.
+  enum class TopKeys : uint8_t { Distinct, MayRepeat };
+
+  static YamlNode parse(std::string_view text, const std::string &fileName,
+                        TopKeys topKeys = TopKeys::Distinct);
   static YamlNode read(const Path &path);
 
   Kind kind() const { return nodeKind; }

@@ -2,6 +2,7 @@
 #include "runtime/Base/CommandLine.h"
 #include "runtime/Base/Text.h"
 #include "sn/Driver/Compiler.h"
+#include "tools/sn-compile/FusionFlags.h"
 #include "tools/sn-compile/MappingFlags.h"
 #include "tools/sn-compile/TrainingFlags.h"
 
@@ -14,11 +15,10 @@ namespace {
 /// The flags that are not fields of `CompileOptions` as they stand.
 struct RawFlags {
   std::vector<std::string> dims;
+  FusionFlags fusion;
   MappingFlags mapping;
   TrainingFlags training;
   std::string stopAfter;
-  bool perOperator = false;
-  bool wholeGraph = false;
   bool listArchs = false;
   bool printArch = false;
 };
@@ -38,9 +38,9 @@ void declareOptions(CommandLine &line, CompileOptions &options, RawFlags &flags)
   line.flag("--list-archs", flags.listArchs, "List the built-in chips");
   line.flag("--print-arch", flags.printArch, "Print the chip's description with every key");
 
+  flags.fusion.declare(line, options.rules);
+
   line.group("Mapping");
-  line.flag("--o0", flags.perOperator, "Also -o0: one section per operator");
-  line.flag("--o3", flags.wholeGraph, "Also -o3: search the whole graph; the default");
   flags.mapping.declare(line, options.mapping);
   line.option("--seed", "N", options.seed, "Selects one of many good placements");
 
@@ -57,9 +57,6 @@ void declareOptions(CommandLine &line, CompileOptions &options, RawFlags &flags)
 void interpret(const RawFlags &flags, CompileOptions &options) {
   if (options.model.empty())
     throw UsageError("a MODEL is needed");
-  if (flags.perOperator && flags.wholeGraph)
-    throw UsageError("-o0 cannot be combined with -o3");
-  options.fusion = flags.perOperator ? FusionLevel::PerOperator : FusionLevel::WholeGraph;
   flags.mapping.interpret(options.mapping);
   options.training = flags.training.interpret();
   for (const std::string &dim : flags.dims) {
@@ -72,6 +69,7 @@ void interpret(const RawFlags &flags, CompileOptions &options) {
   if (!flags.stopAfter.empty())
     options.stopAfter =
         static_cast<Phase>(std::ranges::find(phaseNames, flags.stopAfter) - phaseNames.begin());
+  flags.fusion.interpret(options);
   if (options.stopAfter && options.plot)
     throw UsageError("--plot draws a finished program, so it cannot be combined with --compile-to");
 }

@@ -17,7 +17,7 @@ enum class Phase : uint8_t { Import, Graph, Flow, Tile };
 
 inline const std::vector<std::string> phaseNames = {"import", "graph", "flow", "tile"};
 
-enum class FusionLevel : uint8_t { PerOperator, WholeGraph };
+enum class FusionLevel : uint8_t { PerOperator, Rules, WholeGraph };
 
 inline const std::string defaultArch = "sn30";
 
@@ -29,6 +29,14 @@ struct TargetOptions {
   int64_t tiles = 0;
   /// 0 for as many as an `.mlir` file names, or else one.
   int64_t chips = 0;
+};
+
+struct RuleOptions {
+  /// Without any, the built-in rules apply.
+  std::vector<std::string> files;
+  bool addBuiltin = false;
+  /// Where to write the sections as rules, or empty.
+  std::string emit;
 };
 
 struct MappingOptions {
@@ -58,6 +66,7 @@ struct CompileOptions {
   std::optional<TrainingOptions> training;
   TargetOptions target;
   FusionLevel fusion = FusionLevel::WholeGraph;
+  RuleOptions rules;
   MappingOptions mapping;
   int64_t seed = 0;
 

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "sn/Fusion/OperatorGraph.h"
+
+namespace sn::fusion {
+
+/// Whole operators that run in consecutive launches.
+struct LaunchGroup {
+  /// Ascending, and without identities.
+  std::vector<OperatorId> operators;
+  size_t launches = 1;
+};
+
+/// Gives each live operator to one group of at most `mostOperators`, such that no group feeds an
+/// earlier one. Launches that share an operator form one group, as a rule cannot cut an operator.
+std::vector<LaunchGroup> groupLaunches(const OperatorGraph &graph,
+                                       const std::vector<std::vector<OperatorId>> &launches,
+                                       size_t mostOperators);
+
+} // namespace sn::fusion

@@ -1,0 +1,1 @@
+sn_add_unit_test(FusionTest SOURCES MatcherTest.cpp LINK SNFusionRules)

@@ -1,0 +1,51 @@
+#include "tools/sn-compile/FusionFlags.h"
+
+#include "runtime/Base/Json.h"
+#include "runtime/Base/Text.h"
+
+namespace sn {
+namespace {
+
+/// The file's keys switch stages of the vendor's compiler, which this one does not have.
+void reportCompilerConfigs(const std::string &file) {
+  const JsonDocument document = JsonDocument::read(file);
+  std::vector<std::string> keys;
+  for (const auto &member : document.root().members())
+    keys.push_back(quote(member.first));
+  if (!keys.empty())
+    warn(fmt::format("{}: these keys steer the vendor's compiler and have no effect here: {}", file,
+                     join(keys)));
+}
+
+} // namespace
+
+void FusionFlags::declare(CommandLine &line, RuleOptions &rules) {
+  line.group("Fusion");
+  line.flag("--o0", perOperator, "Also -o0: one section per operator");
+  line.flag("--o1", byRules, "Also -o1: fuse by rules, the built-in ones by default");
+  line.flag("--o3", wholeGraph, "Also -o3: search the whole graph; the default");
+  line.option("--optimization-rules", "FILE", rules.files, "A rule file; repeatable; implies -o1");
+  line.flag("--use-o1-default-rules", rules.addBuiltin, "Add the built-in rules; implies -o1");
+  line.option("--emit-rules", "FILE", rules.emit, "Write the sections found as a rule file");
+  line.option("--compiler-configs-file", "FILE", configsFile,
+              "The vendor's JSON; lists the keys without effect");
+}
+
+void FusionFlags::interpret(CompileOptions &options) const {
+  const bool usesRules = byRules || options.rules.addBuiltin || !options.rules.files.empty();
+  if (perOperator && wholeGraph)
+    throw UsageError("-o0 cannot be combined with -o3");
+  if (usesRules && (perOperator || wholeGraph))
+    throw UsageError(fmt::format("{} cannot be combined with -o1, which rules imply",
+                                 perOperator ? "-o0" : "-o3"));
+  if (usesRules)
+    options.fusion = FusionLevel::Rules;
+  else if (perOperator)
+    options.fusion = FusionLevel::PerOperator;
+  if (!options.rules.emit.empty() && options.stopAfter.value_or(Phase::Tile) < Phase::Flow)
+    throw UsageError("--emit-rules needs sections, so --compile-to must be 'flow' or later");
+  if (!configsFile.empty())
+    reportCompilerConfigs(configsFile);
+}
+
+} // namespace sn
