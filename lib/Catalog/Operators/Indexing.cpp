@@ -7,13 +7,6 @@
 namespace sn::catalog {
 namespace {
 
-/// An index that is out of range stays as it is, so that the run's error shows the user's value.
-Value wrapNegative(Value index, int64_t size) {
-  require(kindOf(index.type()) == kindOf(DType::I64) && index.type() != DType::U8,
-          "indexing with a mask gives a shape that depends on data; use torch.where instead");
-  return elementwise({index}, [&](Expr at) { return where(at < 0 && at >= -size, at + size, at); });
-}
-
 /// NumPy's advanced indexing, as in `x[:, i, j]`.
 struct Subscripts {
   Shape dims;
@@ -153,7 +146,16 @@ Value oneHot(Value labels, int64_t classes) {
 }
 
 /// Without the three further results that PyTorch keeps for its backward pass.
-Value embeddingBag(Value weight, Value at, Value offsets, bool /*scaleGradient*/, int64_t mode,
+Value embedding(Value weight, Value at, int64_t paddingIndex, bool scaleGradient, bool /*sparse*/) {
+  Builder &builder = weight.scope().builder();
+  if (paddingIndex >= 0)
+    builder.noteForGradient("padding_idx", paddingIndex);
+  if (scaleGradient)
+    builder.noteForGradient("scale_grad_by_freq", 1);
+  return gather(weight, {at});
+}
+
+Value embeddingBag(Value weight, Value at, Value offsets, bool scaleGradient, int64_t mode,
                    bool /*sparse*/, const OptionalValue &sampleWeights, bool includeLastOffset,
                    std::optional<int64_t> paddingIndex) {
   enum Mode : int64_t { Sum, Mean, Max };
@@ -176,7 +178,7 @@ Value embeddingBag(Value weight, Value at, Value offsets, bool /*scaleGradient*/
     return slice(scatter(empty, {bag}, items, combinerOf(reduction)), 0, 0, bags);
   };
   const Operand factor = sampleWeights ? Operand(unsqueeze(*sampleWeights, 1)) : Operand(1);
-  const Value pooled = perBag(elementwise({gather(weight, {at}), factor}, times),
+  const Value pooled = perBag(elementwise({embedding(weight, at, -1, scaleGradient, false), factor}, times),
                               mode == Max ? Reduction::Max : Reduction::Sum);
   if (mode == Sum)
     return cast(pooled, weight.type());
@@ -189,7 +191,7 @@ Value embeddingBag(Value weight, Value at, Value offsets, bool /*scaleGradient*/
 
 void addIndexing(Table &table) {
   table.add("embedding(weight, indices, padding_idx=-1, scale_grad_by_freq=False, sparse=False)",
-            [](Value weight, Value at, int64_t, bool, bool) { return gather(weight, {at}); });
+            embedding);
   table.add(
       "embedding_bag(weight, indices, offsets, scale_grad_by_freq=False, mode=0, sparse=False, "
       "per_sample_weights=None, include_last_offset=False, padding_idx=None)",

@@ -1,0 +1,35 @@
+// Passes that turn a model into a training step. Their tests are in test/lit/Autodiff, and
+// docs/training.md describes the configuration and names the residents.
+
+include "mlir/Pass/PassBase.td"
+
+class TrainingPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let options = [
+    Option<"configFile", "config", "std::string", "",
+           "A training configuration; without one, output 0 is the loss and SGD trains all weights">
+  ];
+}
+
+def Differentiate : TrainingPass<"graph-differentiate"> {
+  let summary = "Add the backward pass";
+  let description = [{
+    Reverse mode, on the primitives inside each composite. The gradient of a composite is a
+    composite with the same name, location and rule, marked `graph.section_type = "bckwd"`, and each
+    forward group gets a backward one. A forward value that it needs is computed again or becomes a
+    further result of the forward composite, whichever moves fewer bytes.
+
+    Gradients are `f32`. They start from the parameters `seed/K`, flow only towards what is trained
+    or asked for, and are assigned to the parameters `grad/NAME` and `input_grad/NAME`. The rate of
+    each dropout becomes a hyperparameter.
+  }];
+}
+
+def ApplyOptimizer : TrainingPass<"graph-apply-optimizer"> {
+  let summary = "Add the gradient norm and the weight updates";
+  let description = [{
+    Runs after `graph-differentiate`. Adds a composite per weight, named after its optimizer and
+    marked `graph.section_type = "opt"`, with the state and the hyperparameters that it needs.
+    Clipping adds composites marked `"gradnorm"`. Unless the gradients are to be kept, their
+    parameters are removed.
+  }];
+}

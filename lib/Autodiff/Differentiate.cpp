@@ -1,0 +1,249 @@
+#include "lib/Autodiff/Dropout.h"
+#include "lib/Autodiff/Pullback.h"
+#include "lib/Autodiff/Rules.h"
+#include "runtime/Base/Error.h"
+#include "runtime/Base/Text.h"
+#include "sn/Autodiff/Passes.h"
+#include "sn/Catalog/IrBuilder.h"
+
+#include "llvm/ADT/MapVector.h"
+
+#include <set>
+
+using namespace mlir;
+
+namespace sn {
+
+#define GEN_PASS_DEF_DIFFERENTIATE
+#include "sn/Autodiff/Passes.h.inc"
+
+namespace autodiff {
+namespace {
+
+using graph::CompositeOp;
+
+/// A primitive that stands alone becomes an operator of its own name.
+void wrapInComposite(Operation *op) {
+  OpBuilder at(op);
+  auto composite = CompositeOp::create(
+      at, op->getLoc(), op->getResultTypes(), op->getOperands(),
+      at.getStringAttr(op->getName().stripDialect()),
+      cast_or_null<IntegerAttr>(op->removeDiscardableAttr(graph::groupAttrName)),
+      cast_or_null<StringAttr>(op->removeDiscardableAttr(graph::ruleAttrName)));
+  composite->setDiscardableAttrs(graph::inheritedAttributes(op));
+  op->replaceAllUsesWith(composite);
+  Block *body = at.createBlock(&composite.getBody(), {}, op->getOperandTypes(),
+                               SmallVector<Location>(op->getNumOperands(), op->getLoc()));
+  op->setOperands(body->getArguments());
+  op->moveBefore(graph::YieldOp::create(at, op->getLoc(), op->getResults()));
+}
+
+/// Leaves the function with composites that hold only primitives.
+LogicalResult flattenOperators(Block &block) {
+  IRRewriter rewriter(block.getParentOp()->getContext());
+  block.walk([&](CompositeOp inner) {
+    if (inner->getBlock() == &block)
+      return;
+    Operation *yield = inner.getBody().front().getTerminator();
+    rewriter.inlineBlockBefore(&inner.getBody().front(), inner, inner.getInputs());
+    rewriter.replaceOp(inner, yield->getOperands());
+    rewriter.eraseOp(yield);
+  });
+  for (Operation &op : llvm::make_early_inc_range(block.without_terminator())) {
+    if (isa<graph::Primitive>(op) && op.getNumOperands() > 0)
+      wrapInComposite(&op);
+    else if (!isa<graph::Primitive, graph::ParameterOp, graph::AssignOp, CompositeOp>(op))
+      return op.emitOpError("is not an operation on the graph dialect's tensors");
+  }
+  return success();
+}
+
+/// What gets a gradient, and the name of the parameter that it is assigned to.
+using Targets = llvm::MapVector<Value, std::string>;
+
+Value findInput(func::FuncOp function, const std::string &name) {
+  std::vector<std::string> names;
+  for (BlockArgument input : function.getArguments()) {
+    auto known = function.getArgAttrOfType<StringAttr>(input.getArgNumber(), graph::nameAttrName);
+    names.push_back(known ? known.str() : fmt::format("input{}", input.getArgNumber()));
+    if (names.back() != name)
+      continue;
+    if (!isFloat(graph::dtypeOf(input)))
+      fail("input {} is {}, so it has no gradient", quote(name), nameOf(graph::dtypeOf(input)));
+    return input;
+  }
+  fail("the gradient of input {} is asked for, but the model's inputs are {}", quote(name),
+       names.empty() ? "none" : join(names));
+}
+
+Targets findTargets(TrainingStep &step, const TrainingOptions &options) {
+  Targets targets;
+  for (const OptimizerOptions &optimizer :
+       options.keepsGradients() ? std::vector{OptimizerOptions()} : options.optimizers)
+    for (graph::ParameterOp weight : step.weightsOf(optimizer))
+      targets[weight] = gradientNameOf(weight);
+  for (const std::string &name : options.inputGradients)
+    targets[findInput(step.function(), name)] = "input_grad/" + name;
+  return targets;
+}
+
+/// An empty tensor is never active, so no rule meets an empty gradient.
+void markActive(Block &block, ActiveValues &active) {
+  const auto follow = [&](ValueRange from, ValueRange to) {
+    for (auto [source, value] : llvm::zip_equal(from, to))
+      if (active.contains(source))
+        active.insert(value);
+  };
+  for (Operation &op : block) {
+    if (llvm::none_of(op.getOperands(), [&](Value operand) { return active.contains(operand); }))
+      continue;
+    if (auto composite = dyn_cast<CompositeOp>(op)) {
+      if (conventionsOf(composite).detaches)
+        continue;
+      Block &body = composite.getBody().front();
+      follow(composite.getInputs(), body.getArguments());
+      markActive(body, active);
+      follow(body.getTerminator()->getOperands(), composite.getResults());
+      continue;
+    }
+    for (Value result : op.getResults())
+      if (isFloat(graph::dtypeOf(result)) && elementCount(graph::sizesOf(result)) > 0)
+        active.insert(result);
+  }
+}
+
+class BackwardPass {
+public:
+  BackwardPass(TrainingStep &step, const TrainingOptions &options)
+      : step(step), options(options), targets(findTargets(step, options)),
+        at(step.block().getTerminator()) {
+    for (const auto &[value, name] : targets)
+      if (elementCount(graph::sizesOf(value)) > 0)
+        active.insert(value);
+    markActive(step.block(), active);
+  }
+
+  LogicalResult build() {
+    const auto forwards = llvm::to_vector(step.block().getOps<CompositeOp>());
+    for (int64_t output : std::set(options.seededOutputs.begin(), options.seededOutputs.end()))
+      seed(output);
+    for (CompositeOp forward : llvm::reverse(forwards)) {
+      const Location location = forward.getLoc();
+      try {
+        differentiate(forward);
+      } catch (const Error &error) {
+        return emitError(location) << "the operator cannot be differentiated: " << error.what();
+      }
+    }
+    if (llvm::none_of(targets,
+                      [&](const auto &target) { return gradients.contains(target.first); }))
+      fail("the loss depends on no parameter that is trained; choose the loss with --loss-output, "
+           "and export the model with parameters that require gradients");
+    for (const auto &[value, name] : targets)
+      if (const Value gradient = gradients.lookup(value))
+        keep(gradient, name);
+    return success();
+  }
+
+private:
+  void seed(int64_t output) {
+    const ValueRange outputs = step.block().getTerminator()->getOperands();
+    if (output < 0 || output >= std::ssize(outputs))
+      fail("output {} is to be the loss, but the model has {}, counted from 0", output,
+           outputs.size());
+    const Value loss = outputs[output];
+    if (!isFloat(graph::dtypeOf(loss)))
+      fail("output {} is {}, so it cannot be the loss; choose another with --loss-output", output,
+           nameOf(graph::dtypeOf(loss)));
+    const Value ones = step.addParameter(graph::Role::Gradient, fmt::format("seed/{}", output),
+                                         graph::shapeOf(loss), Scalar::ofReal(1));
+    if (!active.contains(loss))
+      return;
+    Value &sum = gradients[loss];
+    sum = sum ? add(sum, ones) : ones;
+  }
+
+  /// For a value that is returned twice.
+  Value add(Value total, Value term) {
+    catalog::Builder builder = catalog::buildAt(at, step.function().getLoc());
+    const Value sum = catalog::unwrap(builder.composite(
+        {"add"}, catalog::wrap(ValueRange{total, term}), [&](const catalog::Tensors &operands) {
+          catalog::Scope scope(builder);
+          return catalog::Tensors{
+              accumulate(scope.wrap(operands[0]), scope.wrap(operands[1])).tensor()};
+        })[0]);
+    setSectionType(sum.getDefiningOp(), SectionType::Backward);
+    return sum;
+  }
+
+  void differentiate(CompositeOp forward) {
+    if (llvm::none_of(forward.getResults(), [&](Value each) { return gradients.contains(each); }))
+      return;
+    const IntegerAttr group = forward.getGroupAttr();
+    CompositeOp backward = pullBack(forward, active, gradients, at);
+    if (!backward)
+      return;
+    setSectionType(backward, SectionType::Backward);
+    if (!group)
+      return;
+    IntegerAttr &mirrored = backwardGroups[group];
+    if (!mirrored)
+      mirrored = step.newGroup();
+    backward.setGroupAttr(mirrored);
+  }
+
+  /// The assignment follows the gradient at once, in the same group, in case it needs a copy.
+  void keep(Value gradient, const std::string &name) {
+    const Value resident = step.addParameter(graph::Role::Gradient, name, graph::shapeOf(gradient));
+    OpBuilder place = at;
+    auto producer = gradient.getDefiningOp<CompositeOp>();
+    if (producer)
+      place.setInsertionPointAfter(producer);
+    auto assign = graph::AssignOp::create(place, gradient.getLoc(), resident, gradient);
+    setSectionType(assign, SectionType::Backward);
+    if (producer && producer.getGroup())
+      assign->setDiscardableAttr(graph::groupAttrName, producer.getGroupAttr());
+  }
+
+  TrainingStep &step;
+  const TrainingOptions &options;
+  Targets targets;
+  OpBuilder at;
+  ActiveValues active;
+  GradientSums gradients;
+  DenseMap<IntegerAttr, IntegerAttr> backwardGroups;
+};
+
+LogicalResult addBackwardPass(TrainingStep &step, const TrainingOptions &options) {
+  if (failed(flattenOperators(step.block())))
+    return failure();
+  exposeDropoutRates(step);
+  return BackwardPass(step, options).build();
+}
+
+} // namespace
+} // namespace autodiff
+
+namespace {
+
+struct Differentiate : impl::DifferentiateBase<Differentiate> {
+  using DifferentiateBase::DifferentiateBase;
+
+  void runOnOperation() override {
+    if (failed(
+            autodiff::changeModel(getOperation(), training, configFile, autodiff::addBackwardPass)))
+      signalPassFailure();
+  }
+
+  std::optional<TrainingOptions> training;
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createDifferentiate(TrainingOptions training) {
+  auto pass = std::make_unique<Differentiate>();
+  pass->training = std::move(training);
+  return pass;
+}
+
+} // namespace sn

@@ -1,0 +1,172 @@
+#include "lib/Autodiff/Optimizers.h"
+
+#include "lib/Catalog/Compute.h"
+
+namespace sn::autodiff {
+namespace {
+
+using catalog::elementwise;
+using catalog::Expr;
+using catalog::Value;
+
+/// What `clip_grad_norm_` adds to the norm before it divides.
+constexpr double clipEpsilon = 1e-6;
+
+/// A map with two results. The first is FP32 state, and the second is stored as `secondType`.
+template <size_t N, typename Body>
+std::pair<Value, Value> mapToPair(DType secondType, const Value (&operands)[N], const Body &body) {
+  ScalarProgram program{.arguments = std::vector(N, DType::F32)};
+  const auto [first, second] = [&]<size_t... I>(std::index_sequence<I...>) {
+    return body(Expr::argument(program, I)...);
+  }(std::make_index_sequence<N>());
+  program.results = {first.materialize(program, DType::F32),
+                     second.materialize(program, DType::F32)};
+  catalog::Tensors inputs;
+  for (const Value &operand : operands)
+    inputs.push_back(broadcast(operand, operands[0].shape()).tensor());
+  catalog::Scope &scope = operands[0].scope();
+  const catalog::Tensors results = scope.builder().map(inputs, program, {DType::F32, secondType});
+  return {scope.wrap(results[0]), scope.wrap(results[1])};
+}
+
+catalog::Operand clipOf(const NamedTensors &given) {
+  const auto clip = given.find("clip");
+  return clip == given.end() ? catalog::Operand(1) : catalog::Operand(clip->second);
+}
+
+NamedTensors updateBySgd(const NamedTensors &given, Value weight) {
+  const Value moved = elementwise(
+      {given.at("momentum_buffer"), given.at("momentum"), given.at("gradient"), clipOf(given)},
+      [](Expr buffer, Expr momentum, Expr g, Expr clip) { return buffer * momentum + g * clip; });
+  const auto [buffer, next] =
+      mapToPair(weight.type(), {moved, weight, given.at("weight_decay"), given.at("lr")},
+                [](Expr partial, Expr w, Expr decay, Expr rate) {
+                  const Expr direction = partial + w * decay;
+                  return std::pair(direction, w - direction * rate);
+                });
+  return {{"momentum_buffer", buffer}, {"weight", next}};
+}
+
+NamedTensors updateByAdam(const NamedTensors &given, Value weight) {
+  Value gradient = given.at("gradient");
+  if (given.contains("weight_decay"))
+    gradient =
+        elementwise({gradient, clipOf(given), weight, given.at("weight_decay")},
+                    [](Expr g, Expr clip, Expr w, Expr decay) { return g * clip + w * decay; });
+  else
+    gradient = elementwise({gradient, clipOf(given)}, catalog::times);
+
+  const auto [squares, scale] =
+      mapToPair(DType::F32, {given.at("exp_avg_sq"), gradient, given.at("beta2"), given.at("eps")},
+                [](Expr old, Expr g, Expr beta, Expr eps) {
+                  const Expr mean = old * beta + square(g) * (1.0 - beta);
+                  return std::pair(mean, sqrt(mean) + eps);
+                });
+  const auto [average, direction] =
+      mapToPair(DType::F32, {given.at("exp_avg"), gradient, given.at("beta1"), scale},
+                [](Expr old, Expr g, Expr beta, Expr divisor) {
+                  const Expr mean = old + (g - old) * (1.0 - beta);
+                  return std::pair(mean, mean / divisor);
+                });
+  const catalog::Operand kept =
+      given.contains("kept") ? catalog::Operand(given.at("kept")) : catalog::Operand(1);
+  const Value next =
+      elementwise(weight.type(), {weight, kept, direction, given.at("rate")},
+                  [](Expr w, Expr part, Expr u, Expr rate) { return w * part - u * rate; });
+  return {{"exp_avg", average}, {"exp_avg_sq", squares}, {"weight", next}};
+}
+
+/// Gives each row without a gradient the coefficients that change nothing.
+NamedTensors freezeIdleRows(NamedTensors given) {
+  const Value gradient = given.at("gradient");
+  const Value isUsed = reduce(elementwise({gradient}, [](Expr g) { return g != 0.0; }),
+                              catalog::dimRange(1, std::max<int64_t>(gradient.rank(), 1)),
+                              catalog::Reduction::Max, catalog::Keep::Yes);
+  for (const auto &[name, neutral] :
+       {std::pair{"beta1", 1.0}, {"beta2", 1.0}, {"kept", 1.0}, {"rate", 0.0}})
+    given.at(name) = elementwise({isUsed, given.at(name), neutral}, catalog::where);
+  return given;
+}
+
+NamedTensors deriveAdamCoefficients(OptimizerKind kind, const NamedTensors &given) {
+  const Value step = elementwise({given.at("step"), 1}, catalog::plus);
+  // `1 - beta^step` would cancel most of its digits in the first steps.
+  const auto biasOf = [&](const char *beta) {
+    return elementwise({given.at(beta), step}, [](Expr b, Expr t) { return -expm1(log(b) * t); });
+  };
+  const Value root = elementwise({biasOf("beta2")}, catalog::sqrt);
+  const Value rate =
+      elementwise({given.at("lr"), root, biasOf("beta1")},
+                  [](Expr lr, Expr second, Expr first) { return lr * second / first; });
+  NamedTensors derived = {{"step", step},
+                          {"rate", rate},
+                          {"eps", elementwise({given.at("eps"), root}, catalog::times)},
+                          {"beta1", given.at("beta1")},
+                          {"beta2", given.at("beta2")}};
+  if (kind == OptimizerKind::Adam)
+    derived.emplace("weight_decay", given.at("weight_decay"));
+  else
+    derived.emplace("kept", elementwise({given.at("lr"), given.at("weight_decay")},
+                                        [](Expr lr, Expr decay) { return 1.0 - lr * decay; }));
+  return derived;
+}
+
+} // namespace
+
+std::vector<std::string> stateNamesOf(const OptimizerOptions &optimizer, DType weightType) {
+  std::vector<std::string> names = {"exp_avg", "exp_avg_sq"};
+  if (optimizer.kind == OptimizerKind::Sgd)
+    names = {"momentum_buffer"};
+  if (optimizer.fp32Params && byteWidth(weightType) < byteWidth(DType::F32))
+    names.emplace_back("residual");
+  return names;
+}
+
+NamedTensors deriveCoefficients(OptimizerKind kind, const NamedTensors &given) {
+  NamedTensors derived;
+  if (kind == OptimizerKind::Sgd)
+    for (const char *name : {"lr", "momentum", "weight_decay"})
+      derived.emplace(name, given.at(name));
+  else
+    derived = deriveAdamCoefficients(kind, given);
+  if (given.contains("max_grad_norm"))
+    derived.emplace("clip", elementwise({given.at("max_grad_norm"), given.at("grad_norm")},
+                                        [](Expr limit, Expr norm) {
+                                          return min(limit / (norm + clipEpsilon), 1.0);
+                                        }));
+  return derived;
+}
+
+NamedTensors updateWeight(OptimizerKind kind, const NamedTensors &given) {
+  // The FP32 copy is the weight plus a residual, exactly. Unlike a copy that is kept whole, it
+  // starts at zero, and it follows when the host writes the weight.
+  const Value stored = given.at("weight");
+  const bool hasResidual = given.contains("residual");
+  const Value weight =
+      hasResidual ? elementwise({stored, given.at("residual")}, catalog::plus) : stored;
+  NamedTensors next =
+      kind == OptimizerKind::Sgd
+          ? updateBySgd(given, weight)
+          : updateByAdam(kind == OptimizerKind::SparseAdamW ? freezeIdleRows(given) : given,
+                         weight);
+  if (hasResidual) {
+    const auto [residual, rounded] = mapToPair(stored.type(), {next.at("weight")}, [&](Expr w) {
+      return std::pair(w - w.roundedTo(stored.type()), w);
+    });
+    next.emplace("residual", residual);
+    next.at("weight") = rounded;
+  }
+  return next;
+}
+
+NamedTensors addToSquaredNorm(const NamedTensors &given) {
+  const Value own = sumAll(elementwise({given.at("gradient")}, catalog::square));
+  return {{"total",
+           given.contains("total") ? elementwise({given.at("total"), own}, catalog::plus) : own}};
+}
+
+NamedTensors finishNorm(const NamedTensors &given) {
+  return {{"grad_norm", elementwise({given.at("total")}, catalog::sqrt)}};
+}
+
+} // namespace sn::autodiff

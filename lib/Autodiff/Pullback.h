@@ -1,0 +1,24 @@
+// The gradient of one composite.
+
+#pragma once
+
+#include "dialects/Graph/GraphOps.h"
+#include "lib/Autodiff/Conventions.h"
+
+namespace sn::autodiff {
+
+/// The floats that depend on something whose gradient is wanted.
+using ActiveValues = llvm::DenseSet<mlir::Value>;
+/// The sum so far of each value's gradient. A value that is absent has zeros.
+using GradientSums = llvm::DenseMap<mlir::Value, mlir::Value>;
+
+Conventions conventionsOf(graph::CompositeOp composite);
+
+/// Adds the gradients of the results of `forward` to those of its active operands, in a composite
+/// with the same name, rule and location, which it inserts with `at` and returns. That is null if
+/// the gradients pass unchanged. `forward` holds only primitives, and may be replaced by a
+/// composite with more results. Throws `Error` for a primitive that has no gradient.
+graph::CompositeOp pullBack(graph::CompositeOp forward, const ActiveValues &active,
+                            GradientSums &gradients, mlir::OpBuilder &at);
+
+} // namespace sn::autodiff
