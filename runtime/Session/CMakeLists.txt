@@ -1,3 +1,4 @@
 sn_add_library(SNSession
-  SOURCES DeviceMemory.cpp LazyMemory.cpp LoadedProgram.cpp Reporter.cpp Session.cpp ValueEngine.cpp
+  SOURCES DeviceMemory.cpp ErrorReplay.cpp LazyMemory.cpp LoadedProgram.cpp Reporter.cpp
+          SavedState.cpp Session.cpp ValueEngine.cpp
   PUBLIC SNSim SNProfile)

@@ -182,4 +182,15 @@ Bytes DeviceMemory::resident(size_t index) const {
 
 void DeviceMemory::writeResident(size_t index, Bytes bytes) { holders[index].own(bytes); }
 
+std::vector<std::span<std::byte>> DeviceMemory::writableMemory(bool withArenas) {
+  std::vector<std::span<std::byte>> memory;
+  for (size_t index = 0; index < program->residents.size(); ++index)
+    if (program->residents[index].updated)
+      memory.emplace_back(holders[index].start, resident(index).size());
+  if (withArenas)
+    for (const Arena &arena : arenas)
+      memory.emplace_back(arena.memory.data(), static_cast<size_t>(arena.memory.size()));
+  return memory;
+}
+
 } // namespace sn

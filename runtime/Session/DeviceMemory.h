@@ -37,6 +37,9 @@ public:
 
   Bytes resident(size_t index) const;
   void writeResident(size_t index, Bytes bytes);
+  /// The residents that a step writes, and on request the arenas.
+  std::vector<std::span<std::byte>> writableMemory(bool withArenas);
+  bool isResident(Location location) const { return location.holder < program->residents.size(); }
 
 private:
   /// The host memory of a resident, an arena or an input.

@@ -7,8 +7,8 @@
 #include "runtime/Program/Legality.h"
 #include "runtime/Program/Pef.h"
 #include "runtime/Program/Structure.h"
+#include "runtime/Session/ErrorReplay.h"
 #include "runtime/Session/Reporter.h"
-#include "runtime/Session/ValueEngine.h"
 
 #include <sched.h>
 
@@ -81,6 +81,7 @@ struct Session::State {
   State(Program source, std::span<const Bytes> weights, SessionOptions options)
       : program(prepare(std::move(source), options)), loaded(program),
         progress(std::move(options.progress)) {
+    replay.warn = std::move(options.warn);
     for (const auto &[name, value] : options.extents)
       loaded.setExtent(name, value);
     for (size_t index = 0; index < program.residents.size(); ++index) {
@@ -118,6 +119,7 @@ struct Session::State {
   StepProgress progress;
   std::map<std::string, size_t, std::less<>> residentIndex;
   std::optional<ValueEngine> engine;
+  ErrorReplay replay;
 };
 
 Session::Session(const std::filesystem::path &pef, SessionOptions options) {
@@ -202,10 +204,18 @@ void Session::setRandomInputs(uint64_t seed, std::string_view graph) {
 
 void Session::run(const StepOptions &step) {
   if (state->engine)
-    state->engine->run(state->graphIndex(step.graph), step, state->progress);
+    state->replay.run(*state->engine, state->graphIndex(step.graph), step, state->progress);
   else
     report(step);
 }
+
+void Session::injectError(ErrorSite site, int64_t step) {
+  state->values();
+  state->replay.inject(site, step);
+}
+
+void Session::enableReplay(ErrorSite site) { state->replay.enable(site); }
+void Session::requireIntact() const { state->replay.requireIntact(); }
 
 Report Session::report(const StepOptions &step, int64_t maxFirings) {
   return reportStep(state->loaded, graph(step.graph), step, maxFirings, state->progress);

@@ -26,6 +26,21 @@ struct SessionOptions {
   /// Called now and then during long work, on the caller's thread, with the part that is done.
   /// To stop the work it throws, or returns false, which throws `Cancelled`.
   std::function<bool(double done)> progress;
+  /// Is told of each replay.
+  std::function<void(const std::string &message)> warn;
+};
+
+/// Where an uncorrectable error strikes.
+enum class ErrorSite : uint8_t { Dram, Scratchpad };
+
+inline std::string_view nameOf(ErrorSite site) {
+  return site == ErrorSite::Dram ? "dram" : "scratchpad";
+}
+
+/// A memory error that was not recovered from. The session then neither runs nor saves.
+class UncorrectableError : public Error {
+public:
+  using Error::Error;
 };
 
 /// A row-major tensor in memory that someone else owns.
@@ -83,7 +98,24 @@ public:
   /// Copies the tensor.
   void writeResident(std::string_view name, const TensorView &tensor);
 
+  /// The keys that `setHyperparameter` takes, such as `lr`.
+  std::vector<std::string> hyperparameters() const;
+  /// Sets all of that key, or with a key such as `1/lr` only that of one optimizer.
+  void setHyperparameter(std::string_view key, double value);
+
+  /// Weights and buffers under all their names, and the optimizer's and the random state.
+  void saveState(const std::filesystem::path &path) const;
+  /// Also takes a plain `state_dict`. Changes nothing unless the whole file fits.
+  void loadState(const std::filesystem::path &path);
+
+  /// Corrupts memory during that call of `run`, counted from 1 over the session's life.
+  void injectError(ErrorSite site, int64_t step);
+  /// After such an error, `run` restores the state and starts again, five times at most.
+  void enableReplay(ErrorSite site);
+
 private:
+  void requireIntact() const;
+
   struct State;
   std::unique_ptr<State> state;
 };

@@ -15,8 +15,10 @@ public:
   /// Call it when an extent has changed.
   void forgetExecutors();
 
-  /// Allocates only the first time that it meets a launch.
-  void run(size_t graph, const StepOptions &step, StepProgress &progress);
+  /// Allocates only the first time that it meets a launch. With `error`, it corrupts that memory
+  /// in the second half of the step, and stops there.
+  void run(size_t graph, const StepOptions &step, StepProgress &progress,
+           std::optional<ErrorSite> error = {});
   /// Throws `Error` unless a step of the graph has finished.
   Bytes output(size_t graph, size_t index) const;
 
@@ -35,6 +37,8 @@ private:
 
   BoundGraph bind(size_t graph) const;
   void execute(Execution &execution, const Poll &poll);
+  /// False, with nothing done, if the execution has no such memory to corrupt.
+  bool executeWithError(Execution &execution, int64_t section, ErrorSite site, bool isLast);
 
   LoadedProgram *loaded;
   DeviceMemory device;

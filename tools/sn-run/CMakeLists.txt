@@ -1,1 +1,2 @@
-sn_add_tool(sn-run SOURCES Expectation.cpp Main.cpp Run.cpp LINK SNCommandLine SNSession)
+sn_add_tool(sn-run SOURCES Expectation.cpp Main.cpp Run.cpp TrainingFlags.cpp
+  LINK SNCommandLine SNSession)

@@ -32,6 +32,8 @@ void declareOptions(CommandLine &line, RunOptions &options, std::string &toleran
   line.option("--arch-set", "KEY=VALUE", options.archOverrides,
               "Change a rate or a latency of the chip; repeatable");
 
+  options.training.declare(line);
+
   line.group("Results");
   line.option("--outputs", "FILE", options.outputs, "The last step's, .safetensors or .npz");
   line.option("--expect", "FILE", options.expect, "Fail unless the outputs equal these tensors");
@@ -61,8 +63,10 @@ void checkCombination(const CommandLine &line) {
   needs("--seed", "--random-inputs");
   needs("--tolerance", "--expect");
   excludes("--inputs", {"--random-inputs"});
-  excludes("--timing-only", {"--inputs", "--random-inputs", "--outputs", "--expect"});
-  excludes("--describe", {"--inputs", "--outputs", "--expect", "--report", "--trace"});
+  excludes("--timing-only", {"--inputs", "--random-inputs", "--outputs", "--expect", "--hyperparam",
+                             "--load-state", "--save-state", "--inject-ue"});
+  excludes("--describe",
+           {"--inputs", "--outputs", "--expect", "--report", "--trace", "--save-state"});
 }
 
 double parseTolerance(const std::string &text) {
@@ -98,6 +102,13 @@ int main(int argc, char **argv) {
     checkCombination(line);
     requireDistinctFiles(
         {{"PEF", options.pef}, {"--inputs", options.inputs}, {"--expect", options.expect}},
+        {{"--outputs", options.outputs},
+         {"--report", options.report},
+         {"--trace", options.trace},
+         {"--save-state", options.training.saveState}});
+    // A run may save its state over the one that it loaded.
+    requireDistinctFiles(
+        {{"--load-state", options.training.loadState}},
         {{"--outputs", options.outputs}, {"--report", options.report}, {"--trace", options.trace}});
     options.tolerance = parseTolerance(tolerance);
     options.describe ? describe(options) : runProgram(options);

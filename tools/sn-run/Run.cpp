@@ -47,7 +47,8 @@ private:
 SessionOptions sessionOptions(const RunOptions &options, Meter &meter) {
   SessionOptions session{.threads = static_cast<int>(options.threads),
                          .timingOnly = options.timingOnly,
-                         .archOverrides = options.archOverrides};
+                         .archOverrides = options.archOverrides,
+                         .warn = warn};
   for (const std::string &text : options.extents) {
     auto [name, value] = parseAssignment(text, "--extent");
     std::optional<int64_t> size = parseInteger(value);
@@ -122,19 +123,23 @@ TensorFile borrowOutputs(const Session &session, const Graph &graph) {
 } // namespace
 
 void runProgram(const RunOptions &options) {
-  if (!options.outputs.empty())
-    checkTensorFileName(options.outputs);
+  const std::string &stateFile = options.training.saveState;
+  for (const std::string &file : {options.outputs, stateFile})
+    if (!file.empty())
+      checkTensorFileName(file);
 
   Meter meter;
   Session session(options.pef, sessionOptions(options, meter));
   const Graph &graph = session.graph(options.graph);
+  options.training.applyTo(session, options.steps);
   const TensorFile inputs = bindInputs(session, options);
   std::optional<Expectation> expectation;
   if (!options.expect.empty())
     expectation.emplace(options.expect, graph);
 
-  // Never committed: it only shows, before the work, that the outputs can be written.
+  // Never committed: they only show, before the work, that these files can be written.
   const ResultFile outputsProbe(options.outputs);
+  const ResultFile stateProbe(stateFile);
   ResultFile reportFile(options.report);
   ResultFile traceFile(options.trace);
 
@@ -143,6 +148,8 @@ void runProgram(const RunOptions &options) {
     expectation->check(borrowOutputs(session, graph), options.tolerance);
   if (!options.outputs.empty())
     writeTensorFile(options.outputs, borrowOutputs(session, graph));
+  if (!stateFile.empty())
+    session.saveState(stateFile);
   reportFile.commit([&] { return formatReportJson(report); });
   traceFile.commit([&] { return formatTrace(report); });
   fmt::print("{}", formatSummary(report));

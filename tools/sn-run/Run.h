@@ -1,5 +1,7 @@
 #pragma once
 
+#include "tools/sn-run/TrainingFlags.h"
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -20,6 +22,7 @@ struct RunOptions {
   int64_t steps = 1;
   int64_t threads = 0;
   std::vector<std::string> archOverrides;
+  TrainingFlags training;
 
   std::string outputs;
   std::string expect;

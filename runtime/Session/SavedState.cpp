@@ -1,0 +1,177 @@
+// The parts of `Session` that work on residents by their roles: state files and hyperparameters.
+
+#include "runtime/Base/TensorFiles.h"
+#include "runtime/Base/Text.h"
+#include "runtime/Program/Training.h"
+#include "runtime/Session/Session.h"
+
+#include <algorithm>
+#include <set>
+
+namespace sn {
+namespace {
+
+using Role = Resident::Role;
+
+constexpr const char *versionKey = "openrdu_state_version";
+constexpr int64_t stateVersion = 1;
+constexpr size_t maxProblemsListed = 12;
+
+bool isSaved(const Resident &resident) {
+  return resident.role == Role::Parameter || resident.role == Role::Buffer ||
+         resident.role == Role::OptimizerState;
+}
+
+std::vector<std::string> namesOf(const Resident &resident) {
+  std::vector<std::string> names = {resident.tensor.name};
+  names.insert(names.end(), resident.aliases.begin(), resident.aliases.end());
+  return names;
+}
+
+/// What a model's own `state_dict` lacks, and an inference program too.
+bool belongsToTraining(std::string_view name) {
+  return name.starts_with(optimizerFolder) || name == randomStateName;
+}
+
+/// Pairs the tensors of a file with the residents of a program.
+class StateMatcher {
+public:
+  StateMatcher(const Program &program, const TensorFile &file)
+      : file(file), hasOptimizerState(std::ranges::any_of(file.tensors, [](const auto &entry) {
+          return entry.first.starts_with(optimizerFolder);
+        })) {
+    for (const Resident &resident : program.residents)
+      if (isSaved(resident))
+        match(resident);
+    const bool trains =
+        std::ranges::count(program.residents, Role::Hyperparameter, &Resident::role) > 0;
+    for (const auto &[name, tensor] : file.tensors)
+      if (!known.contains(name) && name != randomStateName && (trains || !belongsToTraining(name)))
+        problems.push_back(fmt::format("{} is not part of the program's state", quote(name)));
+  }
+
+  std::vector<std::pair<const DeviceTensor *, const Tensor *>> matches;
+  std::vector<std::string> problems;
+
+private:
+  /// A buffer that no step changes may be absent, since `state_dict` leaves some out.
+  bool isRequired(const Resident &resident) const {
+    if (belongsToTraining(resident.tensor.name))
+      return resident.role == Role::OptimizerState && hasOptimizerState;
+    return resident.role == Role::Parameter || resident.updated;
+  }
+
+  void match(const Resident &resident) {
+    const DeviceTensor &wanted = resident.tensor;
+    const Tensor *chosen = nullptr;
+    for (const std::string &name : namesOf(resident)) {
+      known.insert(name);
+      const auto found = file.tensors.find(name);
+      if (found == file.tensors.end())
+        continue;
+      const Tensor &given = found->second;
+      if (given.shape() != wanted.shape || computeType(given.type()) != computeType(wanted.type))
+        problems.push_back(fmt::format("{} is {}, but the program has {}", quote(name),
+                                       formatTensorType(given.type(), given.shape()),
+                                       formatTensorType(wanted.type, wanted.shape)));
+      else if (chosen != nullptr && !std::ranges::equal(chosen->bytes(), given.bytes()))
+        problems.push_back(fmt::format("{} differs from {}, to which it is tied", quote(name),
+                                       quote(wanted.name)));
+      chosen = &given;
+    }
+    if (chosen != nullptr)
+      matches.emplace_back(&wanted, chosen);
+    else if (isRequired(resident))
+      problems.push_back(fmt::format("{} is missing", quote(wanted.name)));
+  }
+
+  const TensorFile &file;
+  bool hasOptimizerState;
+  std::set<std::string> known;
+};
+
+Tensor convert(const Tensor &tensor, DType type) {
+  if (tensor.type() == type)
+    return tensor;
+  Tensor converted = Tensor::zeros(type, tensor.shape());
+  for (int64_t index = 0; index < tensor.elementCount(); ++index)
+    converted.set(index, tensor.at(index));
+  return converted;
+}
+
+/// `0/lr` for the resident `hyperparam/0/lr`.
+std::string_view pathOf(const Resident &hyperparameter) {
+  std::string_view name = hyperparameter.tensor.name;
+  if (name.starts_with(hyperparameterFolder))
+    name.remove_prefix(hyperparameterFolder.size());
+  return name;
+}
+
+std::string_view keyOf(const Resident &hyperparameter) {
+  const std::string_view path = pathOf(hyperparameter);
+  return path.substr(path.find('/') + 1);
+}
+
+} // namespace
+
+void Session::saveState(const std::filesystem::path &path) const {
+  requireIntact();
+  // Hugging Face's loader asks for `format`.
+  TensorFile file{.metadata = {{"format", "pt"}, {versionKey, std::to_string(stateVersion)}}};
+  for (const Resident &each : program().residents) {
+    if (!isSaved(each))
+      continue;
+    const TensorView view = resident(each.tensor.name);
+    for (const std::string &name : namesOf(each))
+      file.tensors[name] = Tensor::borrow(view.type, view.shape, view.bytes);
+  }
+  writeTensorFile(path, file);
+}
+
+void Session::loadState(const std::filesystem::path &path) {
+  const TensorFile file = readTensorFile(path);
+  if (const auto version = file.metadata.find(versionKey);
+      version != file.metadata.end() && parseInteger(version->second) != stateVersion)
+    fail("{}: the state has format version {}, and this OpenRDU reads {}; upgrade OpenRDU",
+         path.string(), quote(version->second), stateVersion);
+  StateMatcher matcher(program(), file);
+  std::vector<std::string> &problems = matcher.problems;
+  if (const size_t count = problems.size(); count > maxProblemsListed) {
+    problems.resize(maxProblemsListed);
+    problems.push_back(fmt::format("and {} more", count - maxProblemsListed));
+  }
+  if (!problems.empty())
+    fail("{}: this is not the state of this model and optimizer:\n  {}", path.string(),
+         join(problems, "\n  "));
+  for (const auto &[wanted, given] : matcher.matches) {
+    const Tensor stored = convert(*given, wanted->type);
+    writeResident(wanted->name, {stored.type(), stored.shape(), stored.bytes()});
+  }
+}
+
+std::vector<std::string> Session::hyperparameters() const {
+  std::set<std::string> keys;
+  for (const Resident &each : program().residents)
+    if (each.role == Role::Hyperparameter)
+      keys.emplace(keyOf(each));
+  return {keys.begin(), keys.end()};
+}
+
+void Session::setHyperparameter(std::string_view key, double value) {
+  const auto isMeant = [&](const Resident &each) {
+    return each.role == Role::Hyperparameter && (keyOf(each) == key || pathOf(each) == key);
+  };
+  if (std::ranges::none_of(program().residents, isMeant)) {
+    const std::vector<std::string> keys = hyperparameters();
+    fail("the program has no hyperparameter {}; {}", quote(key),
+         keys.empty() ? "compile it with --optimizer" : "it has " + join(keys));
+  }
+  if (const std::optional<std::string_view> range = findRangeViolation(key, value))
+    fail("hyperparameter {} must be {}, not {}", quote(key), *range, value);
+  const auto stored = static_cast<float>(value);
+  for (const Resident &each : program().residents)
+    if (isMeant(each))
+      writeResident(each.tensor.name, {DType::F32, {}, std::as_bytes(std::span(&stored, 1))});
+}
+
+} // namespace sn
