@@ -92,7 +92,7 @@ private:
     auto lane = std::ranges::find_if(
         lanes, [&](const Lane &candidate) { return candidate.freeCycle <= firing.startCycle; });
     if (lane == lanes.end()) {
-      lane = lanes.insert(lane, {{sectionIndex + 2, ++lastThread}});
+      lane = lanes.insert(lane, Lane{{sectionIndex + 2, ++lastThread}});
       addName("process_name", lane->track, section.name);
       addName("thread_name", lane->track, stage.name);
     }

@@ -41,9 +41,9 @@ public:
   }
 
   /// Depth first, so that the sinks beyond a link are consecutive.
-  Stream walk(size_t root) {
+  WalkedStream walk(size_t root) {
     const SwitchSetting &first = settings[root];
-    Stream stream{.source = {{first.site, first.from.seat}, first.from.port}};
+    WalkedStream stream{.source = {{first.site, first.from.seat}, first.from.port}};
     path.assign(1, {.setting = root});
     while (!path.empty()) {
       Visit &visit = path.back();
@@ -81,7 +81,7 @@ private:
     size_t crossing = 0;
   };
 
-  static void markFault(Stream &stream, const SwitchSetting &setting, std::string_view what) {
+  static void markFault(WalkedStream &stream, const SwitchSetting &setting, std::string_view what) {
     stream.fault =
         fmt::format("the route from {} {} at the switch at {}",
                     describeSite(stream.source.seat.site), what, describeSite(setting.site));
@@ -98,9 +98,10 @@ private:
 
 } // namespace
 
-std::vector<Stream> walkStreams(std::span<const SwitchSetting> settings, const Fabric &fabric) {
+std::vector<WalkedStream> walkStreams(std::span<const SwitchSetting> settings,
+                                      const Fabric &fabric) {
   StreamWalker walker(settings, fabric);
-  std::vector<Stream> streams;
+  std::vector<WalkedStream> streams;
   std::set<UnitPort> sources;
   for (size_t index = 0; index < settings.size(); ++index) {
     if (settings[index].from.link)

@@ -34,7 +34,7 @@ struct UnitPort {
 };
 
 /// The tree of links that one output port sends on.
-struct Stream {
+struct WalkedStream {
   struct Crossing {
     size_t link = 0;
     /// The setting that takes the packets from the link.
@@ -53,7 +53,8 @@ struct Stream {
 };
 
 /// One stream per output port that a setting names. Throws `Error` for ambiguous settings.
-std::vector<Stream> walkStreams(std::span<const SwitchSetting> settings, const Fabric &fabric);
+std::vector<WalkedStream> walkStreams(std::span<const SwitchSetting> settings,
+                                      const Fabric &fabric);
 
 /// `(row, column)`.
 std::string describeSite(Site site);

@@ -38,7 +38,7 @@ public:
   }
 
   void run() {
-    for (Stream &stream : walkStreams(netlist.section->switches, fabric))
+    for (WalkedStream &stream : walkStreams(netlist.section->switches, fabric))
       if (auto sender = occupants.find(stream.source.seat); sender != occupants.end())
         addStream(stream, sender->second);
     for (size_t stage = 0; stage < netlist.stages.size(); ++stage)
@@ -68,7 +68,7 @@ private:
   }
 
   /// Records one delivery, and returns the stage's port that it serves, if anything listens there.
-  std::optional<PortId> deliver(const Stream &stream, const Occupant &sender, int sinkPort,
+  std::optional<PortId> deliver(const WalkedStream &stream, const Occupant &sender, int sinkPort,
                                 const Occupant &receiver) {
     if (sender.isPmu == receiver.isPmu || (receiver.isPmu && sinkPort != 0))
       return std::nullopt;
@@ -95,7 +95,7 @@ private:
     return id;
   }
 
-  void addStream(Stream &stream, const Occupant &sender) {
+  void addStream(WalkedStream &stream, const Occupant &sender) {
     std::optional<PortId> served;
     std::vector<uint32_t> receivers;
     for (const UnitPort &sink : stream.sinks) {
@@ -122,12 +122,12 @@ private:
       blockedBuffers.emplace_back(sender.group, stream.fault);
   }
 
-  void addLinks(PortId id, const Stream &stream, uint32_t sender,
+  void addLinks(PortId id, const WalkedStream &stream, uint32_t sender,
                 const std::vector<uint32_t> &receivers) {
     Port &port = netlist.stages[id.stage].ports[id.port];
     port.hops = std::max(port.hops, stream.hops);
     Connection &connection = connections[id];
-    for (const Stream::Crossing &crossing : stream.crossings) {
+    for (const WalkedStream::Crossing &crossing : stream.crossings) {
       LinkUse &use = connection.links[crossing.link];
       use.link = crossing.link;
       use.senders.push_back(sender);
