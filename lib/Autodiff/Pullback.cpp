@@ -186,8 +186,8 @@ graph::CompositeOp pullBack(graph::CompositeOp forward, const ActiveValues &acti
     return nullptr;
   const SmallVector<Value> sums = llvm::to_vector(llvm::make_second_range(changed));
   graph::YieldOp::create(inside, location, sums);
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block->without_terminator())))
-    if (op.use_empty())
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*block)))
+    if (op.use_empty() && !isa<graph::YieldOp>(op))
       op.erase();
 
   auto backward =
