@@ -1,0 +1,15 @@
+// Declares `createStreamAttentionPass()`, `createTileConvolutionsPass()` and
+// `registerStreamingPasses()`.
+
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace sn {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "sn/Streaming/Passes.h.inc"
+
+} // namespace sn

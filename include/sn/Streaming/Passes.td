@@ -1,0 +1,40 @@
+// Rewrites that give large tensors a dimension along which the mapper can pipeline them. Both need
+// inlined, canonical primitives and a target. The tests are in test/lit/Streaming.
+
+include "mlir/Pass/PassBase.td"
+
+def StreamAttentionPass : Pass<"graph-stream-attention", "::mlir::ModuleOp"> {
+  let summary = "Compute attention on blocks of keys, with a running softmax";
+  let description = [{
+    Finds a contraction, pointwise operations, a softmax along the last dimension, casts and a
+    contraction that sums along it, all in one group with the `SDPA` heuristic. Each block of keys
+    gets its own maximum, sum and product with the values, and one reduction merges the blocks
+    (Milakov and Gimelshein, arXiv 1805.02867). Probabilities are rounded as before, but ahead of
+    their normalisation. A mask that is computed from small tensors is computed again for each score.
+
+    Leaves alone attention whose rows fit a PMU, and attention whose scores or probabilities
+    something else reads.
+  }];
+  let options = [
+    Option<"everywhere", "everywhere", "bool", "false", "Need no heuristic, as at -o3">,
+    Option<"blockKeys", "block", "int64_t", "0", "Keys in a block; 0 to choose by the chip">,
+    Option<"explain", "explain", "bool", "false", "Remark on each attention">
+  ];
+}
+
+def TileConvolutionsPass : Pass<"graph-tile-convolutions", "::mlir::ModuleOp"> {
+  let summary = "Compute chains of convolutions and pools on overlapping tiles";
+  let description = [{
+    Each tensor of a chain gets a leading dimension that counts tiles for each of up to two image
+    dimensions. A tile holds all that its readers need, halo included, so tiles are independent.
+    Padding inside the chain becomes a mask. What is read outside the chain is put together again.
+
+    A chain stays within a group, and ends where tiles that fit the chip would repeat too much work.
+    One that fits whole, or in which no windows overlap on a computed tensor, is left alone.
+  }];
+  let options = [
+    Option<"tileSize", "tile", "int64_t", "0",
+           "The side of a tile at a chain's coarsest tensor; 0 to choose by the chip">,
+    Option<"explain", "explain", "bool", "false", "Remark on each tiled chain">
+  ];
+}

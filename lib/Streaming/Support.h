@@ -1,0 +1,48 @@
+// What both rewrites need.
+
+#pragma once
+
+#include "dialects/Flow/Target.h"
+#include "dialects/Graph/GraphOps.h"
+#include "sn/Catalog/IrBuilder.h"
+
+namespace sn::streaming {
+
+using catalog::Tensor;
+using catalog::Tensors;
+
+/// Calls `rewrite` on each function's block, and then erases the primitives that nothing reads.
+/// An `Error` becomes a diagnostic.
+mlir::LogicalResult
+rewriteFunctions(mlir::ModuleOp module,
+                 llvm::function_ref<void(mlir::Block &, const flow::Target &)> rewrite);
+
+/// Whether the mapper may put both in one section.
+bool mayShareSection(mlir::Operation *first, mlir::Operation *second);
+
+/// Builds before `op`, with its location and inherited attributes.
+catalog::Builder buildInPlaceOf(mlir::Operation *op);
+
+/// A view of `shape`, in which dimension `i` of `tensor` is dimension `places[i]`. It repeats along
+/// the others. The places of dimensions of size 1 are ignored.
+Tensor spread(catalog::Builder &builder, Tensor tensor, const Shape &places, const Shape &shape);
+
+/// Repeats a map with one result, or a cast, on other operands.
+Tensor repeatPointwise(catalog::Builder &builder, mlir::Operation *op, const Tensors &operands);
+
+/// The one value of a constant that has no other.
+std::optional<Scalar> splatValueOf(mlir::Value value);
+
+/// 0, 1, .., `count` - 1.
+Shape firstDims(int64_t count);
+
+/// Where `label` is in `labels`.
+std::optional<int64_t> positionOf(llvm::ArrayRef<int64_t> labels, int64_t label);
+
+inline int64_t rankOf(mlir::Value value) { return std::ssize(graph::sizesOf(value)); }
+
+inline bool isPointwise(mlir::Operation *op) {
+  return llvm::isa_and_nonnull<graph::MapOp, graph::CastOp>(op) && op->getNumResults() == 1;
+}
+
+} // namespace sn::streaming
