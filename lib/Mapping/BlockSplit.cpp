@@ -7,9 +7,10 @@
 namespace sn {
 namespace {
 
-/// A division must be this much better than one with fewer parts, or than one of outer loops,
-/// whose shares are contiguous in the buffers.
+/// A division must be this much better than one with fewer parts.
 constexpr double leastGain = 0.02;
+/// Interleaved shares crowd the links, so they must be this many times smaller to be chosen.
+constexpr double interleavingCost = 1.3;
 /// About what the streams of one stage carry before they crowd the links, in vectors a cycle.
 constexpr double vectorsPerStage = 48;
 
@@ -19,34 +20,58 @@ struct Division {
   /// Of the largest share.
   int64_t volume = 1;
   std::vector<int64_t> perLoop;
+  /// A share is not one run of addresses, so each PMU must reach many units.
+  bool interleaves = false;
 };
+
+/// The loops of a role, from the longest stride to the shortest in the access that has them all.
+std::vector<size_t> inMemoryOrder(const Kernel &kernel, std::span<const LoopRole> roles,
+                                  LoopRole role) {
+  const bool byInput =
+      !kernel.inputs.empty() && (kernel.kind == KernelKind::Reduce || role == LoopRole::Summed);
+  const Affine address = (byInput ? kernel.inputs : kernel.outputs).front().address(roles.size());
+  std::vector<size_t> loops;
+  for (size_t loop = 0; loop < roles.size(); ++loop)
+    if (roles[loop] == role && kernel.loops[loop].block > 1)
+      loops.push_back(loop);
+  std::ranges::stable_sort(loops, std::greater{},
+                           [&](size_t loop) { return std::abs(address.coefficients[loop]); });
+  return loops;
+}
 
 /// The divisions that no other beats, by rising number of parts.
 std::vector<Division> divisionsOf(const Kernel &kernel, std::span<const LoopRole> roles,
                                   LoopRole role, int64_t units) {
-  std::vector<Division> front{{1, 1, std::vector<int64_t>(roles.size(), 1)}};
-  for (size_t loop = 0; loop < roles.size(); ++loop) {
-    if (roles[loop] != role)
-      continue;
+  std::vector<Division> front{{.perLoop = std::vector<int64_t>(roles.size(), 1)}};
+  for (size_t loop : inMemoryOrder(kernel, roles, role)) {
     struct Option {
       int64_t parts, volume, ofLoop;
       size_t base;
+      bool interleaves;
+
+      double cost() const {
+        return static_cast<double>(volume) * (interleaves ? interleavingCost : 1);
+      }
     };
     const int64_t block = kernel.loops[loop].block;
     std::vector<Option> options;
-    for (size_t base = 0; base < front.size(); ++base)
-      for (int64_t parts = 1; parts <= block && parts * front[base].parts <= units; ++parts)
+    for (size_t base = 0; base < front.size(); ++base) {
+      const Division &outer = front[base];
+      for (int64_t parts = 1; parts <= block && parts * outer.parts <= units; ++parts)
         if (parts == 1 || ceilDiv(block, parts) < ceilDiv(block, parts - 1))
-          options.push_back(
-              {parts * front[base].parts, ceilDiv(block, parts) * front[base].volume, parts, base});
+          options.push_back({parts * outer.parts, ceilDiv(block, parts) * outer.volume, parts, base,
+                             outer.interleaves || (parts > 1 && outer.volume > 1)});
+    }
     std::ranges::sort(options, {}, [](const Option &option) {
-      return std::tuple(option.parts, option.volume, option.ofLoop);
+      return std::tuple(option.parts, option.cost(), option.ofLoop);
     });
     std::vector<Division> next;
+    double leastCost = HUGE_VAL;
     for (const Option &option : options)
-      if (next.empty() || static_cast<double>(option.volume) <
-                              (1 - leastGain) * static_cast<double>(next.back().volume)) {
-        next.push_back({option.parts, option.volume, front[option.base].perLoop});
+      if (option.cost() < (1 - leastGain) * leastCost) {
+        leastCost = option.cost();
+        next.push_back(
+            {option.parts, option.volume, front[option.base].perLoop, option.interleaves});
         next.back().perLoop[loop] = option.ofLoop;
       }
     front = std::move(next);
@@ -122,8 +147,12 @@ private:
     const double outputVectors = traffic.outputElements *
                                  static_cast<double>(byteWidth(kernel.outputs[0].type)) /
                                  vectorBytes;
+    // The shares of a map line up with their PMUs, so its traffic stays local.
     const double streamCycles =
-        ((traffic.inputs[0] + traffic.inputs[1]) / vectorBytes + outputVectors) / vectorsPerStage;
+        kernel.kind != KernelKind::Contract
+            ? 0
+            : ((traffic.inputs[0] + traffic.inputs[1]) / vectorBytes + outputVectors) /
+                  vectorsPerStage;
     const double cycles = std::max({runsOnPcu(kernel.kind) ? speed.cycles(share) : 0,
                                     outputVectors / parts.total(), streamCycles});
     const double cost = (cycles + 0.1 * streamCycles) * std::pow(parts.total(), leastGain);

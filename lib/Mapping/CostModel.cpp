@@ -86,7 +86,7 @@ double UnitSpeed::cycles(const Volumes &share) const {
 double UnitSpeed::parallelism(const Volumes &block) const {
   if (!isSystolic)
     return std::clamp(block.total() / (lanes * leastVectorsPerUnit), 1.0,
-                      vectorsPerStage * cyclesPerStep);
+                      2 * vectorsPerStage * cyclesPerStep);
   const double steps = std::clamp(block[LoopRole::Summed], stages, leastSummedPerUnit);
   const double units = cycles(block) / (steps * cyclesPerStep);
   // Each PCU takes a vector a cycle, and only those along the array's stages share theirs.
@@ -202,13 +202,18 @@ double TaskGraph::estimateCycles(const Machine &machine) {
   starts.assign(tasks.size(), 0);
   finishes.assign(tasks.size(), 0);
   double memoryBusy = 0;
+  double linksBusy = 0;
   double wholeLoadsDone = 0;
   double end = 0;
   for (size_t index = 0, next = 0; index < tasks.size(); ++index) {
     Task &task = tasks[index];
-    const bool isTransfer = task.work == 0;
-    const double latency = machine.signalCycles + (isTransfer ? machine.memoryLatencyCycles : 0);
-    task.cycles = task.fixedCycles.value_or(isTransfer ? task.memoryCycles : task.work / task.pcus);
+    const bool isExchange = task.linkCycles > 0;
+    const bool isTransfer = task.work == 0 && !isExchange;
+    const double latency =
+        machine.signalCycles + (isTransfer ? machine.memoryLatencyCycles : 0) +
+        (isExchange ? machine.arch.chipLink.latencyNs * machine.arch.clockGhz : 0);
+    task.cycles = task.fixedCycles.value_or(isTransfer ? task.memoryCycles
+                                                       : task.linkCycles + task.work / task.pcus);
     double duration = task.cycles + task.firings * latency / slotsAhead;
     double start = isTransfer ? wholeLoadsDone : 0;
     double finish = 0;
@@ -220,10 +225,13 @@ double TaskGraph::estimateCycles(const Machine &machine) {
       duration = std::max(duration, tasks[producer].cycles * (1 - slotsAhead / tokens));
     }
     memoryBusy += task.memoryCycles;
+    linksBusy += task.linkCycles;
     if (isTransfer && task.firings == 1 && start == wholeLoadsDone)
       wholeLoadsDone += task.memoryCycles;
     starts[index] = start;
-    finishes[index] = std::max({finish, start + duration, isTransfer ? memoryBusy : 0}) + latency;
+    finishes[index] = std::max({finish, start + duration, isTransfer ? memoryBusy : 0,
+                                isExchange ? linksBusy : 0}) +
+                      latency;
     end = std::max(end, finishes[index]);
   }
   return end;

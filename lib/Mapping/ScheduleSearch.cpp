@@ -15,7 +15,9 @@ namespace {
 constexpr size_t axesPerStep = 6;
 constexpr int mostSteps = 96;
 /// Smaller blocks must gain this much. The estimate is no finer, and they cost the host time.
-constexpr double leastGain = 0.015;
+constexpr double leastGain = 0.012;
+/// Each tiled axis shortens contiguous runs or adds partial sums, which the estimate barely sees.
+constexpr double costOfAxis = 0.01;
 /// While a schedule does not fit, a halving of its memory is worth this many doublings of its time.
 constexpr double weightOfOverflow = 3;
 
@@ -60,7 +62,8 @@ private:
     const Layout &layout = problem.evaluate(schedule);
     const auto budget = static_cast<double>(problem.pmuBudget());
     const bool fits = layout.pmus <= problem.pmuBudget() && !layout.deadlocks;
-    double cost = std::log(layout.cycles + problem.machine().launchCycles);
+    double cost = std::log(layout.cycles + problem.machine().launchCycles) +
+                  costOfAxis * static_cast<double>(schedule.size());
     if (!fits)
       cost += weightOfOverflow * std::max(0.05, std::log(layout.pmuDemand / budget));
     return {std::move(schedule), fits, layout.pmuDemand, cost, layout.pressure};
@@ -125,6 +128,15 @@ private:
           coarser.erase(coarser.begin() + static_cast<std::ptrdiff_t>(position));
         neighbours.push_back(std::move(coarser));
       }
+      // One axis may do the work of two.
+      for (size_t other = 0; other < best.schedule.size() && !frozen[tiled.axis]; ++other)
+        if (const TiledAxis heir = best.schedule[other];
+            other != position && !frozen[heir.axis] && heir.block > 1) {
+          Schedule &merged = neighbours.emplace_back(best.schedule);
+          merged[other].block =
+              std::min(heir.block, resized(heir.axis, tripsOf(heir) * tripsOf(tiled)));
+          merged.erase(merged.begin() + static_cast<std::ptrdiff_t>(position));
+        }
       if (position > 0) {
         neighbours.push_back(best.schedule);
         std::swap(neighbours.back()[position - 1], neighbours.back()[position]);

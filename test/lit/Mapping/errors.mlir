@@ -1,0 +1,51 @@
+// RUN: sn-opt %s --split-input-file --convert-graph-to-flow --flow-form-sections \
+// RUN:   --flow-tile-sections --verify-diagnostics
+
+// expected-error @+1 {{run --flow-set-target first}}
+module {}
+
+// -----
+
+// expected-error @+1 {{tiny has 1 tiles, so 2 cannot be used}}
+module attributes {flow.target = #flow.target<"tiny", tiles 2, chips 1>} {}
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  func.func @f(%x: tensor<8xf32>) -> tensor<8xf32> {
+    // expected-error @+1 {{must be expanded first}}
+    %y:2 = graph.sort %x dim 0 : (tensor<8xf32>) -> (tensor<8xf32>, tensor<8xi64>)
+    return %y#0 : tensor<8xf32>
+  }
+}
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  func.func @f(%x: tensor<8xf32>) -> tensor<8xbf16> {
+    // expected-error @+1 {{one block per loop}}
+    %y = graph.cast %x {graph.hints = {tile = array<i64: 9>}} : tensor<8xf32> -> tensor<8xbf16>
+    return %y : tensor<8xbf16>
+  }
+}
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  func.func @f(%x: tensor<65536xf32>) -> tensor<65536xbf16> {
+    // expected-error @+1 {{its buffers need 24 PMUs with the smallest tiles found, and 16 can be had}}
+    %y = graph.cast %x {graph.hints = {tile = array<i64: 65536>}}
+        : tensor<65536xf32> -> tensor<65536xbf16>
+    return %y : tensor<65536xbf16>
+  }
+}
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  func.func @f(%x: tensor<8xf32>) -> tensor<8xbf16> {
+    // expected-error @+1 {{its stages need 17 PCUs, and there are 16}}
+    %y = graph.cast %x {graph.hints = {pcus = 17}} : tensor<8xf32> -> tensor<8xbf16>
+    return %y : tensor<8xbf16>
+  }
+}

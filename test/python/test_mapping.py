@@ -1,0 +1,138 @@
+"""The mapper's regimes, and the user's control over it."""
+
+import json
+
+import pytest
+import torch
+import zoo
+from torch import nn
+
+from harness import Workspace, assert_matches, run_eager, run_tool
+
+
+@pytest.fixture(scope="module")
+def bert(tmp_path_factory):
+    torch.manual_seed(0)
+    workspace = Workspace(tmp_path_factory.mktemp("bert"))
+    model, inputs = zoo.bert(4, 21, **zoo.ENCODER, **zoo.VOCABULARY)
+    return workspace.export(model, inputs), inputs, run_eager(model, inputs)
+
+
+def decide(workspace, *decisions):
+    path = workspace.folder / "decisions.json"
+    path.write_text(json.dumps({"format_version": 1, "decisions": decisions}))
+    return "--mac-human-decision", path
+
+
+def stages_of(report, module):
+    """The stages of contractions that a module's operators have a part in."""
+    return [
+        stage
+        for section in report["sections"]
+        for stage in section["stages"]
+        if stage["kind"] == "contract"
+        and any(section["operators"][i]["module"].endswith(module) for i in stage["operators"])
+    ]
+
+
+def weightless(workspace, rows, features):
+    options = {"device": "meta", "dtype": torch.bfloat16}
+    layer = nn.Linear(features, features, bias=False, **options)
+    return workspace.export(layer, [torch.empty(rows, features, **options)])
+
+
+def test_one_token_streams_its_weights_at_the_memorys_rate(workspace):
+    report = workspace.compile(weightless(workspace, 1, 12288), "--arch", "sn40").run_timing().report
+    assert report["offchip_bytes"] < 1.01 * 2 * 12288**2
+    assert report["offchip_bytes"] / report["seconds"] > 0.75 * 1600e9
+
+
+def test_a_product_larger_than_the_chip_keeps_it_busy(workspace):
+    pef = workspace.compile(weightless(workspace, 24576, 24576), "--arch", "sn40")
+    report = pef.run_timing().report
+    assert report["flops"] / report["seconds"] > 0.6 * report["peak_flops_per_second"]
+
+
+def test_more_layers_add_calls_and_no_sections(workspace):
+    def compile_layers(count):
+        with torch.device("meta"):
+            layers = [nn.Sequential(nn.Linear(512, 512), nn.LayerNorm(512)) for _ in range(count)]
+            model = workspace.export(nn.Sequential(*layers), [torch.empty(64, 512)])
+        return workspace.compile(model, "--arch", "tiny").summary["sections"]
+
+    few, many = compile_layers(12), compile_layers(48)
+    assert len(many) == len(few)
+    assert sum(s["calls"] for s in many) > 3 * sum(s["calls"] for s in few)
+
+
+@pytest.mark.parametrize("arch", ["tiny", "sn30"])
+def test_emitted_decisions_reproduce_the_time(workspace, bert, arch):
+    path = workspace.folder / "emitted.json"
+    free = workspace.compile(bert[0], "--arch", arch, "--emit-decisions", path)
+    # They hold even against a mode that would cut everywhere the decisions do not.
+    pinned = workspace.compile(bert[0], "--arch", arch, "--mac-human-decision", path, "--max-stages", 1)
+    seconds = [pef.run_timing().report["seconds"] for pef in (free, pinned)]
+    assert seconds[1] == pytest.approx(seconds[0], rel=0.05)
+
+
+def test_decisions_pin_cuts_tiles_units_and_depths(workspace, bert):
+    model, inputs, expected = bert
+    pins = {"section": "begin", "tile": {"rows": 21}, "pcus": 4, "buffer_depth": 3}
+    pef = workspace.compile(model, *decide(workspace, {"module": "*.layer.1.intermediate", **pins}))
+    result = pef.run(inputs)
+    assert_matches(result.outputs, expected)
+    (stage,) = stages_of(result.report, "layer.1.intermediate.dense")
+    assert (stage["firings"], stage["units"]) == (4, 4)
+    last = result.report["sections"][-1]
+    assert next(s for s in last["stages"] if s["kind"] != "load") == stage
+    writer = last["stages"].index(stage)
+    assert [buffer["depth"] for buffer in last["buffers"] if buffer["writer"] == writer] == [3]
+
+
+@pytest.mark.parametrize(
+    ("decision", "words"),
+    [
+        ({"module": "model.poolr.dense"}, ["decisions[0]", "model.pooler.dense"]),
+        ({"module": "*", "pcu": 2}, ["decisions[0]", "pcus"]),
+        ({"module": "*.dense", "pcus": 17}, ["17 PCUs", "16"]),
+        ({"module": "*.pooler.dense", "tile": {"rows": 10}}, ["10 'rows'"]),
+        ({"module": "*.pooler.dense", "tile": [1]}, ["one block per loop"]),
+        ({"module": "model.encoder", "section": "continue"}, ["does not fit tiny", "PCUs"]),
+    ],
+)
+def test_a_decision_that_cannot_be_met_names_the_limit(workspace, bert, decision, words):
+    message = workspace.compile_error(bert[0], "--arch", "tiny", *decide(workspace, decision))
+    assert all(word in message for word in words), message
+
+
+def test_a_missing_decision_file_is_an_error_and_a_foreign_one_a_warning(workspace, bert):
+    path = workspace.folder / "vendor.json"
+    assert "vendor.json" in workspace.compile_error(bert[0], "--mac-human-decision", path)
+    path.write_text('{"sections": [[0, 1]]}')
+    flags = ["--mac-human-decision", path, "--output-folder", workspace.folder]
+    assert "warning" in run_tool("sn-compile", bert[0], *flags).stderr
+
+
+@pytest.mark.parametrize("flags", ["-mb 2", "--mapping spatial --num-spatial-batches 2"])
+def test_the_batch_streams_in_parts(workspace, bert, flags):
+    model, inputs, expected = bert
+    result = workspace.compile(model, *flags.split()).run(inputs)
+    assert_matches(result.outputs, expected)
+    assert [stage["firings"] for stage in stages_of(result.report, "0.output.dense")] == [2]
+
+
+def test_spatial_mapping_is_one_launch_or_an_error(workspace):
+    layers = nn.Sequential(*(nn.Linear(32, 32) for _ in range(12)))
+    model = workspace.export(layers, [torch.randn(8, 32)])
+    (section,) = workspace.compile(model, "-o0", "--mapping", "spatial").summary["sections"]
+    assert section["calls"] == 1
+    assert "PCUs" in workspace.compile_error(model, "--mapping", "spatial", "--arch", "tiny")
+
+
+def test_scaling_factors_leave_units_idle(workspace):
+    model = weightless(workspace, 4096, 4096)
+    (whole,) = workspace.compile(model).summary["sections"]
+    flags = ["--resources-scaling-factors", 0.25, 0.05, 1]
+    (part,) = workspace.compile(model, *flags).summary["sections"]
+    assert part["pcus"] <= 320 < whole["pcus"]
+    assert part["pmus"] <= 64 < whole["pmus"]
