@@ -5,6 +5,8 @@
 #   speed       host time and memory, against PyTorch
 #   sanitizers  the runtime's unit tests under ASan and UBSan (needs libclang-rt-22-dev)
 #   install     the installed tools compile, run and profile the demo's model
+#   wheel       a wheel, and an install from the git URL, work in new environments
+#   torch       the Python packages work with the oldest and the newest supported PyTorch
 
 source "$(dirname "$0")/common.sh"
 
@@ -14,6 +16,7 @@ check_models() {
 
 check_speed() {
   .venv/bin/python bench/host_speed.py
+  .venv/bin/python bench/training_speed.py
 }
 
 check_sanitizers() {
@@ -30,8 +33,38 @@ check_install() {
   SN_BIN=$prefix/bin .venv/bin/python -m pytest test/python/test_tools.py
 }
 
+# in_new_environment REQUIREMENT...: the packages' tests, away from the checkout's own code.
+in_new_environment() {
+  local folder
+  folder=$(mktemp -d)
+  python3 -m venv "$folder"
+  "$folder/bin/pip" install --quiet pytest safetensors "$@"
+  SN_BIN=$folder/bin "$folder/bin/python" -m pytest test/python/test_{apps,openrdu,sambaflow}.py
+  rm -rf "$folder"
+}
+
+build_wheel() {
+  [[ -v wheel ]] && return
+  rm -rf build/dist
+  .venv/bin/python -m pip wheel --quiet --no-deps --wheel-dir build/dist \
+    --config-settings=build-dir=build-wheel .
+  wheel=$(echo build/dist/*.whl)
+}
+
+check_wheel() {
+  build_wheel
+  in_new_environment "$wheel"
+  in_new_environment "git+file://$PWD"
+}
+
+check_torch() {
+  build_wheel
+  in_new_environment "$wheel" "torch==$(grep -oP 'torch>=\K[0-9.]+' pyproject.toml).*"
+  in_new_environment "$wheel" torch
+}
+
 parts=("$@")
-((${#parts[@]})) || parts=(models speed sanitizers install)
+((${#parts[@]})) || parts=(models speed sanitizers install wheel torch)
 for part in "${parts[@]}"; do
   declare -F "check_$part" >/dev/null || reject_arguments "$part"
 done

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: scripts/setup.sh [--python]
 # Installs the Debian 12 packages that are missing, and builds the tools into build/bin.
-#   --python  also installs what the tests need, with a Python environment at .venv
+#   --python  also makes .venv, with the packages sambaflow and openrdu and what the tests need
 
 source "$(dirname "$0")/common.sh"
 
@@ -11,7 +11,10 @@ packages=(
   libcli11-dev libdeflate-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libyaml-cpp-dev
   nlohmann-json3-dev zlib1g-dev
 )
-test_packages=(clang-format-22 clang-tidy-22 libopenblas-serial-dev python3-venv shellcheck)
+test_packages=(
+  clang-format-22 clang-tidy-22 dataset-fashion-mnist libopenblas-serial-dev python3-dev
+  python3-venv shellcheck
+)
 
 is_debian_12() {
   grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release
@@ -72,12 +75,15 @@ install_python_environment() {
   else
     echo "warning: .venv is your own, so the tests use it in place of $environment" >&2
   fi
+  .venv/bin/python scripts/link_package.py
 }
 
+targets=(tools/all)
 if [[ ${1-} == --python ]]; then
   reject_arguments "${@:2}"
   install_packages "${packages[@]}" "${test_packages[@]}"
   install_python_environment
+  targets+=(python/all)
 else
   reject_arguments "$@"
   install_packages "${packages[@]}"
@@ -85,4 +91,4 @@ fi
 
 heading "Building the tools into build/bin"
 cmake --preset default --log-level=WARNING >/dev/null
-cmake --build --preset default --target tools/all
+cmake --build --preset default --target "${targets[@]}"

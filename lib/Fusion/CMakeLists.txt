@@ -4,8 +4,8 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS builtin-rules.yam
 file(CONFIGURE OUTPUT BuiltinRules.inc CONTENT "R\"yaml(@builtin_rules@)yaml\"\n" @ONLY)
 
 sn_add_library(SNFusionRules
-  SOURCES Contraction.cpp GraphIndex.cpp Groups.cpp LaunchGroups.cpp Matcher.cpp NearMiss.cpp
-          OperatorNames.cpp Pattern.cpp RuleLoader.cpp RuleWriter.cpp Search.cpp
+  SOURCES Contraction.cpp Declared.cpp GraphIndex.cpp Groups.cpp LaunchGroups.cpp Matcher.cpp
+          NearMiss.cpp OperatorNames.cpp Pattern.cpp RuleLoader.cpp RuleWriter.cpp Search.cpp
   PUBLIC SNBase SNCompilerHeaders)
 target_include_directories(SNFusionRules PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 

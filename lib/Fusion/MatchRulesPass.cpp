@@ -1,4 +1,5 @@
 #include "dialects/Graph/GraphOps.h"
+#include "lib/Fusion/Declared.h"
 #include "lib/Fusion/ReadOperators.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
@@ -55,24 +56,28 @@ void label(graph::CompositeOp composite, int64_t group, const Rule *rule) {
                                   hintsOf(*rule->heuristic, Builder(composite.getContext())));
 }
 
-/// A view or identity may leave no operation in its group's section. So that reports still list
-/// it, the group's last computation takes on its origin.
+/// An identity, or a view that only later groups read, leaves nothing in its group's section. So
+/// that reports still list it, the group's computation before it takes on its origin.
 void keepOrigins(const BlockOperators &operators, const Match &match) {
-  SmallVector<Location> locations;
-  Operation *heir = nullptr;
-  for (const OperatorId id : match.named) {
-    const Operator::Kind kind = operators.graph[id].kind;
-    if (kind == Operator::Kind::Compute || kind == Operator::Kind::Cast)
-      heir = operators.operations[id];
-    else
-      locations.push_back(operators.operations[id]->getLoc());
+  auto kind = [&](OperatorId id) { return operators.graph[id].kind; };
+  auto computes = [&](OperatorId id) {
+    return kind(id) == Operator::Kind::Compute || kind(id) == Operator::Kind::Cast;
+  };
+  DenseSet<OperatorId> isRead;
+  for (const OperatorId id : llvm::reverse(match.operators))
+    if (computes(id) || isRead.contains(id))
+      isRead.insert_range(operators.graph[id].inputs);
+
+  auto heir = llvm::find_if(match.named, computes);
+  for (auto id = match.named.begin(); id != match.named.end() && heir != match.named.end(); ++id) {
+    if (computes(*id)) {
+      heir = id;
+    } else if (kind(*id) == Operator::Kind::Identity || !isRead.contains(*id)) {
+      const Location origin = operators.operations[*id]->getLoc();
+      for (Operation &op : operators.operations[*heir]->getRegion(0).front())
+        op.setLoc(FusedLoc::get(op.getContext(), {op.getLoc(), origin}));
+    }
   }
-  if (heir == nullptr || locations.empty())
-    return;
-  Builder builder(heir->getContext());
-  const Location inherited = builder.getFusedLoc(locations);
-  for (Operation &op : heir->getRegion(0).front())
-    op.setLoc(builder.getFusedLoc({op.getLoc(), inherited}));
 }
 
 class MatchRulesPass : public impl::MatchRulesPassBase<MatchRulesPass> {
@@ -116,8 +121,9 @@ private:
     }
   }
 
-  void fuse(Block &block, std::span<const Rule> rules) {
+  void fuse(Block &block, std::vector<Rule> rules) {
     const BlockOperators operators = readOperators(block);
+    llvm::append_range(rules, declaredRules(operators.graph));
     const Matching matching = matchRules(operators.graph, rules, explain);
     auto placeOf = [&](const Finding &finding) -> Location {
       if (finding.where)

@@ -1,6 +1,7 @@
 #include "sn/Fusion/Matcher.h"
 
 #include "lib/Fusion/Contraction.h"
+#include "lib/Fusion/Declared.h"
 #include "lib/Fusion/NearMiss.h"
 #include "lib/Fusion/Search.h"
 #include "runtime/Base/Text.h"
@@ -33,7 +34,7 @@ std::vector<size_t> anchorsOf(const Pattern &pattern) {
 class Matcher {
 public:
   Matcher(const OperatorGraph &graph, std::span<const Rule> rules)
-      : graph(graph), rules(rules), contraction(graph), owners(graph.size()) {}
+      : operators(graph), graph(graph), rules(rules), contraction(graph), owners(graph.size()) {}
 
   Matching run(bool explain) {
     std::vector<size_t> order(rules.size());
@@ -42,7 +43,9 @@ public:
                              [&](size_t rule) { return rules[rule].priority; });
     for (const size_t rule : order) {
       const size_t earlierMatches = result.matches.size();
-      if (const std::optional<OperatorId> abandoned = apply(rule))
+      if (rules[rule].pattern.empty())
+        takeDeclared(rule);
+      else if (const std::optional<OperatorId> abandoned = apply(rule))
         result.warnings.push_back(
             {fmt::format("rule {} ({}) may miss matches: its search here passed the limit of {} "
                          "steps; give it fewer nodes that are optional or alike",
@@ -67,6 +70,16 @@ private:
     return true;
   }
 
+  void takeDeclared(size_t rule) {
+    for (const std::vector<OperatorId> &group : declaredGroups(operators, rules[rule].name))
+      if (!tryTake(rule, {rule, group, group}))
+        result.warnings.push_back(
+            {fmt::format("the op_fusion group {} is not fused, as it feeds itself by way of "
+                         "operators outside it",
+                         quote(rules[rule].name)),
+             group.front()});
+  }
+
   /// Returns an operator at which a search was cut short, if any was.
   std::optional<OperatorId> apply(size_t rule) {
     const Search::Client client{[&](OperatorId id) { return isFree(id); },
@@ -87,6 +100,7 @@ private:
     return abandoned;
   }
 
+  const OperatorGraph &operators;
   GraphIndex graph;
   std::span<const Rule> rules;
   Contraction contraction;

@@ -79,6 +79,15 @@ public:
   }
 };
 
+/// For programs that pass options on. A line has the names, the value's name and the help, between
+/// tabs. The value's name is empty for a switch.
+void listOptions(const CLI::App &app) {
+  for (const CLI::Option *option : app.get_options())
+    if (option->nonpositional() && !option->get_group().empty())
+      fmt::print("{}\t{}\t{}\n", option->get_name(false, true), option->get_type_name(),
+                 option->get_description());
+}
+
 } // namespace
 
 void warn(std::string_view message) { say("warning", message); }
@@ -93,6 +102,7 @@ CommandLine::CommandLine(const std::string &tool, const std::string &summary,
   parser->set_help_flag("-h,--help", "Print this help");
   parser->set_version_flag("--version", fmt::format("{} (OpenRDU) {}", tool, version()))
       ->description("Print the version");
+  parser->add_flag("--list-options")->group("");
 }
 
 CommandLine::~CommandLine() = default;
@@ -154,7 +164,7 @@ int CommandLine::run(int argc, const char *const *argv, const std::function<void
   handleSignals();
   try {
     parser->parse(argc, argv);
-    job();
+    given("--list-options") ? listOptions(*parser) : job();
   } catch (const CLI::Success &request) {
     parser->exit(request);
   } catch (const CLI::ExtrasError &) {

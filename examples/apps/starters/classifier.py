@@ -1,0 +1,156 @@
+"""What the image classifiers share: their data, flags and commands."""
+
+import argparse
+import gzip
+import itertools
+import math
+import struct
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, TensorDataset
+
+import openrdu
+from sambaflow import samba
+from sambaflow.samba import schedules, utils
+from sambaflow.samba.sambaloader import SambaLoader
+from sambaflow.samba.utils.argparser import parse_app_args
+from sambaflow.samba.utils.common import common_app_driver
+
+IMAGE_SHAPE = (1, 28, 28)
+CLASSES = 10
+STEPS_PER_REPORT = 100
+
+
+class WithLoss(nn.Module):
+    """With the loss inside the graph, a whole training step runs on the RDU."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.network(images)
+        return nn.functional.cross_entropy(logits, labels), logits
+
+
+def read_idx(path: Path) -> Tensor:
+    """An array of bytes in MNIST's format, from `path` or from `path.gz`."""
+    packed = path.with_name(f"{path.name}.gz")
+    if not path.exists() and not packed.exists():
+        sys.exit(f"error: there is no {packed}; install dataset-fashion-mnist, or set --data-dir")
+    try:
+        data = path.read_bytes() if path.exists() else gzip.decompress(packed.read_bytes())
+        shape = struct.unpack_from(f">{data[3]}I", data, 4)
+        return torch.frombuffer(bytearray(data[4 + 4 * len(shape) :]), dtype=torch.uint8).view(
+            shape
+        )
+    except (EOFError, IndexError, OSError, RuntimeError, ValueError, struct.error):
+        sys.exit(f"error: {path} is not a whole IDX file")
+
+
+def read_split(folder: Path, split: str) -> tuple[Tensor, Tensor]:
+    pixels = read_idx(folder / f"{split}-images-idx3-ubyte").view(-1, *IMAGE_SHAPE)
+    return pixels / 127.5 - 1, read_idx(folder / f"{split}-labels-idx1-ubyte").long()
+
+
+def train(args: argparse.Namespace, model: nn.Module, first_step: int) -> int:
+    """Returns the number of steps that the model has then taken."""
+    data = TensorDataset(*read_split(args.data_dir, "train"))
+    # The PEF has one batch size, so a last, shorter batch is dropped.
+    batches = DataLoader(data, args.batch_size, shuffle=True, drop_last=True)
+    loader = SambaLoader(batches, ["image", "label"])
+    last_step = args.max_steps or args.num_epochs * len(loader)
+    epochs = itertools.chain.from_iterable(itertools.repeat(loader) if len(loader) else ())
+    losses = []
+    for step, batch in zip(range(first_step, last_step), epochs, strict=False):
+        rate = schedules.learning_rate_at(
+            step, args.lr_schedule, args.learning_rate, args.warmup_steps, last_step
+        )
+        settings = {"lr": rate, "momentum": args.momentum, "weight_decay": args.weight_decay}
+        loss, _ = samba.session.run(batch, hyperparam_dict=settings)
+        losses.append(loss.item())
+        if len(losses) == STEPS_PER_REPORT or step + 1 == last_step:
+            print(f"Step {step + 1} of {last_step}: loss {math.fsum(losses) / len(losses):.4f}")
+            losses.clear()
+    samba.session.to_cpu(model)
+    return max(first_step, last_step)
+
+
+def run(
+    args: argparse.Namespace, model: nn.Module, inputs: object, optimizer: torch.optim.Optimizer
+) -> None:
+    steps = 0
+    if args.checkpoint and args.checkpoint.exists():
+        checkpoint = torch.load(args.checkpoint)
+        model.load_state_dict(checkpoint["model"])
+        optimizer.load_state_dict(checkpoint["optimizer"])
+        steps = checkpoint["steps"]
+    utils.trace_graph(model, inputs, optimizer, pef=args.pef)
+    if not args.inference:
+        steps = train(args, model, steps)
+        if args.checkpoint:
+            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
+            utils.save_checkpoint(state | {"steps": steps}, args.checkpoint)
+    images, labels = read_split(args.data_dir, "t10k")
+    with torch.no_grad():
+        _, logits = model.eval()(images, labels)
+    accuracy = (logits.argmax(1) == labels).float().mean()
+    print(f"Test accuracy of these weights, on the CPU: {100 * accuracy:.2f} %")
+
+
+def test(args: argparse.Namespace, model: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+    """The thresholds allow for BF16, which is the package's default."""
+    loss, logits = samba.session.run(inputs, section_types=["fwd", "bckwd"])
+    cpu_loss, cpu_logits = model(*inputs)
+    utils.assert_close(loss, cpu_loss, "loss", threshold=2e-2)
+    utils.assert_close(logits, cpu_logits, "logits", threshold=2e-2)
+    if not args.inference:
+        cpu_loss.backward()
+        weights: list[Any] = list(model.parameters())
+        gradient = torch.cat([weight.sn_grad.flatten() for weight in weights])
+        cpu_gradient = torch.cat([weight.grad.flatten() for weight in weights])
+        utils.assert_close(gradient, cpu_gradient, "gradient", threshold=5e-3)
+    print("The RDU agrees with the CPU")
+
+
+def add_run_args(parser: argparse.ArgumentParser) -> None:
+    folder = "/usr/share/datasets/fashion-mnist"
+    parser.add_argument("--data-dir", type=Path, default=folder, help="MNIST's four IDX files")
+    parser.add_argument("--checkpoint", type=Path, help="resume from this file, and save to it")
+    parser.add_argument("--momentum", type=float, default=0.9)
+    parser.add_argument("--weight-decay", type=float, default=1e-4)
+    schedules.add_schedule_args(parser, learning_rate=0.01)
+
+
+def main(
+    build: Callable[[argparse.Namespace], nn.Module],
+    add_model_args: Callable[[argparse.ArgumentParser], object] = lambda _: None,
+) -> None:
+    def add_common_args(parser: argparse.ArgumentParser) -> None:
+        parser.set_defaults(batch_size=32)
+        add_model_args(parser)
+
+    args = parse_app_args(common_parser_fn=add_common_args, run_parser_fn=add_run_args)
+    utils.set_seed(0)
+    model = WithLoss(build(args)).train(not args.inference)
+    samba.from_torch_model_(model)
+    inputs = (
+        samba.randn(args.batch_size, *IMAGE_SHAPE, name="image", batch_dim=0),
+        samba.randint(CLASSES, (args.batch_size,), name="label", batch_dim=0),
+    )
+    optimizer = samba.optim.SGD(model.parameters())
+    try:
+        if args.command == "run":
+            run(args, model, inputs, optimizer)
+        elif args.command == "test":
+            utils.trace_graph(model, inputs, optimizer, pef=args.pef)
+            test(args, model, inputs)
+        else:
+            common_app_driver(args, model, inputs, optimizer)
+    except openrdu.Error as error:
+        sys.exit(f"error: {error}")

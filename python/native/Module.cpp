@@ -1,0 +1,246 @@
+// The module `openrdu._native`: a `Session` for Python. `_native.pyi` documents it.
+
+#include "runtime/Arch/ArchLoader.h"
+#include "runtime/Base/Text.h"
+#include "runtime/Profile/ReportFile.h"
+#include "runtime/Profile/Statistics.h"
+#include "runtime/Profile/Trace.h"
+#include "runtime/Session/Session.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <atomic>
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace sn {
+namespace {
+
+using Source = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using Destination = nb::ndarray<nb::c_contig, nb::device::cpu>;
+using Names = std::vector<std::string>;
+
+DType typeOf(nb::dlpack::dtype type) {
+  using Code = nb::dlpack::dtype_code;
+  static constexpr std::pair<DType, Code> codes[] = {
+      {DType::F32, Code::Float}, {DType::I64, Code::Int},   {DType::BF16, Code::Bfloat},
+      {DType::I32, Code::Int},   {DType::Bool, Code::Bool}, {DType::I16, Code::Int},
+      {DType::F16, Code::Float}, {DType::F64, Code::Float}, {DType::I8, Code::Int},
+      {DType::U8, Code::UInt}};
+  for (const auto &[known, code] : codes)
+    if (type.code == static_cast<uint8_t>(code) && type.bits == 8 * byteWidth(known))
+      return known;
+  fail("an RDU has no type for this tensor's elements; convert it to float32 or int64");
+}
+
+TensorView viewOf(const Source &array) {
+  return {typeOf(array.dtype()),
+          Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+          {static_cast<const std::byte *>(array.data()), array.nbytes()}};
+}
+
+void copyOut(const TensorView &tensor, const Destination &array) {
+  if (array.nbytes() != tensor.bytes.size() || typeOf(array.dtype()) != tensor.type)
+    fail("the destination's type or size is not the tensor's");
+  std::ranges::copy(tensor.bytes, static_cast<std::byte *>(array.data()));
+}
+
+StepOptions stepOf(const std::string &graph, const Names &sectionTypes) {
+  StepOptions step{.graph = graph};
+  for (const std::string &name : sectionTypes) {
+    const std::optional<SectionType> type = parseSectionType(name);
+    if (!type)
+      fail("{} is no section type; choose among fwd, bckwd, gradnorm and opt", quote(name));
+    step.sectionTypes.push_back(*type);
+  }
+  return step;
+}
+
+ErrorSite siteOf(std::string_view memory) {
+  for (const ErrorSite site : {ErrorSite::Dram, ErrorSite::Scratchpad})
+    if (nameOf(site) == memory)
+      return site;
+  fail("the memory is dram or scratchpad, not {}", quote(memory));
+}
+
+/// Lets Python's signal handlers run, so that Ctrl-C ends a step with `KeyboardInterrupt`.
+bool checkSignals(double /*done*/) {
+  const nb::gil_scoped_acquire interpreter;
+  if (PyErr_CheckSignals() != 0)
+    throw nb::python_error();
+  return true;
+}
+
+void logWarning(const std::string &message) {
+  const nb::gil_scoped_acquire interpreter;
+  nb::module_::import_("logging").attr("getLogger")("openrdu").attr("warning")(message);
+}
+
+/// Without the GIL, a second thread or a signal handler could enter a session that is at work.
+class SharedSession {
+public:
+  SharedSession(const Path &pef, int threads, bool timingOnly, Names archOverrides)
+      : session(pef, {.threads = threads,
+                      .timingOnly = timingOnly,
+                      .archOverrides = std::move(archOverrides),
+                      .progress = checkSignals,
+                      .warn = logWarning}) {}
+
+  /// Exclusive use, for as long as it lives.
+  class Turn {
+  public:
+    explicit Turn(SharedSession &owner) : owner(owner) {
+      if (owner.busy.exchange(true))
+        fail("the program is in the middle of a step; use it from one thread at a time");
+    }
+    Turn(const Turn &) = delete;
+    Turn &operator=(const Turn &) = delete;
+    ~Turn() { owner.busy = false; }
+    Session *operator->() const { return &owner.session; }
+
+  private:
+    SharedSession &owner;
+  };
+
+  Turn use() { return Turn(*this); }
+  const Program &program() const { return session.program(); }
+
+  void run(const std::vector<Source> &inputs, const Names &sectionTypes, const std::string &graph) {
+    const Turn turn = use();
+    const StepOptions step = stepOf(graph, sectionTypes);
+    const std::vector<DeviceTensor> &declared = turn->graph(graph).inputs;
+    if (inputs.size() != declared.size())
+      fail("the program takes {} inputs, but got {}", declared.size(), inputs.size());
+    for (size_t index = 0; index < inputs.size(); ++index)
+      turn->setInput(declared[index].name, viewOf(inputs[index]), graph);
+    // An output may be an input's own memory, which must then outlive the call.
+    borrowed = inputs;
+    const nb::gil_scoped_release unlocked;
+    turn->run(step);
+  }
+
+private:
+  Session session;
+  std::vector<Source> borrowed;
+  std::atomic<bool> busy = false;
+};
+
+void translateError(const std::exception_ptr &thrown, void * /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error &error) {
+    const std::string_view message = error.what();
+    const nb::object text =
+        nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
+    PyErr_SetObject(nb::module_::import_("openrdu.errors").attr("Error").ptr(), text.ptr());
+  }
+}
+
+void bindProgram(nb::module_ &module) {
+  nb::class_<DeviceTensor>(module, "DeviceTensor")
+      .def_ro("name", &DeviceTensor::name)
+      .def_ro("shape", &DeviceTensor::shape)
+      .def_prop_ro("dtype", [](const DeviceTensor &tensor) { return nameOf(tensor.type); });
+  nb::class_<Resident>(module, "Resident")
+      .def_ro("tensor", &Resident::tensor)
+      .def_ro("aliases", &Resident::aliases)
+      .def_ro("updated", &Resident::updated);
+  nb::class_<Graph>(module, "Graph")
+      .def_ro("name", &Graph::name)
+      .def_ro("inputs", &Graph::inputs)
+      .def_ro("outputs", &Graph::outputs);
+  nb::class_<Program>(module, "Program")
+      .def_prop_ro("arch", [](const Program &program) { return program.arch.name; })
+      .def_ro("tiles", &Program::tiles)
+      .def_ro("chips", &Program::chips)
+      .def_ro("residents", &Program::residents)
+      .def_ro("graphs", &Program::graphs);
+  module.def("arch_name", [](const std::string &nameOrFile) { return loadArch(nameOrFile).name; });
+}
+
+void bindValues(nb::class_<SharedSession> &session) {
+  session.def("run", &SharedSession::run)
+      .def("read_output",
+           [](SharedSession &self, std::string_view name, const Destination &into,
+              std::string_view graph) { copyOut(self.use()->output(name, graph), into); })
+      .def("read_resident",
+           [](SharedSession &self, std::string_view name, const Destination &into) {
+             copyOut(self.use()->resident(name), into);
+           })
+      .def("write_resident",
+           [](SharedSession &self, std::string_view name, const Source &tensor) {
+             self.use()->writeResident(name, viewOf(tensor));
+           })
+      .def("set_extent", [](SharedSession &self, std::string_view name, int64_t value) {
+        self.use()->setExtent(name, value);
+      });
+}
+
+void bindTraining(nb::class_<SharedSession> &session) {
+  const nb::call_guard<nb::gil_scoped_release> unlocked;
+  session
+      .def("set_hyperparameter", [](SharedSession &self, std::string_view key,
+                                    double value) { self.use()->setHyperparameter(key, value); })
+      .def(
+          "save_state", [](SharedSession &self, const Path &path) { self.use()->saveState(path); },
+          unlocked)
+      .def(
+          "load_state", [](SharedSession &self, const Path &path) { self.use()->loadState(path); },
+          unlocked)
+      .def("enable_replay",
+           [](SharedSession &self, std::string_view memory) {
+             self.use()->enableReplay(siteOf(memory));
+           })
+      .def("inject_error", [](SharedSession &self, std::string_view memory, int64_t step) {
+        self.use()->injectError(siteOf(memory), step);
+      });
+}
+
+void bindReports(nb::class_<SharedSession> &session) {
+  const nb::call_guard<nb::gil_scoped_release> unlocked;
+  session
+      .def(
+          "report_json",
+          [](SharedSession &self, const Names &sectionTypes, const std::string &graph) {
+            return formatReportJson(self.use()->report(stepOf(graph, sectionTypes)));
+          },
+          unlocked)
+      .def(
+          "section_table",
+          [](SharedSession &self, const Names &sectionTypes, const std::string &graph) {
+            return formatSectionTable(self.use()->report(stepOf(graph, sectionTypes)));
+          },
+          unlocked)
+      .def(
+          "trace_json",
+          [](SharedSession &self, const Names &sectionTypes, const std::string &graph,
+             int64_t maxFirings) {
+            return formatTrace(self.use()->report(stepOf(graph, sectionTypes), maxFirings));
+          },
+          unlocked);
+}
+
+} // namespace
+} // namespace sn
+
+NB_MODULE(_native, module) {
+  // A script's globals may hold a session until the process ends, which is no leak to warn of.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(sn::translateError);
+  sn::bindProgram(module);
+  nb::class_<sn::SharedSession> session(module, "Session");
+  session
+      .def(nb::init<const sn::Path &, int, bool, sn::Names>(), "pef"_a, "threads"_a,
+           "timing_only"_a, "arch_overrides"_a, nb::call_guard<nb::gil_scoped_release>())
+      .def_prop_ro("program", &sn::SharedSession::program);
+  sn::bindValues(session);
+  sn::bindTraining(session);
+  sn::bindReports(session);
+}

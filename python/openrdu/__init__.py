@@ -1,0 +1,29 @@
+"""Compiles PyTorch models for a simulated RDU, and runs them in this process.
+
+Importing the package loads neither PyTorch nor the bindings; the first use of a name does.
+"""
+
+import importlib
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from openrdu.errors import Error
+
+if TYPE_CHECKING:
+    from openrdu.module import CompiledModule, compile
+    from openrdu.program import Program
+
+__all__ = ["CompiledModule", "Error", "Program", "compile"]
+
+# In a checkout, the bindings lie in the build folder.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+_HOMES = {"CompiledModule": "module", "compile": "module", "Program": "program"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,5 @@
+import sys
+
+from openrdu.cli import main
+
+sys.exit(main())

@@ -1,0 +1,52 @@
+"""The runtime's `Session`. Bad input raises `openrdu.Error`.
+
+Tensors are contiguous DLPack capsules on the CPU. An empty graph name means the first graph, and
+an empty list of section types means all.
+"""
+
+from collections.abc import Sequence
+
+class DeviceTensor:
+    name: str
+    shape: list[int]
+    dtype: str
+
+class Resident:
+    tensor: DeviceTensor
+    aliases: list[str]
+    updated: bool
+
+class Graph:
+    name: str
+    inputs: list[DeviceTensor]
+    outputs: list[DeviceTensor]
+
+class Program:
+    arch: str
+    tiles: int
+    chips: int
+    residents: list[Resident]
+    graphs: list[Graph]
+
+def arch_name(name_or_file: str, /) -> str: ...
+
+class Session:
+    program: Program
+    def __init__(
+        self, pef: str, threads: int, timing_only: bool, arch_overrides: Sequence[str]
+    ) -> None: ...
+    def run(self, inputs: Sequence[object], types: Sequence[str], graph: str, /) -> None:
+        """Borrows the inputs and releases the GIL. Signal handlers run on the way."""
+    def read_output(self, name: str, into: object, graph: str, /) -> None: ...
+    def read_resident(self, name: str, into: object, /) -> None: ...
+    def write_resident(self, name: str, tensor: object, /) -> None: ...
+    def set_extent(self, name: str, value: int, /) -> None: ...
+    def set_hyperparameter(self, key: str, value: float, /) -> None: ...
+    def save_state(self, path: str, /) -> None: ...
+    def load_state(self, path: str, /) -> None: ...
+    def enable_replay(self, memory: str, /) -> None:
+        """Each replay is a warning of the logger `openrdu`."""
+    def inject_error(self, memory: str, step: int, /) -> None: ...
+    def section_table(self, types: Sequence[str], graph: str, /) -> str: ...
+    def report_json(self, types: Sequence[str], graph: str, /) -> str: ...
+    def trace_json(self, types: Sequence[str], graph: str, max_firings: int, /) -> str: ...

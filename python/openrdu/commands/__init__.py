@@ -1,0 +1,1 @@
+"""The subcommands of `openrdu`, which `openrdu.cli` finds by their files."""

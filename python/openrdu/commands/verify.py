@@ -1,0 +1,57 @@
+"""Compile a model, run it, and compare its outputs with PyTorch's or ONNX Runtime's.
+
+The inputs are the examples in a .pt2 file, or else seeded ones. The error is the L2 norm of the
+difference over that of the reference. PyTorch unpickles parts of a .pt2 file, so verify only files
+that you trust.
+
+Examples:
+  openrdu verify model.pt2
+  openrdu verify model.onnx --arch tiny --graphamp-preset mp1
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from openrdu.compiler import compile_file
+from openrdu.errors import Error
+from openrdu.flags import add_compiler_flags, flags_among, last_value
+
+# Reordered FP32 sums stay far below the first, and a deep model in BF16 below the second.
+_FP32_TOLERANCE = 1e-4
+_ROUNDED_TOLERANCE = 5e-2
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", type=Path, help="a .pt2 or .onnx file")
+    parser.add_argument(
+        "--tolerance",
+        metavar="E",
+        type=float,
+        help=f"the largest error that passes; {_FP32_TOLERANCE}, or with 16-bit floats "
+        f"{_ROUNDED_TOLERANCE}",
+    )
+    add_compiler_flags(parser, but={"optimizer", "loss_output", "training_config"})
+
+
+def run(args: argparse.Namespace) -> None:
+    flags = flags_among(vars(args))
+    with tempfile.TemporaryDirectory(prefix="openrdu-") as scratch:
+        pef = compile_file(args.model, {"output_folder": scratch, **flags})
+        # Only now, so that help and a refused model do not wait for PyTorch.
+        from openrdu import reference
+
+        comparison = reference.compare(args.model, pef)
+
+    rounded = (
+        comparison.has_16_bit_floats or last_value(flags.get("graphamp_preset", "mp0")) != "mp0"
+    )
+    tolerance = args.tolerance
+    if tolerance is None:
+        tolerance = _ROUNDED_TOLERANCE if rounded else _FP32_TOLERANCE
+    for name, error in comparison.errors.items():
+        print(f"{name}: error {error:.2e} against {comparison.oracle}")
+    print(f"Predicted time of a step: {comparison.predicted_seconds:.3e} s")
+    if failed := [name for name, error in comparison.errors.items() if not error <= tolerance]:
+        raise Error(f"{args.model}: the error of {', '.join(failed)} is above {tolerance}")
+    print(f"Every error is within {tolerance}")

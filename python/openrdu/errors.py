@@ -1,0 +1,20 @@
+"""How bad input is reported."""
+
+import difflib
+from collections.abc import Iterable
+
+_MOST_NAMES_LISTED = 12
+
+
+class Error(RuntimeError):
+    """Bad input or a failed job. The message names the place and the cure."""
+
+
+def hint(name: str, known: Iterable[str]) -> str:
+    """How a message about an unknown name ends: with the nearest one, or else with all of them."""
+    names = list(known)
+    if nearest := difflib.get_close_matches(name, names, n=1):
+        return f"; did you mean {nearest[0]!r}?"
+    if len(names) > _MOST_NAMES_LISTED:
+        return ""
+    return f"; it has {', '.join(names) or 'none'}"

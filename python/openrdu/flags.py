@@ -1,0 +1,140 @@
+"""The flags of `sn-compile`, which it lists itself, as keywords and as argparse options."""
+
+import argparse
+import functools
+import re
+import subprocess
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from openrdu.errors import Error, hint
+from openrdu.installation import program_path
+
+# With these the compiler writes no PEF, or they name a file that Python writes for it.
+_NOT_PASSED_ON = {"help", "version", "list_archs", "print_arch", "compile_to", "pef_metadata"}
+
+
+def keyword_of(name: str) -> str:
+    return name.lstrip("-").replace("-", "_")
+
+
+@dataclass(frozen=True)
+class Flag:
+    names: tuple[str, ...]
+    value_name: str
+    """Empty for a switch."""
+    help: str
+
+    @property
+    def name(self) -> str:
+        return next(name for name in self.names if name.startswith("--"))
+
+    @property
+    def keyword(self) -> str:
+        return keyword_of(self.name)
+
+    @property
+    def word_count(self) -> int:
+        return len(self.value_name.split())
+
+    def words(self, value: object) -> list[str]:
+        """A list repeats the flag, and so does a dict, with `KEY=VALUE` each time."""
+        if value is None or value is False:
+            return []
+        if not self.value_name:
+            return [self.name] if value else []
+        if isinstance(value, Mapping):
+            value = [f"{key}={item}" for key, item in value.items()]
+        values = value if isinstance(value, list | tuple) else [value]
+        if len(values) == self.word_count > 1 and " " not in str(values[0]):
+            values = [" ".join(map(str, values))]
+        return [f"{self.name}={item}" for item in values]
+
+
+@functools.cache
+def compiler_flags() -> dict[str, Flag]:
+    """By keyword. A flag with several long names is there under each."""
+    command = [str(program_path("sn-compile")), "--list-options"]
+    listing = subprocess.run(command, check=False, capture_output=True, text=True)
+    if listing.returncode != 0:
+        raise Error(f"{command[0]} does not start: {listing.stderr.strip()}")
+    flags = {}
+    for line in listing.stdout.splitlines():
+        spellings, value_name, text = line.split("\t")
+        names = spellings.split(",")
+        long_names = [name for name in names if name.startswith("--")]
+        # The vendor spells some long names with one dash.
+        names += re.findall(r"^Also (-\w+):", text)
+        flag = Flag(tuple(dict.fromkeys(names)), value_name, text)
+        if flag.keyword not in _NOT_PASSED_ON:
+            flags.update(dict.fromkeys(map(keyword_of, long_names), flag))
+    return flags
+
+
+def flag_words(keywords: Mapping[str, object]) -> list[str]:
+    """The command line for `arch="tiny", o0=True` and the like."""
+    flags = compiler_flags()
+    words = []
+    for keyword, value in keywords.items():
+        flag = flags.get(keyword_of(keyword))
+        if flag is None:
+            raise Error(f"sn-compile has no flag {keyword!r}{hint(keyword, flags)}")
+        words += flag.words(value)
+    return words
+
+
+def flags_among(values: Mapping[str, object]) -> dict[str, object]:
+    """Those entries of parsed arguments that are flags of the compiler, and were given."""
+    flags = compiler_flags()
+    return {
+        flags[key].keyword: value
+        for key, value in values.items()
+        if key in flags and value is not None and value is not False
+    }
+
+
+class _Collect(argparse.Action):
+    """Keeps one value as it is and several as a list, as only the compiler knows which repeat."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        text = " ".join(values)
+        value: object = int(text) if re.fullmatch(r"0|[1-9][0-9]{0,17}", text) else text
+        earlier = getattr(namespace, self.dest, self.default)
+        if earlier is not self.default:
+            value = [*earlier, value] if isinstance(earlier, list) else [earlier, value]
+        setattr(namespace, self.dest, value)
+
+
+def last_value(value: Any) -> Any:
+    """Of a flag that may have been given twice, the value that the compiler goes by."""
+    return value[-1] if isinstance(value, list | tuple) else value
+
+
+def add_compiler_flags(parser: argparse.ArgumentParser, but: Collection[str] = ()) -> None:
+    """Adds each flag under its keyword, unless that or all its names are in `but`."""
+    group = parser.add_argument_group("flags of sn-compile")
+    for flag in dict.fromkeys(compiler_flags().values()):
+        names: Sequence[str] = [name for name in flag.names if name not in but]
+        if not names or flag.keyword in but:
+            continue
+        text = flag.help.replace("%", "%%")
+        if flag.value_name:
+            # argparse cannot wrap a usage line that has brackets in a value's name.
+            shown = tuple(re.sub(r"[][()]", "", flag.value_name).split())
+            group.add_argument(
+                *names,
+                dest=flag.keyword,
+                action=_Collect,
+                nargs=len(shown),
+                metavar=shown,
+                help=text,
+            )
+        else:
+            group.add_argument(*names, dest=flag.keyword, action="store_true", help=text)

@@ -1,0 +1,158 @@
+"""A PEF on the simulator, with PyTorch's tensors going in and out."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack
+
+from openrdu import _native
+from openrdu.errors import Error, hint
+from openrdu.files import PathLike
+
+_HYPERPARAMETERS = "hyperparam/"
+
+
+def format_type(dtype: torch.dtype, shape: Sequence[int]) -> str:
+    """`float32[2, 3]`."""
+    return f"{str(dtype).removeprefix('torch.')}{list(shape)}"
+
+
+@dataclass(frozen=True)
+class DeviceTensor:
+    name: str
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+
+    @staticmethod
+    def of(tensor: _native.DeviceTensor) -> "DeviceTensor":
+        return DeviceTensor(tensor.name, getattr(torch, tensor.dtype), tuple(tensor.shape))
+
+    def __str__(self) -> str:
+        return format_type(self.dtype, self.shape)
+
+    def empty(self) -> Tensor:
+        return torch.empty(self.shape, dtype=self.dtype, device="cpu")
+
+
+def _lend(tensor: Tensor) -> object:
+    """The tensor's own memory if that is row-major, and otherwise a copy."""
+    if not tensor.is_cpu:
+        raise Error(f"a tensor is on the device '{tensor.device}'; move it to the CPU")
+    return to_dlpack(tensor.resolve_neg().contiguous())
+
+
+class Program:
+    """A PEF that is loaded on simulated chips. One thread at a time may use it.
+
+    `threads` defaults to PyTorch's number. With `timing_only` no values are computed or stored.
+    `arch_set` has `KEY=VALUE` changes to the chip's rates and latencies.
+    """
+
+    def __init__(
+        self,
+        pef: PathLike,
+        *,
+        threads: int | None = None,
+        timing_only: bool = False,
+        arch_set: Sequence[str] = (),
+    ) -> None:
+        self.pef = os.fspath(pef)
+        self.timing_only = timing_only
+        self.session = _native.Session(
+            self.pef, threads or torch.get_num_threads(), timing_only, list(arch_set)
+        )
+        program = self.session.program
+        self.arch, self.tiles, self.chips = program.arch, program.tiles, program.chips
+        self.residents = {
+            name: DeviceTensor.of(resident.tensor)
+            for resident in program.residents
+            for name in (resident.tensor.name, *resident.aliases)
+        }
+        self._graphs = {
+            graph.name: (
+                tuple(map(DeviceTensor.of, graph.inputs)),
+                tuple(map(DeviceTensor.of, graph.outputs)),
+            )
+            for graph in program.graphs
+        }
+        self._graphs[""] = next(iter(self._graphs.values()), ((), ()))
+
+    def inputs(self, graph: str = "") -> tuple[DeviceTensor, ...]:
+        """Names, types and shapes, in the model's order. The default is the first graph."""
+        return self._signature(graph)[0]
+
+    def outputs(self, graph: str = "") -> tuple[DeviceTensor, ...]:
+        """Likewise for the outputs."""
+        return self._signature(graph)[1]
+
+    def run(
+        self, inputs: Sequence[Tensor], section_types: Sequence[str] = (), graph: str = ""
+    ) -> None:
+        """Runs one step, or its sections of these types. Contiguous inputs are not copied."""
+        if not self.timing_only:
+            self.session.run([_lend(tensor) for tensor in inputs], section_types, graph)
+
+    def output(self, position: int, graph: str = "") -> Tensor:
+        """A copy of an output of the last step. For timing only, it is all zeros."""
+        declared = self.outputs(graph)[position]
+        tensor = declared.empty()
+        if self.timing_only:
+            return tensor.zero_()
+        self.session.read_output(declared.name, to_dlpack(tensor), graph)
+        return tensor
+
+    def read(self, name: str) -> Tensor:
+        """A copy of a weight, a buffer or another resident."""
+        tensor = self._resident(name).empty()
+        self.session.read_resident(name, to_dlpack(tensor))
+        return tensor
+
+    def write(self, name: str, value: Tensor) -> None:
+        """Copies `value` to a resident, in the resident's type."""
+        dtype = self._resident(name).dtype
+        if not self.timing_only:
+            self.session.write_resident(name, _lend(value.detach().to(dtype)))
+
+    def hyperparameters(self) -> dict[str, float]:
+        """Their values now, under names such as `0/lr`, where 0 is the first optimizer."""
+        names = [] if self.timing_only else self.residents
+        return {
+            name.removeprefix(_HYPERPARAMETERS): self.read(name).item()
+            for name in names
+            if name.startswith(_HYPERPARAMETERS)
+        }
+
+    def set_hyperparameter(self, key: str, value: float) -> None:
+        """`lr` sets every hyperparameter of that name, and `1/lr` only the second optimizer's."""
+        if not self.timing_only:
+            self.session.set_hyperparameter(key, value)
+
+    def save_state(self, path: PathLike) -> None:
+        """Writes the weights and all other state, as `sn-run --save-state` does."""
+        self.session.save_state(os.fspath(path))
+
+    def load_state(self, path: PathLike) -> None:
+        """Reads what `save_state` wrote, or a plain `state_dict` in safetensors."""
+        self.session.load_state(os.fspath(path))
+
+    def report(self, section_types: Sequence[str] = (), graph: str = "") -> dict[str, Any]:
+        """One step's predicted time and counters, as `sn-run --report` writes them."""
+        report: dict[str, Any] = json.loads(self.session.report_json(section_types, graph))
+        return report
+
+    def _signature(self, graph: str) -> tuple[tuple[DeviceTensor, ...], tuple[DeviceTensor, ...]]:
+        if graph not in self._graphs:
+            raise Error(
+                f"{self.pef} has no graph {graph!r}{hint(graph, filter(None, self._graphs))}"
+            )
+        return self._graphs[graph]
+
+    def _resident(self, name: str) -> DeviceTensor:
+        if name not in self.residents:
+            raise Error(f"{self.pef} has no tensor {name!r}{hint(name, self.residents)}")
+        return self.residents[name]

@@ -1,0 +1,8 @@
+"""The SambaFlow API, on OpenRDU's compiler and simulator. It is not SambaNova's own package."""
+
+from sambaflow import samba
+
+__all__ = ["samba"]
+
+# Apps compare this with the vendor's releases, of which this is the newest that is followed.
+__version__ = "1.24.0"

@@ -1,0 +1,164 @@
+"""A traced model on the device."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from openrdu import Error, Program
+from openrdu.errors import hint
+from sambaflow.samba._hyperparameters import Hyperparameters
+from sambaflow.samba._trace import Trace, weights_of
+from sambaflow.samba._training import RANDOM_STATE, Optimizers
+from sambaflow.samba.sambatensor import Placement, SambaTensor, placements
+
+
+def _listed(tensors: Any) -> Sequence[Any]:
+    return (tensors,) if isinstance(tensors, Tensor) else tensors
+
+
+class LoadedModel:
+    def __init__(self, program: Program, trace: Trace, optimizers: Optimizers) -> None:
+        self.program = program
+        self.model = trace.model
+        self.hyperparameters = Hyperparameters(program, optimizers.describe())
+        # Zeros that take no memory: a traced output stands for a place, and has no value.
+        self.outputs = tuple(
+            SambaTensor(torch.zeros((), dtype=each.dtype).expand(each.shape), name=each.name)
+            for each in program.outputs()
+        )
+        self._output_positions = {output.sn_name: i for i, output in enumerate(self.outputs)}
+        self._input_positions = {name: i for i, name in enumerate(trace.input_names) if name}
+        self.inputs = trace.inputs
+        self._input_names = trace.input_names
+        self._trace_weights = trace.weights()
+        self._optimizers = optimizers
+        self._hooks: list[Any] = []
+        self._place(trace)
+
+    def _place(self, trace: Trace) -> None:
+        def place(tensor: Tensor, value: str, gradient: str) -> None:
+            names = (name if name in self.program.residents else "" for name in (value, gradient))
+            placements[tensor] = Placement(self.program, *names)
+
+        for name, parameter in self.model.named_parameters():
+            place(parameter, name, f"grad/{name}")
+        for tensor, node in zip(trace.inputs, trace.input_nodes, strict=True):
+            place(tensor, "", f"input_grad/{node.name}")
+        for position, output in enumerate(self.outputs):
+            place(output, "", f"seed/{position}")
+
+    def transfer(self) -> None:
+        """Puts the host's weights and optimizer state on the device."""
+        self._write(self._trace_weights)
+        if RANDOM_STATE in self.program.residents:
+            seed = self.program.residents[RANDOM_STATE].empty().fill_(torch.initial_seed() % 2**62)
+            self.program.write(RANDOM_STATE, seed)
+        self._hooks = self._optimizers.attach(self.program)
+
+    def release(self) -> None:
+        for hook in self._hooks:
+            hook.remove()
+
+    def keep_only_seeds(self, loss_indices: Sequence[int]) -> None:
+        for position in loss_indices:
+            if f"seed/{position}" not in self.program.residents:
+                raise Error(
+                    f"{self.program.pef} does not differentiate output {position}; give "
+                    "loss_indices to session.compile too"
+                )
+        for position, output in enumerate(self.outputs):
+            if position not in loss_indices and f"seed/{position}" in self.program.residents:
+                output.sn_grad = torch.zeros(output.shape)
+
+    def to_rdu(self, part: nn.Module) -> None:
+        self._write(self._weights_in(part))
+
+    def to_cpu(self, part: nn.Module) -> None:
+        for name, weight in self._weights_in(part).items():
+            if name in self.program.residents and not self.program.timing_only:
+                weight.detach().copy_(self.program.read(name))
+
+    def _write(self, weights: dict[str, Tensor]) -> None:
+        # Tied weights have one resident, and an unused constant has none.
+        residents = self.program.residents
+        distinct = {residents[name].name: x for name, x in weights.items() if name in residents}
+        for name, weight in distinct.items():
+            self.program.write(name, weight)
+
+    def _weights_in(self, part: nn.Module) -> dict[str, Tensor]:
+        """The weights of the model, of a submodule or of a copy, under the PEF's names."""
+        path = next((path for path, each in self.model.named_modules() if each is part), None)
+        weights = {f"{path}.{n}" if path else n: x for n, x in weights_of(part).items()}
+        for name, weight in weights.items() if path is None else ():
+            traced = self._trace_weights.get(name)
+            if traced is None or traced.shape != weight.shape:
+                raise Error(
+                    f"the traced model has no weight {name!r} of shape {list(weight.shape)}"
+                )
+        return weights
+
+    def arrange_inputs(self, given: Any) -> list[Tensor]:
+        """In the PEF's order and types: a tensor goes by its name, or without one by position."""
+        declared = self.program.inputs()
+        slots: dict[int, Tensor] = {}
+        for position, tensor in enumerate(x for x in _listed(given) if x is not None):
+            if not isinstance(tensor, Tensor):
+                raise Error(f"input {position} is a {type(tensor).__name__}, and not a tensor")
+            slot = self._slot_of(getattr(tensor, "sn_name", None), position)
+            if slot in slots:
+                raise Error(f"{self._input_title(slot)} is given twice")
+            wanted = declared[slot]
+            if tensor.shape != wanted.shape or tensor.dtype != wanted.dtype:
+                tensor = self._convert(tensor, slot)  # noqa: PLW2901
+            slots[slot] = tensor
+        if len(slots) < len(declared):
+            missing = min(set(range(len(declared))) - slots.keys())
+            raise Error(f"{self._input_title(missing)} is missing; expected {declared[missing]}")
+        return [slots[slot] for slot in range(len(declared))]
+
+    def _slot_of(self, name: str | None, position: int) -> int:
+        if name in self._input_positions:
+            return self._input_positions[name]
+        in_range = position < len(self._input_names)
+        if in_range and not (name and self._input_names[position]):
+            return position
+        if name:
+            raise Error(f"the graph has no input {name!r}{hint(name, self._input_positions)}")
+        raise Error(f"the graph takes only {len(self._input_names)} input tensors")
+
+    def _convert(self, tensor: Tensor, slot: int) -> Tensor:
+        """Between floats, or between integers as long as the values stay the same."""
+        wanted = self.program.inputs()[slot]
+        if tensor.shape == wanted.shape:
+            converted = tensor.to(wanted.dtype)
+            if tensor.is_floating_point() == converted.is_floating_point() and (
+                tensor.is_floating_point() or torch.equal(converted.to(tensor.dtype), tensor)
+            ):
+                return converted
+        given = type(wanted)(wanted.name, tensor.dtype, tuple(tensor.shape))
+        is_batch = given.shape[1:] == wanted.shape[1:] and given.shape != wanted.shape
+        cure = "; the batch size is fixed, so drop or pad a short batch" if is_batch else ""
+        raise Error(f"{self._input_title(slot)} is {given}, but the PEF expects {wanted}{cure}")
+
+    def _input_title(self, slot: int) -> str:
+        return f"input {self._input_names[slot] or slot!r}"
+
+    def output_positions(self, wanted: Any) -> Sequence[int]:
+        if wanted is None or wanted is self.outputs:
+            return range(len(self.outputs))
+        names = [getattr(tensor, "sn_name", None) for tensor in _listed(wanted)]
+        if not self._output_positions.keys() >= set(names):
+            raise Error("output_tensors may hold only what trace_graph returned")
+        return [self._output_positions[name] for name in names]
+
+    def read_output(self, position: int) -> SambaTensor:
+        return SambaTensor(self.program.output(position), name=self.outputs[position].sn_name)
+
+    def read_named(self, name: str) -> SambaTensor:
+        if name in self._output_positions:
+            return self.read_output(self._output_positions[name])
+        parameters = self.model.named_parameters()
+        paths = {getattr(parameter, "sn_name", path): path for path, parameter in parameters}
+        return SambaTensor(self.program.read(paths.get(name, name)), name=name)

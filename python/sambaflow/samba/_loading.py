@@ -1,0 +1,100 @@
+"""Opens a PEF, and refuses one that does not fit the app."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from openrdu import Error, Program, _native
+from openrdu.compiler import read_metadata
+from openrdu.flags import last_value
+from sambaflow.samba._compiling import METADATA_FORMAT, METADATA_VERSION
+from sambaflow.samba._trace import Trace, find_differences
+from sambaflow.samba._training import Optimizers
+
+
+def _as_list(value: Any) -> list[str]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def _threads() -> int | None:
+    text = os.environ.get("SN_NUM_THREADS", "")
+    if text and not (text.isdecimal() and int(text) <= 1024):
+        raise Error(f"SN_NUM_THREADS is {text!r}, but must be a number from 0 to 1024")
+    return min(int(text), len(os.sched_getaffinity(0))) if text else None
+
+
+def _chip_differences(program: Program, settings: Mapping[str, Any]) -> list[str]:
+    arch, tiles, chips = (last_value(settings.get(key)) for key in ("arch", "num_tiles", "n_chips"))
+    compared = (
+        ("the chip", arch and _native.arch_name(str(arch)), program.arch),
+        ("--num-tiles", tiles, program.tiles),
+        # One is the default, which says nothing.
+        ("--n-chips", None if chips == 1 else chips, program.chips),
+    )
+    return [
+        f"{what} is {wanted} here, but {compiled} in the PEF"
+        for what, wanted, compiled in compared
+        if wanted and wanted != compiled
+    ]
+
+
+def _optimizer_differences(optimizers: Optimizers, training: dict[str, Any] | None) -> list[str]:
+    if not optimizers:
+        return []
+    here, there = optimizers.describe(), training["optimizers"] if training else []
+    kinds = [", ".join(each["kind"] for each in side) or "none" for side in (here, there)]
+    if kinds[0] != kinds[1]:
+        return [f"the optimizer is {kinds[0]} here, but {kinds[1]} in the PEF"]
+    return [
+        f"{ours['kind']} trains {min(odd)!r} either only here or only in the PEF"
+        for ours, theirs in zip(here, there, strict=True)
+        if (odd := set(ours["parameters"]) ^ set(theirs["parameters"]))
+    ]
+
+
+def open_pef(pef: str, settings: Mapping[str, Any]) -> tuple[Program, dict[str, Any]]:
+    """The loaded program, and what `session.compile` recorded in it."""
+    timing_only = bool(settings.get("timing_only"))
+    program = Program(pef, threads=_threads(), timing_only=timing_only)
+    metadata = read_metadata(pef)
+    if not isinstance(metadata, dict) or metadata.get("format") != METADATA_FORMAT:
+        raise Error(f"{pef} has no record of a traced model; make it with the app's own `compile`")
+    if metadata.get("version") != METADATA_VERSION:
+        raise Error(f"{pef} is from another release of OpenRDU; compile the app again")
+    # One list of arguments often serves both commands, so only new settings are overrides.
+    compiled_with = _as_list(metadata["flags"].get("arch_set"))
+    if changes := [c for c in _as_list(settings.get("arch_set")) if c not in compiled_with]:
+        program = Program(pef, threads=_threads(), timing_only=timing_only, arch_set=changes)
+    return program, metadata
+
+
+def check_fit(
+    program: Program,
+    metadata: dict[str, Any],
+    trace: Trace,
+    optimizers: Optimizers,
+    settings: Mapping[str, Any],
+) -> None:
+    differences = [
+        *_chip_differences(program, settings),
+        *(
+            find_differences(trace.signature(), metadata["signature"])
+            or _optimizer_differences(optimizers, metadata["training"])
+        ),
+    ]
+    if differences:
+        raise Error(
+            f"{program.pef} does not fit this app; give `run` the model, batch size and chip that "
+            "`compile` had, or compile again:\n  " + "\n  ".join(differences)
+        )
+
+
+def arm_error_replay(program: Program, settings: Mapping[str, Any]) -> None:
+    if program.timing_only:
+        return
+    for memory in ("dram", "scratchpad"):
+        key = f"{memory}_ue_replay"
+        if settings.get(f"enable_{key}") or os.environ.get(key.upper()) == "1":
+            program.session.enable_replay(memory)
+    for memory, step in settings.get("inject_ue") or ():
+        program.session.inject_error(memory, step)

@@ -1,0 +1,178 @@
+"""`samba.session`: compiling, loading and running."""
+
+import contextlib
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from openrdu import Error
+from openrdu.files import PathLike, write_json
+from sambaflow.logging import samba_logger
+from sambaflow.samba import directives
+from sambaflow.samba._compiling import training_config, write_pef
+from sambaflow.samba._loaded import LoadedModel
+from sambaflow.samba._loading import arm_error_replay, check_fit, open_pef
+from sambaflow.samba._spatial import for_spatial_mapping
+from sambaflow.samba._trace import Trace
+from sambaflow.samba._training import Optimizers
+from sambaflow.samba.profiler import Profiler
+from sambaflow.samba.sambatensor import SambaTensor
+
+_LAUNCHER_SIZES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+
+
+class SambaSession:
+    """The class of `samba.session`. It holds one traced model at a time."""
+
+    def __init__(self) -> None:
+        self.profiler = Profiler()
+        self._args: dict[str, Any] = {}
+        self._app_keys: frozenset[str] = frozenset()
+        self._loaded: LoadedModel | None = None
+        self._section_types: list[str] = []
+        self._step_seconds: list[float] | None = None
+
+    def use_arguments(self, args: dict[str, Any], app_keys: frozenset[str]) -> None:
+        """Called by `parse_app_args`. `app_keys` are the app's own, whatever their names."""
+        self._args, self._app_keys = args, app_keys
+
+    def _settings(self, config_dict: Mapping[str, Any] | None) -> dict[str, Any]:
+        merged = {**self._args, **(config_dict or {})}
+        return {key: value for key, value in merged.items() if key not in self._app_keys}
+
+    @property
+    def loaded(self) -> LoadedModel:
+        if self._loaded is None:
+            raise Error("no model is on the device; call samba.utils.trace_graph first")
+        return self._loaded
+
+    def compile(
+        self,
+        model: nn.Module,
+        inputs: Any,
+        optimizers: Any = None,
+        name: str = "",
+        app_dir: PathLike = "",
+        config_dict: Mapping[str, Any] | None = None,
+        pef_metadata: object = None,
+        squeeze_bs_dim: bool = False,
+        init_output_grads: bool = True,
+        inference: bool | None = None,
+        io_host_memory: bool = False,
+        loss_indices: Sequence[int] | None = None,
+    ) -> str:
+        """Traces the model, writes `FOLDER/NAME/NAME.pef`, and returns that path.
+
+        The flags come from the command line, and then from `config_dict`. Unless it is for
+        inference, the PEF differentiates the outputs at `loss_indices`. By default those are the
+        results of loss operators; without any, the scalars; and without any, all outputs.
+        """
+        settings = self._settings(config_dict)
+        with self.profiler.event("compile"):
+            trace = Trace(model, for_spatial_mapping(inputs, settings))
+            training = None
+            if not (settings.get("inference") if inference is None else inference):
+                training = training_config(trace, Optimizers(optimizers, model), loss_indices)
+            return str(write_pef(trace, training, settings, {"name": name, "pef": pef_metadata}))
+
+    def load(
+        self,
+        model: nn.Module,
+        inputs: Any,
+        optimizers: Any,
+        pef: PathLike | None,
+        config_dict: Mapping[str, Any] | None = None,
+    ) -> LoadedModel:
+        """The part of `utils.trace_graph` that checks the PEF and makes it the session's."""
+        settings = self._settings(config_dict)
+        if not (pef := pef or settings.get("pef")):
+            raise Error("no PEF is named; run the app's `compile`, then give its result as --pef")
+        program, metadata = open_pef(os.fspath(pef), settings)
+        trace = Trace(model, for_spatial_mapping(inputs, metadata["flags"], program))
+        is_inference = settings.get("inference") and metadata["training"] is None
+        trained = Optimizers(None if is_inference else optimizers, model)
+        check_fit(program, metadata, trace, trained, settings)
+        arm_error_replay(program, settings)
+        if self._loaded is not None:
+            self._loaded.release()
+        self._loaded = LoadedModel(program, trace, trained)
+        return self._loaded
+
+    def run(
+        self,
+        input_tensors: Any = (),
+        output_tensors: Any = None,
+        hyperparam_dict: Mapping[str, Any] | None = None,
+        section_types: Sequence[str] | None = None,
+        data_parallel: bool = False,
+        reduce_on_rdu: bool = False,
+        graph_name: str | None = None,
+    ) -> tuple[SambaTensor, ...]:
+        """Runs one step, and returns copies of `output_tensors`, by default of all outputs.
+
+        `section_types` picks among `fwd`, `bckwd`, `gradnorm` and `opt`, in either case. A
+        hyperparameter that is not in `hyperparam_dict` has its compiled value. Ctrl-C ends the
+        step with `KeyboardInterrupt`, and may leave it half done.
+        """
+        loaded = self.loaded
+        if data_parallel and any(os.environ.get(key, "1") != "1" for key in _LAUNCHER_SIZES):
+            raise Error("gradients are not averaged over several ranks; start one process")
+        if isinstance(section_types, str):
+            section_types = [section_types]
+        self._section_types = [name.lower() for name in section_types or ()]
+        start = time.perf_counter()
+        with torch._C.DisableTorchFunctionSubclass():
+            inputs = loaded.arrange_inputs(input_tensors)
+            positions = loaded.output_positions(output_tensors)
+            loaded.hyperparameters.use(hyperparam_dict or {})
+            loaded.program.run(inputs, self._section_types, graph_name or "")
+            outputs = tuple(map(loaded.read_output, positions))
+        self.profiler.record("session.run", start)
+        if self._step_seconds is not None:
+            self._step_seconds.append(time.perf_counter() - start)
+        return outputs
+
+    def to_cpu(self, model: nn.Module) -> None:
+        """Copies the weights and buffers from the device to the model, or to a part of it."""
+        self.loaded.to_cpu(model)
+
+    def to_rdu(self, model: nn.Module) -> None:
+        """Copies the weights and buffers of the model, or of a part of it, to the device."""
+        self.loaded.to_rdu(model)
+
+    def get_tensors_by_name(self, names: Sequence[str]) -> list[SambaTensor]:
+        """Copies of outputs and weights on the device, by `sn_name` or `state_dict` name."""
+        return [self.loaded.read_named(name) for name in names]
+
+    def disable_graphamp(self) -> contextlib.AbstractContextManager[None]:
+        """Within this context, operators keep the model's own types under every preset."""
+        return directives.disable_graphamp()
+
+    def start_samba_profile(self) -> None:
+        """Starts to record this computer's time in `profiler`'s events and in each step."""
+        self.profiler.start()
+
+    def end_samba_profile(self, filename: PathLike = "samba_profile.json") -> None:
+        """Writes the events as a trace that Perfetto opens."""
+        self.profiler.finish(filename)
+
+    def start_runtime_profile(self) -> None:
+        """Starts to count steps for `end_runtime_profile`."""
+        self._step_seconds = []
+
+    def end_runtime_profile(self, path: PathLike | None = None) -> None:
+        """Writes the report that `sntilestat` reads, by default as `NAME.run.json` by the PEF."""
+        program = self.loaded.program
+        path = path or Path(program.pef).with_suffix(".run.json")
+        report = program.report(self._section_types)
+        write_json(path, report | {"host_seconds": self._step_seconds or []})
+        samba_logger.info(f"The runtime profile is in {path}")
+        self._step_seconds = None
+
+
+session = SambaSession()

@@ -1,0 +1,168 @@
+"""An app's model as a graph, and the record of it that a PEF keeps."""
+
+import contextlib
+import hashlib
+import itertools
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, fx, nn
+from torch.export.graph_signature import OutputKind, TensorArgument
+from torch.utils import _pytree as pytree
+
+from openrdu import Error, tracing
+from openrdu.program import format_type
+from sambaflow.samba import directives
+from sambaflow.samba.nn.parameter import SambaParameter
+from sambaflow.samba.sambatensor import plain
+
+_MOST_DIFFERENCES_LISTED = 6
+
+
+@contextlib.contextmanager
+def _plain_parameters(model: nn.Module) -> Iterator[None]:
+    """The exporter takes a subclass for a tensor that behaves differently, and pickles it."""
+    converted: list[nn.Parameter] = [p for p in model.parameters() if type(p) is SambaParameter]
+    for parameter in converted:
+        parameter.__class__ = nn.Parameter
+    try:
+        yield
+    finally:
+        for parameter in converted:
+            parameter.__class__ = SambaParameter
+
+
+def _widen(tensor: Tensor) -> Tensor:
+    """Apps give positions and labels as int16, which PyTorch's operators refuse."""
+    return plain(tensor).long() if tensor.dtype == torch.int16 else tensor
+
+
+def _operator_name(node: fx.Node) -> str:
+    return str(getattr(node.target, "__name__", node.target)).partition(".")[0]
+
+
+def _is_dropout(node: fx.Node) -> bool:
+    return node.op == "call_function" and _operator_name(node).rstrip("_").endswith("dropout")
+
+
+def _named_arguments(node: fx.Node) -> dict[str, Any]:
+    """With the defaults filled in, since the exporter writes some of them out."""
+    schema = getattr(node.target, "_schema", None)
+    if schema is None:
+        return {str(position): value for position, value in enumerate(node.args)} | node.kwargs
+    defaults = {argument.name: argument.default_value for argument in schema.arguments}
+    return defaults | dict(zip(defaults, node.args, strict=False)) | node.kwargs
+
+
+class Trace:
+    """`inputs` is one tensor, a sequence that may have holes, or a dict of keyword arguments."""
+
+    def __init__(self, model: nn.Module, inputs: Any) -> None:
+        if not isinstance(model, nn.Module):
+            raise Error(f"expected a torch.nn.Module, but got a {type(model).__name__}")
+        if isinstance(inputs, Mapping):
+            call: Any = ((), dict(inputs))
+        else:
+            call = (tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {})
+        self.model = model
+        self.inputs = [leaf for leaf in pytree.tree_leaves(call) if isinstance(leaf, Tensor)]
+        self.input_names: list[str | None] = [getattr(x, "sn_name", None) for x in self.inputs]
+        for name in filter(None, self.input_names):
+            if self.input_names.count(name) > 1:
+                raise Error(f"two inputs have the name {name!r}; give each its own")
+        with _plain_parameters(model), directives.recording(model):
+            self.exported = tracing.export(model, *pytree.tree_map_only(Tensor, _widen, call))
+
+        signature = self.exported.graph_signature
+        nodes = {node.name: node for node in self.exported.graph.nodes}
+        self.input_nodes = [
+            nodes[name]
+            for name in signature.user_inputs
+            if name in nodes and isinstance(nodes[name].meta.get("val"), Tensor)
+        ]
+        self.output_nodes = [
+            nodes[spec.arg.name]
+            for spec in signature.output_specs
+            if spec.kind == OutputKind.USER_OUTPUT and isinstance(spec.arg, TensorArgument)
+        ]
+
+    def weights(self) -> dict[str, Tensor]:
+        """The model's own parameters, buffers and constant tensors, under all their names."""
+        constants = {n: c for n, c in self.exported.constants.items() if isinstance(c, Tensor)}
+        return constants | weights_of(self.model)
+
+    def compile(self, *arguments: Any, **options: Any) -> Path:
+        with _plain_parameters(self.model):
+            return tracing.compile_exported(self.exported, *arguments, **options)
+
+    def turn_dropout_off(self) -> None:
+        for node in self.exported.graph.nodes:
+            names = list(_named_arguments(node)) if node.op == "call_function" else []
+            name, value = ("train", False) if _is_dropout(node) else ("dropout_p", 0.0)
+            if name in node.kwargs:
+                node.update_kwarg(name, value)
+            elif name in names[: len(node.args)]:
+                node.update_arg(names.index(name), value)
+
+    def signature(self) -> dict[str, Any]:
+        """What a later trace must repeat. Rates of dropout are left out, as hyperparameters."""
+        tensors = {
+            f"input {repr(name) if name else position}": node.meta["val"]
+            for position, (name, node) in enumerate(
+                zip(self.input_names, self.input_nodes, strict=True)
+            )
+        }
+        tensors |= {f"weight {name!r}": value for name, value in self.weights().items()}
+        return {
+            "tensors": {name: format_type(x.dtype, x.shape) for name, x in tensors.items()},
+            "operators": list(self._operators(self.exported.graph_module)),
+        }
+
+    def _operators(self, module: fx.GraphModule) -> Iterator[list[str]]:
+        """For each operator, its description and a digest of its arguments."""
+        numbers: dict[fx.Node, int] = {}
+        serial = itertools.count()
+        for node in module.graph.nodes:
+            if _is_dropout(node):
+                numbers[node] = numbers[node.all_input_nodes[0]]
+                continue
+            numbers[node] = next(serial)
+            if node.op == "get_attr":
+                yield from self._operators(getattr(module, node.target))
+            elif node.op != "placeholder":
+                arguments = _named_arguments(node)
+                for ignored in ("dropout_p", "device"):
+                    arguments.pop(ignored, None)
+                text = repr(fx.node.map_arg(list(arguments.values()), lambda n: f"%{numbers[n]}"))
+                stack = list(node.meta.get("nn_module_stack", {}).values())
+                place = f" in {stack[-1][0]}" if stack and stack[-1][0] else ""
+                yield [_operator_name(node) + place, hashlib.sha256(text.encode()).hexdigest()[:8]]
+
+
+def weights_of(model: nn.Module) -> dict[str, Tensor]:
+    weights: dict[str, Tensor] = dict(model.named_parameters(remove_duplicate=False))
+    return weights | dict(model.named_buffers(remove_duplicate=False))
+
+
+def find_differences(traced: dict[str, Any], compiled: dict[str, Any]) -> list[str]:
+    """How two signatures differ. Operators are compared only once the tensors agree."""
+    here, there = traced["tensors"], compiled["tensors"]
+    differences = [
+        f"{name} is {here.get(name, 'absent')} here, but {there.get(name, 'absent')} in the PEF"
+        for name in here | there
+        if here.get(name) != there.get(name)
+    ]
+    if len(differences) > _MOST_DIFFERENCES_LISTED:
+        more = len(differences) - _MOST_DIFFERENCES_LISTED
+        return [*differences[:_MOST_DIFFERENCES_LISTED], f"and {more} more tensors differ"]
+    if differences:
+        return differences
+    pairs = itertools.zip_longest(traced["operators"], compiled["operators"], fillvalue=["absent"])
+    for number, (ours, theirs) in enumerate(pairs, 1):
+        if ours[0] != theirs[0]:
+            return [f"operator {number} is {ours[0]} here, but {theirs[0]} in the PEF"]
+        if ours != theirs:
+            return [f"operator {number}, {ours[0]}, has other operands or options in the PEF"]
+    return []

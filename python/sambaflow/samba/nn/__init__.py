@@ -1,0 +1,5 @@
+"""Parameters."""
+
+from sambaflow.samba.nn.parameter import SambaParameter
+
+__all__ = ["SambaParameter"]

@@ -1,0 +1,47 @@
+"""Optimizers, which become sections of the PEF. Apps never call `step`.
+
+Those of `torch.optim` with the same names are accepted too. Once a graph is traced, `state_dict`
+reads the state from the device, and `load_state_dict` writes it there.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+SGD = torch.optim.SGD
+Adam = torch.optim.Adam
+
+
+class AdamW(torch.optim.AdamW):
+    """AdamW with the vendor's defaults, whose `betas` and `weight_decay` are not PyTorch's.
+
+    `max_grad_norm` clips the gradients. With `fp32_params`, BF16 weights train as FP32 copies
+    would. `argin_region_name` goes before this optimizer's keys in `hyperparam_dict`.
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.997),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        amsgrad: bool = False,
+        max_grad_norm: float | None = None,
+        fp32_params: bool = False,
+        argin_region_name: str = "",
+    ) -> None:
+        super().__init__(list(params), lr, betas, eps, weight_decay, amsgrad)
+        extras = {
+            "max_grad_norm": max_grad_norm,
+            "fp32_params": fp32_params,
+            "argin_region_name": argin_region_name,
+        }
+        self.defaults |= extras
+        for group in self.param_groups:
+            group.update(extras | group)
+
+
+class SparseAdamW(AdamW):
+    """`AdamW` for embeddings: rows without a gradient keep their weights and moments."""

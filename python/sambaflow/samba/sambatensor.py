@@ -1,0 +1,140 @@
+"""Host tensors with a name, and their places on the device."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch as pytorch
+from torch import Tensor, dtype
+from torch.utils.weak import WeakIdKeyDictionary
+
+from openrdu import Error, Program
+
+_CONVERSIONS = frozenset(
+    getattr(Tensor, name)
+    for name in (
+        *("bfloat16", "bool", "double", "float", "half", "int", "long", "short"),
+        *("clone", "contiguous", "detach", "to", "type"),
+    )
+)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The residents that hold a tensor's value and gradient, if any do."""
+
+    program: Program
+    value: str = ""
+    gradient: str = ""
+
+
+# Apart from the tensors, so that those can be copied and pickled.
+placements = WeakIdKeyDictionary()
+
+
+def plain(tensor: Tensor) -> Tensor:
+    """The same memory and history, as a `torch.Tensor`."""
+    return tensor if type(tensor) is Tensor else tensor.as_subclass(Tensor)
+
+
+class SambaTensor(Tensor):
+    """A `torch.Tensor` on the host, whose name ties it to an input of the compiled graph.
+
+    It shares the memory of `torch_tensor`. Otherwise `materializer` is called at once to make the
+    values, or they are zeros. The name survives conversions such as `.bfloat16()`.
+    """
+
+    sn_name: str | None = None
+    batch_dim: int | None = None
+
+    def __new__(
+        cls,
+        torch_tensor: Tensor | None = None,
+        shape: Iterable[int] | None = None,
+        dtype: dtype | None = None,
+        name: str | None = None,
+        batch_dim: int | None = None,
+        named_dims: Sequence[str | None] | None = None,
+        sized_dims: object = None,
+        materializer: Callable[["SambaTensor"], Tensor] | None = None,
+        is_complex: bool | None = None,
+        region_name: str | None = None,
+    ) -> Self:
+        if torch_tensor is None:
+            if shape is None:
+                raise Error("a SambaTensor needs a torch tensor or a shape")
+            torch_tensor = pytorch.zeros(tuple(shape), dtype=dtype)
+            if materializer is not None:
+                torch_tensor = materializer(SambaTensor(torch_tensor, name=name))
+        if not isinstance(torch_tensor, Tensor):
+            raise Error(f"expected a torch.Tensor, but got a {type(torch_tensor).__name__}")
+        tensor = torch_tensor.as_subclass(cls)
+        tensor.sn_name = name
+        tensor.batch_dim = batch_dim
+        return tensor
+
+    def __init__(self, *_args: Any, **_kwargs: Any) -> None:
+        pass
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = super().__torch_function__(func, types, args, kwargs)
+        if func in _CONVERSIONS and isinstance(result, cls) and isinstance(args[0], cls):
+            result.sn_name, result.batch_dim = args[0].sn_name, args[0].batch_dim
+        return result
+
+    def __format__(self, format_spec: str) -> str:
+        return format(plain(self), format_spec)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # `torch.load` refuses classes that it does not know.
+        return plain(self).__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo: Any) -> "SambaTensor":
+        copy = plain(self).detach().clone()
+        return SambaTensor(copy, name=self.sn_name, batch_dim=self.batch_dim)
+
+    def torch(self) -> Tensor:
+        """The host's copy, as a plain tensor on the same memory."""
+        return plain(self)
+
+    torch_tensor = torch
+
+    @property
+    def sn_data(self) -> Tensor:
+        """A copy of the device's value, or the host's value for a tensor that has no other."""
+        place = placements.get(self)
+        return place.program.read(place.value) if place and place.value else plain(self)
+
+    @property
+    def sn_grad(self) -> Tensor | None:
+        """The gradient on the device, or None.
+
+        That of a traced output can be assigned, and then seeds the backward passes that follow.
+        """
+        place = placements.get(self)
+        return place.program.read(place.gradient) if place and place.gradient else None
+
+    @sn_grad.setter
+    def sn_grad(self, gradient: Tensor) -> None:
+        place = placements.get(self)
+        if not place or not place.gradient:
+            raise Error(
+                "this tensor has no gradient on the device; assign sn_grad on an output of "
+                "trace_graph that the PEF differentiates (see loss_indices)"
+            )
+        if gradient.shape != self.shape and not gradient.numel() == self.numel() == 1:
+            raise Error(f"sn_grad has the shape {list(gradient.shape)}, not {list(self.shape)}")
+        place.program.write(place.gradient, plain(gradient).reshape(self.shape))
+
+    def rdu(self) -> Self:
+        """Copies a parameter from the host to the device."""
+        if (place := placements.get(self)) and place.value:
+            place.program.write(place.value, plain(self))
+        return self
+
+    def cpu(self, *_args: Any, **_kwargs: Any) -> Self:
+        """Copies a parameter from the device to the host."""
+        if (place := placements.get(self)) and place.value and not place.program.timing_only:
+            plain(self).detach().copy_(place.program.read(place.value))
+        return self

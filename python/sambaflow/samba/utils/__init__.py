@@ -1,0 +1,30 @@
+"""What apps reach as `samba.utils`."""
+
+from sambaflow.samba.functional.stir import SNType
+from sambaflow.samba.utils import argparser, common, pef_utils
+from sambaflow.samba.utils.measuring import measure_performance, measure_sections
+from sambaflow.samba.utils.utils import (
+    assert_close,
+    get_file_dir,
+    init_output_grads,
+    save_checkpoint,
+    set_seed,
+    trace_graph,
+    weight_norm_,
+)
+
+__all__ = [
+    "SNType",
+    "argparser",
+    "assert_close",
+    "common",
+    "get_file_dir",
+    "init_output_grads",
+    "measure_performance",
+    "measure_sections",
+    "pef_utils",
+    "save_checkpoint",
+    "set_seed",
+    "trace_graph",
+    "weight_norm_",
+]

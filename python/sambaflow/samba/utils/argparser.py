@@ -1,0 +1,135 @@
+"""An app's command line."""
+
+import argparse
+import copy
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from openrdu import Error
+from openrdu.errors import hint
+from openrdu.files import PathLike
+from openrdu.flags import add_compiler_flags, compiler_flags, keyword_of
+from sambaflow.logging import samba_logger
+from sambaflow.samba._session import session
+from sambaflow.samba.utils import _builtin_flags as builtin
+from sambaflow.samba.utils.utils import set_seed
+
+ParserFunction = Callable[[argparse.ArgumentParser], object]
+
+_COMMANDS = {
+    "compile": "trace the model and write a PEF",
+    "run": "train or infer on the simulated RDU",
+    "test": "compare the RDU's results with the CPU's",
+    "measure-performance": "predict the throughput",
+    "measure-sections": "predict each section's time",
+}
+# The app's optimizers say how to train.
+_NOT_FOR_APPS = {"optimizer", "loss_output", "training_config", "max_grad_norm", "fp32_params"}
+# An app that declares one of these means what the vendor does. Its own `--arch` or `--seed` is
+# rather about the model.
+_SHARED_MEANING = {"inference", "output_folder", "pef", "pef_name"}
+
+
+def _add_builtin(group: Any, flag: builtin.Builtin, taken: set[str], shown: bool) -> None:
+    """Under the names that the app has left free. A default of the app's own stays."""
+    options = {"dest": flag.dest, **flag.options, "help": flag.help if shown else argparse.SUPPRESS}
+    if group.get_default(flag.dest) is not None:
+        options["default"] = group.get_default(flag.dest)
+    if names := [name for name in flag.names if name not in taken]:
+        group.add_argument(*names, **options)
+    elif flag.dest not in taken:
+        group.set_defaults(**{flag.dest: options.get("default")})
+
+
+def _declare(parser: argparse.ArgumentParser, command: str, experimental: bool) -> set[str]:
+    """Adds the built-in flags to the app's. Returns the attributes that the app's own flags set."""
+    own = {action.dest for action in parser._actions}
+    taken = own | {name for action in parser._actions for name in action.option_strings}
+    group = parser.add_argument_group("built-in flags")
+    for flag in (*builtin.COMMON, *(() if command == "compile" else builtin.RUNNING)):
+        _add_builtin(group, flag, taken, shown=True)
+    for flag in builtin.WITHOUT_EFFECT:
+        if flag.dest not in compiler_flags():
+            _add_builtin(group, flag, taken, shown=experimental)
+    for key, value in builtin.COMPILER_DEFAULTS.items():
+        if key not in own and parser.get_default(key) is None:
+            parser.set_defaults(**{key: value})
+    add_compiler_flags(parser, but=taken | _NOT_FOR_APPS)
+    return own - _SHARED_MEANING
+
+
+def parse_app_args(
+    argv: Sequence[str] | None = None,
+    dev_mode: bool = False,
+    common_parser_fn: ParserFunction | None = None,
+    run_parser_fn: ParserFunction | None = None,
+    test_parser_fn: ParserFunction | None = None,
+    compile_parser_fn: ParserFunction | None = None,
+) -> argparse.Namespace:
+    """Parses `COMMAND FLAG...`, by default the process's, and leaves the result in the session.
+
+    Each function adds the app's flags to a parser: for all commands, for `run` and the measuring
+    ones, for `test`, and for `compile`. Where names clash, the app's flag wins.
+    """
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(description="A SambaFlow app on OpenRDU's simulated RDU.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    functions = {"compile": compile_parser_fn, "test": test_parser_fn}
+    app_keys: set[str] = set()
+    for command, summary in _COMMANDS.items():
+        subparser = commands.add_parser(command, help=summary, conflict_handler="resolve")
+        if command in words[:1]:
+            for function in filter(None, (common_parser_fn, functions.get(command, run_parser_fn))):
+                function(subparser)
+            app_keys = _declare(subparser, command, dev_mode or "--debug" in words)
+    args = parser.parse_args(words)
+
+    session.use_arguments(vars(args), frozenset(app_keys))
+    ours = {key: value for key, value in vars(args).items() if key not in app_keys}
+    verbose = ours.get("verbose") or ours.get("debug")
+    samba_logger.set_level(ours.get("log_level") or ("debug" if verbose else "info"))
+    for flag in builtin.WITHOUT_EFFECT:
+        if flag.dest not in compiler_flags() and ours.get(flag.dest) not in flag.idle_values:
+            samba_logger.info(f"{flag.names[-1]} has no effect in OpenRDU", log_limit=1)
+    if os.environ.get("SAMBA_SEED"):
+        set_seed(0)
+    return args
+
+
+def parse_yaml_to_args(path: PathLike, args: argparse.Namespace) -> argparse.Namespace:
+    """A copy of `args` with the values of a YAML map, whose keys are the names of flags."""
+    try:
+        values = yaml.safe_load(Path(path).read_bytes()) or {}
+    except (OSError, RecursionError, yaml.YAMLError) as error:
+        raise Error(f"{path}: {error}") from None
+    if not isinstance(values, dict):
+        raise Error(f"{path}: expected a map from the names of flags to their values")
+    merged = copy.copy(args)
+    for name, value in values.items():
+        key = keyword_of(str(name))
+        if key not in args:
+            raise Error(f"{path}: the app has no flag {name!r}{hint(key, vars(args))}")
+        setattr(merged, key, value)
+        # YAML 1.1 reads `1e-3` as text.
+        if isinstance(getattr(args, key), float):
+            try:
+                setattr(merged, key, float(value))
+            except (TypeError, ValueError):
+                raise Error(f"{path}: {name} must be a number, not {value!r}") from None
+    return merged
+
+
+class SambaConfig:
+    """Parsed arguments, as a dict."""
+
+    def __init__(self, args: argparse.Namespace, schema: object = None) -> None:
+        self._args = args
+
+    def get_all_params(self) -> dict[str, Any]:
+        """Each argument by name."""
+        return dict(vars(self._args))

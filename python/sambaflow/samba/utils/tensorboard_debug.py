@@ -1,0 +1,33 @@
+"""Where the RDU's results depart from the CPU's."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils import _pytree as pytree
+
+from openrdu.reference import relative_error
+from sambaflow.samba._session import session
+from sambaflow.samba.conversion import to_torch
+from sambaflow.samba.sambatensor import SambaTensor
+
+
+def dump_accuracy_debug_info(
+    args: argparse.Namespace, model: nn.Module, inputs: Any, traced_outputs: Sequence[SambaTensor]
+) -> dict[str, float]:
+    """Prints and returns each output's relative L2 error. It writes no TensorBoard file."""
+    actual = session.run(inputs, traced_outputs, section_types=["fwd"])
+    with torch.no_grad():
+        results = pytree.tree_leaves(
+            model(*inputs) if isinstance(inputs, tuple | list) else model(inputs)
+        )
+    expected = [result for result in results if isinstance(result, Tensor)]
+    errors = {
+        str(output.sn_name): relative_error(to_torch(output), to_torch(reference))
+        for output, reference in zip(actual, expected, strict=True)
+    }
+    for name, error in errors.items():
+        print(f"{name}: error {error:.2e} against the CPU")
+    return errors

@@ -1,0 +1,113 @@
+"""Tracing, seeding, comparing and saving."""
+
+import os
+import random
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from openrdu import Error
+from openrdu.files import PathLike, atomic_file
+from sambaflow.samba._session import session
+from sambaflow.samba.sambatensor import SambaTensor, placements, plain
+
+
+def trace_graph(
+    model: nn.Module,
+    inputs: Any,
+    optim: Any = None,
+    init_output_grads: bool = True,
+    loss_indices: Sequence[int] | None = None,
+    pef: PathLike | None = "",
+    mapping: str = "section",
+    data_parallel_mode: str = "normal",
+    transfer_device: bool = True,
+    config_dict: Mapping[str, Any] | None = None,
+    distlearn_config: object = None,
+    dev_mode: bool = False,
+    squeeze_bs_dim: bool = False,
+) -> tuple[SambaTensor, ...]:
+    """Loads the PEF, checks that it fits, and puts the weights and optimizer state on the device.
+
+    Returns the traced outputs, which also become `model.output_tensors`. `pef` defaults to
+    `--pef`. Without `transfer_device`, the device keeps the weights that were compiled.
+    """
+    with session.profiler.event("trace_graph"):
+        loaded = session.load(model, inputs, optim, pef, config_dict)
+        if loss_indices is not None:
+            loaded.keep_only_seeds(loss_indices)
+        if transfer_device:
+            loaded.transfer()
+    vars(model)["output_tensors"] = loaded.outputs
+    return loaded.outputs
+
+
+def init_output_grads(
+    output_tensors: Sequence[SambaTensor],
+    unspecified_tensor_grad: Sequence[SambaTensor] = (),
+    customized_tensors_dict: Mapping[Any, Tensor] | None = None,
+    is_variable_batch_size: bool = False,
+) -> None:
+    """Sets the seeds of the differentiated outputs: to those given by name or tensor, or to ones.
+
+    Outputs in `unspecified_tensor_grad` are left as they are.
+    """
+    given = {getattr(key, "sn_name", key): x for key, x in (customized_tensors_dict or {}).items()}
+    skipped = {getattr(tensor, "sn_name", tensor) for tensor in unspecified_tensor_grad}
+    for output in output_tensors:
+        place = placements.get(output)
+        if output.sn_name in given:
+            output.sn_grad = given[output.sn_name]
+        elif place and place.gradient and output.sn_name not in skipped:
+            output.sn_grad = torch.ones(output.shape)
+
+
+def set_seed(seed: int) -> None:
+    """Seeds Python, NumPy, PyTorch and the device's dropout. `$SAMBA_SEED` takes precedence."""
+    if text := os.environ.get("SAMBA_SEED"):
+        if not text.isdecimal() or int(text) >= 2**63:
+            raise Error(f"SAMBA_SEED is {text!r}, but must be a whole number below 2^63")
+        seed = int(text)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
+
+
+def get_file_dir(file: PathLike) -> str:
+    """The folder that holds the file."""
+    return str(Path(file).resolve().parent)
+
+
+def assert_close(
+    actual: Tensor,
+    expected: Tensor,
+    name: str = "",
+    threshold: float = 5e-3,
+    visualize: bool = False,
+) -> None:
+    """Raises `AssertionError` if the RMS difference exceeds `threshold` times the largest value."""
+    a, b = (plain(tensor).detach().double().squeeze() for tensor in (actual, expected))
+    if a.shape != b.shape:
+        raise AssertionError(f"{name}: the shapes {list(a.shape)} and {list(b.shape)} differ")
+    differences = torch.where(a == b, 0, a - b)
+    if differences.any():
+        scale = torch.maximum(a.abs(), b.abs()).nan_to_num(posinf=0).max()
+        error = float(differences.square().mean().sqrt() / scale)
+        if not error <= threshold:
+            raise AssertionError(f"{name}: the error is {error:.3g}, above {threshold:g}")
+
+
+def weight_norm_(module: nn.Module, name: str = "weight", dim: int = 0) -> nn.Module:
+    """Splits a weight into its length and direction, as PyTorch's `weight_norm` does."""
+    normalized: nn.Module = nn.utils.parametrizations.weight_norm(module, name, dim)
+    return normalized
+
+
+def save_checkpoint(state: object, path: PathLike) -> None:
+    """`torch.save`, but a kill on the way leaves an earlier file whole. Not a vendor's name."""
+    with atomic_file(path) as file:
+        torch.save(state, file)

@@ -1,0 +1,73 @@
+"""Writes docs/python-reference.md from the docstrings of the Python packages."""
+
+import ast
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGE = ROOT / "docs" / "python-reference.md"
+
+# The name by which users reach each module's contents, and the modules.
+SECTIONS = {
+    "openrdu": ["openrdu/module.py", "openrdu/program.py"],
+    "sambaflow.samba": ["conversion.py", "sambatensor.py", "nn/parameter.py"],
+    "samba.session": ["_session.py", "profiler.py"],
+    "samba.utils": ["utils/utils.py", "utils/measuring.py"],
+    **{
+        f"samba.utils.{name}": [f"utils/{name.replace('.', '/')}.py"]
+        for name in ("argparser", "benchmark_acc", "common", "dataset.mnist", "pef_utils")
+    },
+    "samba.functional": ["functional/stir.py"],
+    **{
+        f"samba.{name}": [f"{name}.py"]
+        for name in ("directives", "optim", "sambaloader", "schedules")
+    },
+}
+INTERNAL = {
+    *("DeviceTensor", "Placement", "format_type", "plain"),
+    *("apply", "load", "recording", "use_arguments"),
+}
+
+
+def signature(function: ast.FunctionDef) -> str:
+    """The parameters without their types, which would treble the length."""
+    if any(ast.unparse(each).endswith("property") for each in function.decorator_list):
+        return ""
+    for node in ast.walk(function.args):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    function.args.args = [arg for arg in function.args.args if arg.arg not in ("self", "cls")]
+    return f"({ast.unparse(function.args)})"
+
+
+def entries(scope: ast.Module | ast.ClassDef, indent: str = "") -> Iterator[str]:
+    for node in scope.body:
+        if not isinstance(node, ast.FunctionDef | ast.ClassDef):
+            continue
+        text = " ".join((ast.get_docstring(node) or "").split())
+        if not text or node.name.startswith("_") or node.name in INTERNAL:
+            continue
+        candidates = node.body if isinstance(node, ast.ClassDef) else [node]
+        functions = (each for each in candidates if isinstance(each, ast.FunctionDef))
+        called = next((f for f in functions if f.name in (node.name, "__new__", "__init__")), None)
+        yield f"{indent}- `{node.name}{signature(called) if called else ''}`  \n{indent}  {text}"
+        if isinstance(node, ast.ClassDef):
+            yield from entries(node, indent + "  ")
+
+
+def render() -> str:
+    lines = [
+        "# Python reference",
+        "",
+        "`scripts/api_reference.py` writes this from the docstrings.",
+    ]
+    for title, files in SECTIONS.items():
+        lines += ["", f"## {title}", ""]
+        folder = ROOT / "python" / ("" if title == "openrdu" else "sambaflow/samba")
+        for file in files:
+            lines += entries(ast.parse((folder / file).read_bytes()))
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render())

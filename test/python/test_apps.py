@@ -1,0 +1,81 @@
+"""The example apps, through their command lines."""
+
+import gzip
+import re
+import runpy
+import struct
+import sys
+
+import pytest
+import torch
+
+from openrdu.installation import examples_path
+
+APPS = examples_path() / "apps"
+
+
+@pytest.fixture
+def app(tmp_path, monkeypatch, capsys):
+    """Runs a script in this process, which saves importing PyTorch. Returns what it printed."""
+
+    def run(script, words):
+        monkeypatch.syspath_prepend((APPS / script).parent)
+        monkeypatch.setattr(sys, "argv", [script, *words.split()])
+        runpy.run_path(str(APPS / script), run_name="__main__")
+        return capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+def write_stripes(folder):
+    """Noisy images, in which the label is the position of a bright stripe."""
+    for split in ("train", "t10k"):
+        labels = torch.arange(320, dtype=torch.uint8) % 10
+        images = torch.randint(100, (320, 28, 28), dtype=torch.uint8)
+        images[torch.arange(320), 2 * labels.long() + 4] = 255
+        for name, array in {"images-idx3": images, "labels-idx1": labels}.items():
+            header = struct.pack(f">3sB{array.dim()}I", b"\0\0\x08", array.dim(), *array.shape)
+            data = gzip.compress(header + array.numpy().tobytes())
+            (folder / f"{split}-{name}-ubyte.gz").write_bytes(data)
+
+
+def accuracy(output):
+    return float(re.search(r"([\d.]+) %", output)[1])
+
+
+@pytest.mark.parametrize(
+    ("script", "flags"), [("logreg", ""), ("ffn_mnist", "--widths 32"), ("lenet", "--norm batch")]
+)
+def test_classifier_learns(app, tmp_path, script, flags):
+    write_stripes(tmp_path)
+    script = f"starters/{script}.py"
+    app(script, f"compile {flags} --pef-name m")
+    flags += " --pef out/m/m.pef"
+    assert "agrees" in app(script, f"test {flags}")
+    flags += " --data-dir . --checkpoint saved.pt --lr 0.03"
+    assert accuracy(app(script, f"run {flags} --max_steps 1")) < 90
+    output = app(script, f"run {flags} --max_steps 60")
+    assert "Step 60 of 60" in output and accuracy(output) > 95
+
+
+def test_linear_net_measures(app, tmp_path):
+    script, sizes = "micros/linear_net.py", "-b 8 --in-features 32 --out-features 16 --repeat 2"
+    app(script, f"compile {sizes} -mb 4 --pef-name m")
+    flags = f"{sizes} --pef out/m/m.pef"
+    line = r"^e2e_latency: \S+ seconds, throughput: \S+ samples/s, measured over 7 iterations\.$"
+    assert re.search(line, app(script, f"measure-performance {flags} -n 7"), re.MULTILINE)
+    assert "section_2" in app(script, f"measure-sections {flags} --timing-only")
+    assert "agrees" in app(script, f"test {flags}")
+    app(script, f"run {flags} -n 2 --samba-runtime-profile")
+    assert (tmp_path / "out/m/m.run.json").exists()
+    with pytest.raises(SystemExit, match="does not fit"):
+        app(script, f"run {flags} -b 4")
+
+
+def test_spatial_mapping_multiplies_the_batch(app):
+    script, sizes = "micros/linear_net.py", "-b 2 --in-features 32 --inference"
+    app(script, f"compile {sizes} --mapping spatial --num-spatial-batches 5 --pef-name m")
+    output = app(script, f"measure-performance {sizes} --pef out/m/m.pef -n 1")
+    seconds, rate = re.search(r"latency: (\S+) seconds, throughput: (\S+)", output).groups()
+    assert float(seconds) * float(rate) == pytest.approx(10, rel=1e-4)

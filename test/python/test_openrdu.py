@@ -1,0 +1,144 @@
+"""The package `openrdu`: compile, the torch.compile back end, and the command."""
+
+import copy
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+
+import openrdu
+from harness import ROOT, Function, assert_matches
+from openrdu import cli
+from openrdu.files import atomic_file
+
+
+def network():
+    return nn.Sequential(nn.Linear(8, 16), nn.BatchNorm1d(16), nn.GELU(), nn.Linear(16, 4))
+
+
+class Structured(nn.Module):
+    def forward(self, x, *, scale, mask):
+        return {"kept": (x * scale).masked_fill(mask, 0), "more": [None, 3, x.argmax(1)]}
+
+
+def test_compiled_module_matches_and_reports():
+    module, x = network().eval(), torch.randn(5, 8)
+    compiled = openrdu.compile(module, x, arch="tiny", o0=True, arch_set={"clock_ghz": 2})
+    first = compiled(x)
+    other = torch.randn(8, 5).t()
+    assert_matches([first, compiled(other)], [module(x), module(other)])
+    assert compiled.program.arch == "tiny"
+    assert compiled.report["seconds"] == pytest.approx(compiled.report["cycles"] / 2e9)
+    assert len(compiled.report["host_seconds"]) == 2
+    with pytest.raises(openrdu.Error, match=r"float32\[6, 8\].*float32\[5, 8\]"):
+        compiled(torch.randn(6, 8))
+
+
+def test_arguments_and_results_keep_their_structure():
+    call = {"x": torch.randn(3, 4), "scale": 2.0, "mask": torch.rand(3, 4) < 0.5}
+    compiled = openrdu.compile(Structured(), call)
+    result, expected = compiled(**dict(reversed(call.items()))), Structured()(**call)
+    torch.testing.assert_close(result, expected)
+    with pytest.raises(openrdu.Error, match="only the values of tensors"):
+        compiled(**call | {"scale": 3.0})
+
+
+def test_flags_are_checked():
+    with pytest.raises(openrdu.Error, match="did you mean 'num_tiles'"):
+        openrdu.compile(network(), torch.randn(2, 8), num_tile=1)
+    with pytest.raises(openrdu.Error, match="sn99"):
+        openrdu.compile(network(), torch.randn(2, 8), arch="sn99")
+
+
+def test_control_flow_on_data_names_its_line():
+    def branch(x):
+        return x + 1 if x.sum() > 0 else x
+
+    line = branch.__code__.co_firstlineno + 1
+    with pytest.raises(openrdu.Error, match=rf"test_openrdu\.py:{line}:.*torch\.where"):
+        openrdu.compile(Function(branch), torch.randn(3))
+
+
+def test_backend_follows_weights_sizes_and_statistics():
+    module = network()
+    twin = copy.deepcopy(module)
+    compiled = torch.compile(module, backend="openrdu", options={"arch": "tiny"})
+    for rows in (4, 4, 6):
+        x = torch.randn(rows, 8)
+        result = compiled(x)
+        assert_matches([result.detach()], [twin(x).detach()])
+        torch.testing.assert_close(module.state_dict(), twin.state_dict())
+        for each in (module, twin):
+            each[0].weight.data *= 2
+    with pytest.raises(openrdu.Error, match="no gradients"):
+        result.sum().backward()
+
+
+def test_a_signal_stops_a_step_while_other_threads_run():
+    def products(x):
+        for _ in range(200):
+            x = x @ x
+        return x
+
+    x = torch.eye(1024)
+    compiled = openrdu.compile(Function(products), x)
+    refusals = []
+
+    def interrupt_once_busy():
+        # This thread can see the step in progress only if the step has released the GIL.
+        while not refusals:
+            try:
+                compiled.program.session.set_extent("none", 0)
+            except openrdu.Error as error:
+                refusals.extend([error] if "middle of a step" in str(error) else [])
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=interrupt_once_busy, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        compiled(x)
+    with pytest.raises(openrdu.Error, match="until a step has finished"):
+        compiled.program.output(0)
+
+
+def test_verify(workspace, capsys):
+    model = str(workspace.export(network().eval(), [torch.randn(5, 8)]))
+    assert cli.main(["verify", model, "--arch", "tiny", "-o0"]) == 0
+    assert "against PyTorch" in capsys.readouterr().out
+    assert cli.main(["verify", model, "--graphamp-preset", "mp4", "--tolerance", "1e-5"]) == 1
+    assert "above 1e-05" in capsys.readouterr().err
+    assert cli.main(["verify", "absent.pt2"]) == 1
+    assert "absent.pt2" in capsys.readouterr().err
+
+
+def test_the_command_starts_without_pytorch():
+    command = [Path(sys.executable).with_name("openrdu"), "verify", "--help"]
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    process = subprocess.run(command, check=True, capture_output=True, text=True, env=environment)
+    assert "--arch-set KEY=VALUE" in process.stdout
+    assert "openrdu.flags" in process.stderr and "torch" not in process.stderr
+
+
+def test_a_kill_while_saving_leaves_the_earlier_file(tmp_path):
+    path = tmp_path / "checkpoint"
+    with atomic_file(path) as file:
+        file.write(b"earlier")
+    code = (
+        "import os, sys, openrdu.files\n"
+        "with openrdu.files.atomic_file(sys.argv[1]) as file:\n"
+        "    file.write(b'half'); file.flush(); os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", code, path], check=False).returncode == -9
+    assert path.read_bytes() == b"earlier"
+
+
+def test_the_api_reference_is_current():
+    sys.path.insert(0, str(ROOT / "scripts"))
+    import api_reference
+
+    assert api_reference.render() == api_reference.PAGE.read_text(), "run scripts/api_reference.py"
