@@ -7,9 +7,12 @@ sn_add_mlir_library(SNRegistration
     SNGraphDialect
     SNMapping
     SNPlaceRoute
-    SNSimplify)
+    SNPrecision
+    SNSimplify
+    SNStreaming)
 
 sn_add_mlir_library(SNDriver
-  SOURCES Compiler.cpp Frontend.cpp Messages.cpp Summary.cpp
-  PUBLIC SNProgram
-  PRIVATE SNBuilder SNEmit SNImport SNRegistration nlohmann_json::nlohmann_json)
+  SOURCES Compiler.cpp Frontend.cpp Messages.cpp NumericsReport.cpp PrecisionStudies.cpp
+          Summary.cpp Trials.cpp
+  PUBLIC SNPrecisionPolicy SNProgram
+  PRIVATE SNBuilder SNEmit SNImport SNRegistration SNSession nlohmann_json::nlohmann_json)

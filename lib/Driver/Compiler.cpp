@@ -1,6 +1,7 @@
 #include "sn/Driver/Compiler.h"
 
 #include "lib/Driver/Frontend.h"
+#include "lib/Driver/PrecisionStudies.h"
 #include "lib/Driver/Summary.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Progress.h"
@@ -49,6 +50,58 @@ private:
   std::chrono::steady_clock::time_point start;
 };
 
+/// Takes a module through the phases that it has not been through.
+class PhaseRunner {
+public:
+  PhaseRunner(OwningOpRef<ModuleOp> &module, CompileOptions options, Messages &messages,
+              fusion::RuleRecorder *ruleRecorder = nullptr)
+      : module(module), options(std::move(options)), messages(messages),
+        ruleRecorder(ruleRecorder) {}
+
+  void runTo(Phase last) {
+    if (phaseOf(*module) < Phase::Graph && last >= Phase::Graph)
+      messages.check(runPhase(Phase::Graph));
+    if (last >= Phase::Flow)
+      map(last);
+  }
+
+private:
+  LogicalResult runPhase(Phase phase) {
+    PassManager passes(module->getContext());
+    passes.addInstrumentation(std::make_unique<PassWatcher>(messages, failedPass));
+    buildPhase(passes, phase, options);
+    return passes.run(*module);
+  }
+
+  /// A section of one loop nest can always be routed, so halving the sections ends in success.
+  void map(Phase last) {
+    const Phase first = phaseOf(*module);
+    const OwningOpRef<ModuleOp> unmapped = module->clone();
+    while (first < Phase::Tile) {
+      if (first < Phase::Flow)
+        messages.check(runPhase(Phase::Flow));
+      if (ruleRecorder != nullptr)
+        ruleRecorder->recordLaunches(*module);
+      const LogicalResult result = last == Phase::Tile ? runPhase(Phase::Tile) : success();
+      if (succeeded(result) || failedPass != "tile-route" || first == Phase::Flow ||
+          options.mapping.maxStages == 1)
+        return messages.check(result);
+      messages.clearErrors();
+      options.mapping.maxStages /= 2;
+      messages.note(
+          fmt::format("the links are too crowded; trying sections of at most {} loop nests",
+                      options.mapping.maxStages));
+      module = unmapped.get().clone();
+    }
+  }
+
+  OwningOpRef<ModuleOp> &module;
+  CompileOptions options;
+  Messages &messages;
+  fusion::RuleRecorder *ruleRecorder;
+  std::string failedPass;
+};
+
 class Compilation {
 public:
   Compilation(const CompileOptions &options, const CompileListener &listener)
@@ -67,15 +120,18 @@ public:
     if (phaseOf(*module) > last)
       fail("{}: it is already past the phase '{}'", options.model,
            phaseNames[static_cast<size_t>(last)]);
+    Findings findings =
+        studyPrecision(*module, options, std::bind_front(&Compilation::lowerQuietly, this));
     if (!options.rules.emit.empty())
       ruleRecorder.emplace(*module);
-    if (phaseOf(*module) < Phase::Graph && last >= Phase::Graph)
-      messages.check(runPhase(Phase::Graph));
-    if (last >= Phase::Flow)
-      map(last);
+    PhaseRunner(module, options, messages, ruleRecorder ? &*ruleRecorder : nullptr).runTo(last);
     if (ruleRecorder)
       writeRules(ruleRecorder->write());
-    return options.stopAfter ? writeIr(last) : writeProgram();
+    CompileResult result = options.stopAfter ? writeIr(last) : writeProgram();
+    result.findings = std::move(findings.text);
+    for (const auto &[ending, text] : findings.files)
+      writeFile(result.findingFiles.emplace_back(resultPath(ending)), text);
+    return result;
   }
 
 private:
@@ -85,33 +141,11 @@ private:
     return registry;
   }
 
-  LogicalResult runPhase(Phase phase) {
-    PassManager passes(&context);
-    passes.addInstrumentation(std::make_unique<PassWatcher>(messages, failedPass));
-    buildPhase(passes, phase, options);
-    return passes.run(*module);
-  }
-
-  /// A section of one loop nest can always be routed, so halving the sections ends in success.
-  void map(Phase last) {
-    const Phase first = phaseOf(*module);
-    const OwningOpRef<ModuleOp> unmapped = module->clone();
-    while (first < Phase::Tile) {
-      if (first < Phase::Flow)
-        messages.check(runPhase(Phase::Flow));
-      if (ruleRecorder)
-        ruleRecorder->recordLaunches(*module);
-      const LogicalResult result = last == Phase::Tile ? runPhase(Phase::Tile) : success();
-      if (succeeded(result) || failedPass != "tile-route" || first == Phase::Flow ||
-          options.mapping.maxStages == 1)
-        return messages.check(result);
-      messages.clearErrors();
-      options.mapping.maxStages /= 2;
-      messages.note(
-          fmt::format("the links are too crowded; trying sections of at most {} loop nests",
-                      options.mapping.maxStages));
-      module = unmapped.get().clone();
-    }
+  void lowerQuietly(OwningOpRef<ModuleOp> &variant, CompileOptions itsOptions) {
+    const CompileListener nobody;
+    Messages unheard(context, nobody, /*explain=*/false);
+    itsOptions.mapping.emitDecisions.clear();
+    PhaseRunner(variant, std::move(itsOptions), unheard).runTo(Phase::Tile);
   }
 
   Path resultPath(std::string_view ending) const {
@@ -140,7 +174,8 @@ private:
     messages.check(program);
     // The small files are written first and appear last, so that a full disk harms no earlier set.
     AtomicFile summary(resultPath(".compile.json"));
-    summary.write(formatSummary(*program, {expectedSectionCycles(*module), readRuleCounts(*module)}));
+    summary.write(
+        formatSummary(*program, {expectedSectionCycles(*module), readRuleCounts(*module)}));
     AtomicFile log(resultPath(".mac.log"));
     log.write(messages.log());
     CompileResult result{resultPath(".pef")};
@@ -158,7 +193,6 @@ private:
   MLIRContext context;
   Messages messages;
   std::string name;
-  std::string failedPass;
   OwningOpRef<ModuleOp> module;
   std::optional<fusion::RuleRecorder> ruleRecorder;
 };

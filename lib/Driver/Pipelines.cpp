@@ -5,7 +5,9 @@
 #include "sn/Fusion/Passes.h"
 #include "sn/Mapping/Passes.h"
 #include "sn/PlaceRoute/Passes.h"
+#include "sn/Precision/Passes.h"
 #include "sn/Simplify/Passes.h"
+#include "sn/Streaming/Passes.h"
 
 #include "mlir/Pass/PassRegistry.h"
 
@@ -14,6 +16,18 @@ using namespace mlir;
 namespace sn {
 namespace {
 
+void addStochasticRounding(OpPassManager &passes, const CompileOptions &options) {
+  const RoundStochasticallyOptions wanted{.results = options.precision.stochasticResults,
+                                          .accumulators = options.precision.stochasticAccumulators,
+                                          .weightGradients =
+                                              options.training && options.training->narrowGradients,
+                                          .seed = options.seed};
+  if (wanted.results || wanted.accumulators || wanted.weightGradients)
+    passes.addPass(createRoundStochastically(wanted));
+  if (wanted.weightGradients)
+    passes.addPass(createPlaceCasts());
+}
+
 void buildGraphPhase(OpPassManager &passes, const CompileOptions &options) {
   if (options.fusion == FusionLevel::PerOperator)
     passes.addPass(createGroupOperators());
@@ -21,13 +35,25 @@ void buildGraphPhase(OpPassManager &passes, const CompileOptions &options) {
     passes.addPass(createMatchRulesPass({.files = llvm::to_vector(options.rules.files),
                                          .addBuiltinRules = options.rules.addBuiltin,
                                          .explain = options.explain}));
-  if (options.training) {
+  if (options.training)
     passes.addPass(createDifferentiate(*options.training));
+  // Without an optimizer on the chip the host updates the weights, and needs all their digits.
+  const bool hostTrains = options.training && options.training->optimizers.empty();
+  passes.addPass(
+      createAssignPrecision(options.precision.policy, {.keepTrainedWeights = hostTrains}));
+  if (options.training)
     passes.addPass(createApplyOptimizer(*options.training));
-  }
   passes.addPass(createInlineComposites());
+  // Moving a model's own casts would take operators out of the groups that the user asked for.
+  if (options.fusion == FusionLevel::WholeGraph || !options.precision.policy.changesNothing())
+    passes.addPass(createPlaceCasts());
   passes.addPass(createCanonicalize());
+  addStochasticRounding(passes, options);
   passes.addPass(createExpandPrimitives());
+  passes.addPass(createStreamAttentionPass(
+      {.everywhere = options.fusion == FusionLevel::WholeGraph, .explain = true}));
+  if (options.tileConvolutions)
+    passes.addPass(createTileConvolutionsPass({.explain = true}));
   passes.addPass(createEliminateDuplicates());
 }
 

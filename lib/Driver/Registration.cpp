@@ -8,7 +8,9 @@
 #include "sn/Fusion/Passes.h"
 #include "sn/Mapping/Passes.h"
 #include "sn/PlaceRoute/Passes.h"
+#include "sn/Precision/Passes.h"
 #include "sn/Simplify/Passes.h"
+#include "sn/Streaming/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -28,7 +30,9 @@ void registerPasses() {
   registerEvalPasses();
   registerFusionPasses();
   registerPlaceRoutePasses();
+  registerPrecisionPasses();
   registerSimplifyPasses();
+  registerStreamingPasses();
   registerMappingPasses();
   registerPipelines();
 }

@@ -46,13 +46,17 @@ std::vector<int64_t> expectedSectionCycles(ModuleOp module) {
   return cycles;
 }
 
-LogicalResult emitPef(ModuleOp module, const Program &program, const Path &path) {
-  const auto residents = llvm::to_vector(tile::findProgram(module).getOps<tile::ResidentOp>());
-  SourceFiles files;
+ResidentWriter residentWriter(ModuleOp module, const Program &program) {
+  return [residents = llvm::to_vector(tile::findProgram(module).getOps<tile::ResidentOp>()),
+          files = std::make_shared<SourceFiles>(), &program](size_t index, const ByteSink &sink) {
+    writeResident(residents[index], program.residents[index].tensor, *files, sink);
+  };
+}
+
+LogicalResult emitPef(ModuleOp module, const Program &program, const Path &path,
+                      std::string_view metadata) {
   try {
-    writePef(path, program, [&](size_t index, const ByteSink &sink) {
-      writeResident(residents[index], program.residents[index].tensor, files, sink);
-    });
+    writePef(path, program, residentWriter(module, program), metadata);
     return success();
   } catch (const Error &error) {
     return emitError(module.getLoc()) << error.what();

@@ -1,5 +1,6 @@
 #include "sn/Emit/ResidentValues.h"
 
+#include "runtime/Base/Conversion.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
 
@@ -58,12 +59,9 @@ void gather(const std::byte *from, int64_t strideBytes, int64_t count, std::byte
 
 void copyRun(DType stored, const std::byte *from, int64_t strideBytes, int64_t count, DType type,
              std::byte *to) {
+  if (stored != type)
+    return convertElements(stored, from, strideBytes, count, type, to);
   const int64_t width = byteWidth(type);
-  if (stored != type) {
-    for (int64_t index = 0; index < count; ++index)
-      storeScalar(type, loadScalar(stored, from + index * strideBytes), to + index * width);
-    return;
-  }
   const auto copy = width == 1   ? gather<1>
                     : width == 2 ? gather<2>
                     : width == 4 ? gather<4>

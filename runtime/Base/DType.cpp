@@ -1,5 +1,7 @@
 #include "runtime/Base/DType.h"
 
+#include "runtime/Base/Conversion.h"
+
 #include <array>
 #include <bit>
 #include <cmath>
@@ -111,6 +113,19 @@ void storeScalar(DType type, Scalar value, void *address) {
   case DType::F64:
     return write(address, static_cast<double>(value.real));
   }
+}
+
+void convertElements(DType fromType, const std::byte *from, int64_t fromStrideBytes, int64_t count,
+                     DType toType, std::byte *to) {
+  // Whole models take this path, so it is a loop that the compiler vectorises.
+  if (fromType == DType::F32 && toType == DType::BF16 && fromStrideBytes == sizeof(float)) {
+    for (int64_t index = 0; index < count; ++index)
+      write(to + index * sizeof(uint16_t), toBFloat16(read<float>(from + index * sizeof(float))));
+    return;
+  }
+  for (int64_t index = 0; index < count; ++index)
+    storeScalar(toType, loadScalar(fromType, from + index * fromStrideBytes),
+                to + index * byteWidth(toType));
 }
 
 } // namespace sn

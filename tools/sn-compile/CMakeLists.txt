@@ -1,1 +1,3 @@
-sn_add_tool(sn-compile SOURCES FusionFlags.cpp Main.cpp MappingFlags.cpp TrainingFlags.cpp LINK SNCommandLine SNDriver)
+sn_add_tool(sn-compile
+  SOURCES FusionFlags.cpp Main.cpp MappingFlags.cpp PrecisionFlags.cpp TrainingFlags.cpp
+  LINK SNCommandLine SNDriver)

@@ -4,6 +4,7 @@
 #include "sn/Driver/Compiler.h"
 #include "tools/sn-compile/FusionFlags.h"
 #include "tools/sn-compile/MappingFlags.h"
+#include "tools/sn-compile/PrecisionFlags.h"
 #include "tools/sn-compile/TrainingFlags.h"
 
 #include <algorithm>
@@ -17,6 +18,7 @@ struct RawFlags {
   std::vector<std::string> dims;
   FusionFlags fusion;
   MappingFlags mapping;
+  PrecisionFlags precision;
   TrainingFlags training;
   std::string stopAfter;
   bool listArchs = false;
@@ -27,6 +29,7 @@ void declareOptions(CommandLine &line, CompileOptions &options, RawFlags &flags)
   line.option("MODEL", "FILE", options.model, "A .pt2 from torch.export.save, or an .mlir file");
   line.option("--dim", "NAME=N", flags.dims, "Bind a dynamic dimension; repeatable");
   flags.training.declare(line);
+  flags.precision.declare(line);
 
   line.group("Chip");
   line.option("--arch", "NAME|FILE.yaml", options.target.arch, "The chip; sn30 by default");
@@ -42,7 +45,7 @@ void declareOptions(CommandLine &line, CompileOptions &options, RawFlags &flags)
 
   line.group("Mapping");
   flags.mapping.declare(line, options.mapping);
-  line.option("--seed", "N", options.seed, "Selects one of many good placements");
+  line.option("--seed", "N", options.seed, "Selects the placement and stochastic rounding's draws");
 
   line.group("Results");
   line.option("--pef-name", "NAME", options.name, "By default the model's stem");
@@ -59,6 +62,7 @@ void interpret(const RawFlags &flags, CompileOptions &options) {
     throw UsageError("a MODEL is needed");
   flags.mapping.interpret(options.mapping);
   options.training = flags.training.interpret();
+  options.precision = flags.precision.interpret();
   for (const std::string &dim : flags.dims) {
     const auto [name, text] = parseAssignment(dim, "--dim");
     const std::optional<int64_t> size = parseInteger(text);
@@ -75,6 +79,9 @@ void interpret(const RawFlags &flags, CompileOptions &options) {
 }
 
 void printResult(const CompileResult &result) {
+  fmt::print("{}", result.findings);
+  for (const Path &file : result.findingFiles)
+    fmt::print("Wrote {}\n", file.string());
   if (result.program) {
     size_t launches = 0;
     for (const Graph &graph : result.program->graphs)

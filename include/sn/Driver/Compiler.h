@@ -23,6 +23,9 @@ struct CompileResult {
   Path file;
   std::optional<Program> program;
   std::vector<Path> plots;
+  /// What `auto` and the numerics report found, as lines of text, and the files that they wrote.
+  std::string findings;
+  std::vector<Path> findingFiles;
 };
 
 /// Writes `FOLDER/NAME/NAME.pef` with its summary and log. Throws `Error`, and then leaves earlier

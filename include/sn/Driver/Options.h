@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sn/Autodiff/Options.h"
+#include "sn/Precision/Options.h"
 
 #include <cstdint>
 #include <map>
@@ -64,9 +65,11 @@ struct CompileOptions {
 
   /// Nothing for a forward pass alone.
   std::optional<TrainingOptions> training;
+  PrecisionOptions precision;
   TargetOptions target;
   FusionLevel fusion = FusionLevel::WholeGraph;
   RuleOptions rules;
+  bool tileConvolutions = false;
   MappingOptions mapping;
   int64_t seed = 0;
 
