@@ -284,6 +284,12 @@ Value project(Value x, Value weight) {
   return contract(x, joined(rows, {inner}), weight, {inner + 1, inner}, joined(rows, {inner + 1}));
 }
 
+Value wrapNegative(Value index, int64_t size) {
+  require(kindOf(index.type()) == kindOf(DType::I64) && index.type() != DType::U8,
+          "indexing with a mask gives a shape that depends on data; use torch.where instead");
+  return elementwise({index}, [&](Expr at) { return where(at < 0 && at >= -size, at + size, at); });
+}
+
 Value dropout(Value x, double probability, const Shape &maskShape) {
   require(probability >= 0 && probability <= 1, "the probability {} is not from 0 to 1",
           probability);

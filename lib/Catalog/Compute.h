@@ -95,6 +95,10 @@ Value multiplyMatrices(Value a, Value b);
 /// `x` times the transposed matrix `weight`, in the compute type.
 Value project(Value x, Value weight);
 
+/// Counts negative indices from the end. One that is out of range stays as it is, so that the run's
+/// error shows the user's value.
+Value wrapNegative(Value index, int64_t size);
+
 /// Zeroes each element with this probability and scales up the rest. Elements share their fate
 /// along the dimensions in which `maskShape` broadcasts.
 Value dropout(Value x, double probability, const Shape &maskShape);

@@ -282,6 +282,8 @@ Value take(Value x, int64_t dim, Value index) {
 }
 
 Value takeAlong(Value x, int64_t dim, Value index) {
+  if (index.count() == 0)
+    return x.scope().full(x.type(), index.shape(), 0);
   x = atLeast1d(x);
   return reshape(gather(x, coordinatesAlong(x, dim, atLeast1d(index))), index.shape());
 }

@@ -1,5 +1,7 @@
 #include "lib/Import/Aliases.h"
 
+#include "runtime/Base/Error.h"
+
 namespace sn::pt2 {
 
 using catalog::Tensor;
@@ -11,8 +13,8 @@ Variable &Aliases::addOwner(Tensor value) {
   return variable;
 }
 
-Variable &Aliases::addView(Variable &parent, catalog::View view, catalog::Origin origin,
-                           Tensor value) {
+Variable &Aliases::addView(Variable &parent, std::optional<catalog::View> view,
+                           catalog::Origin origin, Tensor value) {
   Variable &variable = addOwner(value);
   variable.owner = parent.owner;
   variable.parent = &parent;
@@ -22,6 +24,13 @@ Variable &Aliases::addView(Variable &parent, catalog::View view, catalog::Origin
   return variable;
 }
 
+const catalog::View &Aliases::viewOf(const Variable &variable) {
+  if (!variable.view)
+    fail("a tensor changes while it is indexed by a tensor of rank 0, which is not supported; "
+         "index with a vector of one element");
+  return *variable.view;
+}
+
 Tensor Aliases::read(Variable &variable) {
   const int64_t writes = variable.owner->writes;
   std::vector<Variable *> stale;
@@ -29,7 +38,7 @@ Tensor Aliases::read(Variable &variable) {
     stale.push_back(each);
   for (; !stale.empty(); stale.pop_back()) {
     Variable &each = *stale.back();
-    each.value = emitter.readView(each.origin, each.view, each.parent->value);
+    each.value = emitter.readView(each.origin, viewOf(each), each.parent->value);
     each.writes = writes;
   }
   return variable.value;
@@ -43,7 +52,7 @@ void Aliases::write(Variable &variable, Tensor value, catalog::Origin origin) {
     each->value = value;
     each->writes = writes;
     if (each->parent != nullptr)
-      value = emitter.writeView(origin, each->view, each->parent->value, value);
+      value = emitter.writeView(origin, viewOf(*each), each->parent->value, value);
   }
 }
 

@@ -21,7 +21,8 @@ private:
   Variable *owner = nullptr;
   /// Null for an owner.
   Variable *parent = nullptr;
-  catalog::View view;
+  /// Nothing if it depends on data.
+  std::optional<catalog::View> view;
   catalog::Origin origin;
   /// For an owner, all writes so far. For a view, those that `value` reflects.
   int64_t writes = 0;
@@ -33,14 +34,17 @@ public:
   explicit Aliases(catalog::Emitter &emitter) : emitter(emitter) {}
 
   Variable &addOwner(catalog::Tensor value);
-  /// `value` is the `view` of what `parent` holds now, taken by the operator `origin`.
-  Variable &addView(Variable &parent, catalog::View view, catalog::Origin origin,
+  /// `value` is the `view` of what `parent` holds now, taken by the operator `origin`. Without a
+  /// `view`, writing to it fails, and so does reading it after a write to `parent`.
+  Variable &addView(Variable &parent, std::optional<catalog::View> view, catalog::Origin origin,
                     catalog::Tensor value);
 
   catalog::Tensor read(Variable &variable);
   void write(Variable &variable, catalog::Tensor value, catalog::Origin origin);
 
 private:
+  static const catalog::View &viewOf(const Variable &variable);
+
   catalog::Emitter &emitter;
   std::deque<Variable> variables;
 };

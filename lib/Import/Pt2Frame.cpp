@@ -54,6 +54,14 @@ std::vector<std::string_view> tensorNamesInAll(JsonView arguments) {
   return names;
 }
 
+std::string_view numberNameIn(JsonView argument) {
+  const auto [kind, value] = unionMember(argument);
+  if (!kind.starts_with("as_sym_") || !value.isObject())
+    return {};
+  const std::optional<JsonView> name = value.find("as_name");
+  return name ? name->string() : std::string_view();
+}
+
 Frame::Frame(JsonView graph, const Symbols &symbols, Aliases &aliases)
     : source(graph), symbols(symbols), aliases(aliases) {
   for (const char *table :
@@ -93,6 +101,8 @@ catalog::Argument Frame::read(JsonView argument) {
       tensors.push_back(name.empty() ? catalog::Tensor() : readTensor(name));
     return tensors;
   }
+  if (const std::string_view name = numberNameIn(argument); !name.empty() && defines(name))
+    return readTensor(name);
   if (kind == "as_optional_tensor")
     return read(value);
   if (kind == "as_none")

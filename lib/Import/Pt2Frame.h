@@ -13,6 +13,9 @@ namespace sn::pt2 {
 std::vector<std::string_view> tensorNamesIn(JsonView argument);
 std::vector<std::string_view> tensorNamesInAll(JsonView arguments);
 
+/// The name of the symbolic number that an `Argument` is, or nothing.
+std::string_view numberNameIn(JsonView argument);
+
 class Frame {
 public:
   Frame(JsonView graph, const Symbols &symbols, Aliases &aliases);

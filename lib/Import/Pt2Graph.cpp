@@ -30,9 +30,8 @@ bool isPlacement(std::string_view argument) {
 }
 
 bool hasShapeFromData(const Target &target) {
-  return isOneOf(target.name, {"nonzero", "nonzero_numpy", "argwhere", "masked_select", "item",
-                               "_local_scalar_dense", "bincount", "_unique2", "unique_dim",
-                               "unique_consecutive"}) ||
+  return isOneOf(target.name, {"nonzero", "nonzero_numpy", "argwhere", "masked_select", "bincount",
+                               "_unique2", "unique_dim", "unique_consecutive"}) ||
          (target.name == "where" && target.overload == "default");
 }
 
@@ -70,7 +69,11 @@ std::string_view GraphImporter::Node::firstTensor() const {
 void GraphImporter::importNodes(Frame &frame) {
   for (JsonView json : frame.graph()["nodes"].elements()) {
     const Target target = parseTarget(json["target"].string());
-    const Node node{frame, target, originOf(json, target), json["inputs"].elements(),
+    const Node node{frame,
+                    target,
+                    originOf(json, target),
+                    json["inputs"].elements(),
+                    json["outputs"],
                     tensorNamesInAll(json["outputs"])};
     try {
       importNode(node);
@@ -90,13 +93,16 @@ void GraphImporter::importNode(const Node &node) {
     return importGradMode(node);
   if (target.name == "wrap_with_autocast")
     return importAutocast(node);
+  if (isOneOf(target.name, {"item", "_local_scalar_dense"}))
+    return importItem(node);
   if (hasShapeFromData(target))
-    fail("it makes a size or a Python number from the values in a tensor, which is not supported; "
-         "use a mask, as with torch.where(mask, a, b)");
-  const catalog::Operator *op = catalog::findOperator(target.tracedName, target.overload);
+    fail("its shape depends on the values in a tensor, but an RDU needs static shapes; use a mask, "
+         "as with torch.where(mask, a, b)");
+  const std::string prefix = target.library == "aten" ? "" : target.library + "::";
+  const catalog::Operator *op = catalog::findOperator(prefix + target.tracedName, target.overload);
   if (op == nullptr)
-    op = catalog::findOperator(target.name, target.overload);
-  if (op == nullptr || target.library != "aten")
+    op = catalog::findOperator(prefix + target.name, target.overload);
+  if (op == nullptr)
     fail("the operator is not supported");
 
   // Without its operands, whose own problems are listed, nothing more can be said of a node.
@@ -148,6 +154,17 @@ void GraphImporter::importOperator(const Node &node, const catalog::Operator &op
   frame.define(node.results[0], written);
 }
 
+void GraphImporter::importItem(const Node &node) {
+  Frame &frame = node.frame;
+  if (!frame.defines(node.firstTensor()))
+    return;
+  const Tensor value = aliases.read(frame.variable(node.firstTensor()));
+  const Tensor number = emitHelper(node, "item", {{"self", value}});
+  for (JsonView output : node.outputs.elements())
+    if (const std::string_view name = numberNameIn(output); !name.empty())
+      frame.define(name, aliases.addOwner(number));
+}
+
 void GraphImporter::defineResults(const Node &node, const catalog::Operator &op,
                                   catalog::Outcome &outcome) {
   Frame &frame = node.frame;
@@ -157,9 +174,9 @@ void GraphImporter::defineResults(const Node &node, const catalog::Operator &op,
       continue;
     const Tensor value = outcome.results[index];
     std::optional<catalog::View> &view = outcome.views[index];
-    if (view &&
-        (op.aliasing == Aliasing::Always || frame.haveSameAddresses(node.firstTensor(), name)))
-      frame.define(name, aliases.addView(frame.variable(node.firstTensor()), std::move(*view),
+    if (op.aliasing == Aliasing::Always ||
+        (view && frame.haveSameAddresses(node.firstTensor(), name)))
+      frame.define(name, aliases.addView(frame.variable(node.firstTensor()), std::move(view),
                                          node.origin, value));
     else
       frame.define(name, aliases.addOwner(value));
@@ -212,7 +229,7 @@ void GraphImporter::importGradMode(const Node &node) {
       continue;
     Variable &result = node.frame.variable(name);
     const Tensor detached = emitHelper(node, "detach", {{"self", aliases.read(result)}});
-    node.frame.define(name, aliases.addView(result, {}, node.origin, detached));
+    node.frame.define(name, aliases.addView(result, catalog::View(), node.origin, detached));
   }
 }
 

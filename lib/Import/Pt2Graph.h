@@ -25,6 +25,8 @@ private:
     Target target;
     catalog::Origin origin;
     std::vector<JsonView> inputs;
+    JsonView outputs;
+    /// The tensors among `outputs`.
     std::vector<std::string_view> results;
 
     /// The name of the tensor that is passed as this argument, or nothing.
@@ -34,6 +36,8 @@ private:
 
   void importNode(const Node &node);
   void importOperator(const Node &node, const catalog::Operator &op);
+  /// The number stays a tensor of rank 0, which serves wherever an operator takes either.
+  void importItem(const Node &node);
   /// Inlines the body of a `no_grad` or `autocast` block.
   void importBlock(const Node &node, size_t bodyIndex);
   void importGradMode(const Node &node);

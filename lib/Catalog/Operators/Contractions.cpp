@@ -52,6 +52,29 @@ Value bilinear(Value a, Value b, Value weight, const OptionalValue &bias) {
   return elementwise(a.type(), {product, orZero(bias)}, plus);
 }
 
+/// A mixture of experts: the rows before `ends[g]`, and after the last group's, are multiplied by
+/// `matrices[g]`. Rows past the last end give zeros.
+Value groupedMatmul(Value rows, Value matrices, Value ends) {
+  require(rows.rank() == 2 && matrices.rank() == 3,
+          "it supports only a matrix times a stack of matrices");
+  Scope &scope = rows.scope();
+  const int64_t groups = matrices.size(0);
+  const Value numbers = scope.iota({rows.size(0), 1}, 0);
+  const Value group = sum(
+      elementwise({numbers, ends}, [](Expr row, Expr end) { return row >= end; }), {1}, Keep::Yes);
+  // Shapes are static, so either each row fetches its matrix, or every matrix sees every row and
+  // zeros stand in for the others' rows. Take the way that reads fewer matrices.
+  if (rows.size(0) < groups) {
+    const Value own = gather(matrices, {elementwise({flatten(group), groups - 1}, min)});
+    return elementwise(rows.type(), {group, contract(rows, {0, 2}, own, {0, 2, 3}, {0, 3})},
+                       [&](Expr at, Expr product) { return where(at < groups, product, 0); });
+  }
+  const Value spread = elementwise(
+      rows.type(), {unsqueeze(group, 1), scope.iota({groups, 1}, 0), unsqueeze(rows, 1)},
+      [](Expr at, Expr each, Expr e) { return where(at == each, e, 0); });
+  return cast(contract(spread, {0, 1, 2}, matrices, {1, 2, 3}, {0, 3}), rows.type());
+}
+
 Value cross(Value a, Value b, int64_t dim) {
   auto rotated = [&](Value x, int64_t by) {
     return concat({slice(x, dim, by, 3 - by), slice(x, dim, 0, by)}, dim);
@@ -174,6 +197,8 @@ void addContractions(Table &table) {
             [](Value addend, Value a, Value b, Number beta, Number alpha) {
               return addProduct(addend, contract(a, {0, 1, 2}, b, {0, 2, 3}, {1, 3}), beta, alpha);
             });
+  table.add("_grouped_mm(self, mat2, offs)", groupedMatmul);
+  table.add("transformers::grouped_mm_fallback(input, weight, offs)", groupedMatmul);
   table.add("outer|ger(self, vec2)", outer);
   table.add("inner(self, other)", [](Value a, Value b) {
     const Shape summed = a.rank() > 0 && b.rank() > 0 ? Shape{-1} : Shape{};

@@ -189,6 +189,7 @@ auto padding(const char *mode) {
 void addCopies(Table &table) {
   table.add("clone|lift_fresh_copy|_to_copy(self, dtype=None)",
             [](Value x, std::optional<DType> type) { return cast(x, type.value_or(x.type())); });
+  table.add("item(self)", [](Value x) { return reshape(x, {}); });
   table.add("copy(self, src)", [](Value x, Operand source) {
     return broadcast(asTensor(x.scope(), source, x.type()), x.shape());
   });

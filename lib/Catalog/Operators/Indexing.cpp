@@ -178,8 +178,9 @@ Value embeddingBag(Value weight, Value at, Value offsets, bool scaleGradient, in
     return slice(scatter(empty, {bag}, items, combinerOf(reduction)), 0, 0, bags);
   };
   const Operand factor = sampleWeights ? Operand(unsqueeze(*sampleWeights, 1)) : Operand(1);
-  const Value pooled = perBag(elementwise({embedding(weight, at, -1, scaleGradient, false), factor}, times),
-                              mode == Max ? Reduction::Max : Reduction::Sum);
+  const Value pooled =
+      perBag(elementwise({embedding(weight, at, -1, scaleGradient, false), factor}, times),
+             mode == Max ? Reduction::Max : Reduction::Sum);
   if (mode == Sum)
     return cast(pooled, weight.type());
   return elementwise(

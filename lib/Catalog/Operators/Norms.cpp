@@ -119,6 +119,8 @@ auto channelNorm(bool overBatch) {
                      const OptionalValue &runningMean, const OptionalValue &runningVariance,
                      bool training, double momentum, double eps) {
     const ChannelNorm norm{weight, bias, runningMean, runningVariance, momentum, eps};
+    if (x.count() == 0)
+      return x;
     if (!training)
       return norm.withRunningStatistics(x);
     return norm.withOwnStatistics(x, joined(overBatch ? Shape{0} : Shape{}, dimRange(2, x.rank())));

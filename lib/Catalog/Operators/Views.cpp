@@ -53,6 +53,12 @@ Value sliceRange(Value x, int64_t dim, std::optional<int64_t> start, std::option
   return slice(x, dim, first, span > 0 ? (span - 1) / step + 1 : 0, step);
 }
 
+Value selectAt(Value x, int64_t dim, Operand index) {
+  if (const Value *position = index.tensor())
+    return take(x, dim, wrapNegative(*position, x.size(dim)));
+  return select(x, dim, index.number()->integer());
+}
+
 Value narrow(Value x, int64_t dim, int64_t start, int64_t length) {
   return slice(x, dim, start < 0 ? start + x.size(dim) : start, length);
 }
@@ -191,7 +197,7 @@ void addTransposes(Table &table) {
 
 void addSlices(Table &table) {
   addView(table, "slice", "(self, dim=0, start=None, end=None, step=1)", sliceRange);
-  addView(table, "select", "(self, dim, index)", select);
+  addView(table, "select", "(self, dim, index)", selectAt);
   addView(table, "narrow", "(self, dim, start, length)", narrow);
   addView(table, "diagonal", "(self, offset=0, dim1=0, dim2=1)", diagonal);
   addView(table, "unfold", "(self, dimension, size, step)", unfold);
