@@ -14,9 +14,12 @@ Conventions conventionsOf(std::string_view opType, bool givesPositions) {
 
   Conventions conventions;
   conventions.detaches = isAnyOf({"detach", "detach_copy"});
-  if (isAnyOf({"clamp", "clamp_min", "clamp_max", "clip", "fmax", "fmin"}))
+  if (isAnyOf({"relu", "relu6", "hardtanh", "hardsigmoid", "hardswish", "clamp", "clamp_min",
+               "clamp_max", "clip"}))
+    conventions.scalarTies = Ties::Bound;
+  if (isAnyOf({"softshrink"}))
     conventions.scalarTies = Ties::First;
-  if (isAnyOf({"relu", "relu6", "hardtanh", "hardsigmoid", "hardswish", "cummax", "cummin"}))
+  if (isAnyOf({"cummax", "cummin"}))
     conventions.scalarTies = Ties::Last;
   conventions.firstElementWins =
       givesPositions || opType.find("max_pool") != std::string_view::npos;

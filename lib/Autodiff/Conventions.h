@@ -10,7 +10,8 @@
 namespace sn::autodiff {
 
 /// Who gets the gradient when a maximum or minimum has several winners.
-enum class Ties : uint8_t { Share, First, Last };
+/// With `Bound` a constant second operand does, so that none passes, and otherwise they share.
+enum class Ties : uint8_t { Share, First, Last, Bound };
 
 struct Conventions {
   /// No gradient passes.

@@ -256,7 +256,8 @@ private:
     const auto beats = [&](Expr one, Expr other) {
       return site.opcode == Opcode::Max ? one > other : one < other;
     };
-    if (conventions.scalarTies == Ties::Share) {
+    if (conventions.scalarTies == Ties::Share ||
+        (conventions.scalarTies == Ties::Bound && !isConstant(rhs))) {
       const Adjoint share{where(site.a == site.b, site.g * 0.5, site.g), adjoint.live};
       add(lhs, onlyWhere(!beats(site.b, site.a), share));
       add(rhs, onlyWhere(!beats(site.a, site.b), share));
