@@ -217,8 +217,9 @@ def test_directives_reach_the_compiler_and_legacy_is_the_default(tmp_path):
     model, twin = converted(Directed())
     x = samba.randn(4, 8, name="x")
     pef = Path(session.compile(model, x))
-    rules = read_json(pef.with_suffix(".compile.json"))["rules"]
-    assert (rules["Block"], rules["Exact"]) == (1, 1)
+    sections = read_json(pef.with_suffix(".compile.json"))["sections"]
+    assert [section["rule"] for section in sections] == ["Exact", "Block"]
+    assert sections[0]["operators"][0]["source"].startswith("test_sambaflow.py:")
     assert "Compilation succeeded" in pef.with_suffix(".samba.log").read_text()
     utils.trace_graph(model, x, pef=pef)
     (exact, rounded), expected = samba.to_torch(session.run([x])), twin(x.torch())

@@ -38,12 +38,13 @@ def main() -> None:
     widths = [args.in_features] + [args.out_features] * (args.repeat - 1)
     model = nn.Sequential(*(nn.Linear(width, args.out_features, bias=False) for width in widths))
     samba.from_torch_model_(model)
-    inputs = samba.randn(args.batch_size, args.in_features, name="input", batch_dim=0)
+    inputs: Tensor = samba.randn(args.batch_size, args.in_features, name="input", batch_dim=0)
     # A sum of outputs has no minimum, so any larger rate would soon overflow.
     optimizer = None if args.inference else samba.optim.SGD(model.parameters(), lr=1e-9)
     common_app_driver(args, model, inputs, optimizer)
     if args.command in ("run", "test"):
         utils.trace_graph(model, inputs, optimizer, pef=args.pef)
+        # Spatial mapping multiplies their batch.
         (inputs,) = samba.session.loaded.inputs
     if args.command == "run":
         run(args, inputs)

@@ -18,6 +18,7 @@ _KINDS = (
     (torch.optim.Adam, "adam"),
     (torch.optim.SGD, "sgd"),
 )
+_HYPERPARAMETERS: Sequence[str] = ("lr", "momentum", "weight_decay", "eps")
 _UNSUPPORTED = ("amsgrad", "dampening", "maximize", "nesterov")
 _LOSS_OPERATOR = re.compile(r"loss|cross_entropy|kl_div")
 RANDOM_STATE = "random_state"
@@ -51,7 +52,7 @@ def _describe_group(
         raise Error(f"the option {option} of {title} is not supported")
     if any(parameter not in names for parameter in group["params"]):
         raise Error(f"{title} holds a parameter that is not the model's; make it after the model")
-    values = {key: group[key] for key in ("lr", "momentum", "weight_decay", "eps") if key in group}
+    values = {key: group[key] for key in _HYPERPARAMETERS if key in group}
     values |= zip(("beta1", "beta2"), group.get("betas", ()), strict=False)
     description = {
         "kind": kind,
@@ -69,7 +70,7 @@ class Optimizers:
     """An app's optimizers. Each of their groups is an optimizer of the PEF."""
 
     def __init__(self, given: Optimizer | Sequence[Optimizer] | None, model: nn.Module) -> None:
-        listed = given if isinstance(given, list | tuple) else [given]
+        listed = given if isinstance(given, Sequence) else [given]
         self._optimizers = [optimizer for optimizer in listed if optimizer is not None]
         self._names: dict[Tensor, str] = {value: name for name, value in model.named_parameters()}
 

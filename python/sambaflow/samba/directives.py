@@ -79,7 +79,7 @@ def recording(model: nn.Module) -> Iterator[None]:
     def leave(*_call: Any) -> None:
         opened.pop().close()
 
-    with contextlib.ExitStack() as hooks:
+    with fx.traceback.preserve_node_meta(), contextlib.ExitStack() as hooks:
         _groups.append(_Groups())
         hooks.callback(_groups.pop)
         for module in model.modules():
