@@ -86,9 +86,8 @@ def main() -> None:
     program = torch.export.export(model, (batch,))
     shorten_paths(program)
     torch.export.save(program, folder / "digits.pt2")
-    (output_name,) = program.graph_signature.user_outputs
     save_file({"images": batch}, folder / "inputs.safetensors")
-    save_file({str(output_name): expected}, folder / "expected.safetensors")
+    save_file({"output": expected}, folder / "expected.safetensors")
 
 
 if __name__ == "__main__":

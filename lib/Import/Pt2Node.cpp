@@ -36,7 +36,8 @@ void readFrames(std::string_view trace, catalog::Origin &origin) {
       continue;
     frame.remove_prefix(opening.size());
     const std::string_view file = takeUntil(frame, "\", line ");
-    const bool isOutside = file.find("/torch/") == npos && file.find("\\torch\\") == npos;
+    const bool isOutside = !file.starts_with("torch/") && file.find("/torch/") == npos &&
+                           file.find("\\torch\\") == npos;
     if (foundOutside && !isOutside)
       continue;
     foundOutside = isOutside;

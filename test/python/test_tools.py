@@ -139,18 +139,18 @@ class TestExpect:
 
     def test_a_difference_is_located_and_the_tolerance_decides(self, pef, tmp_path):
         tensors = load_file(EXPECTED)
-        tensors["log_softmax"][5, 7] += 0.5
+        tensors["output"][5, 7] += 0.5
         path = saved(tmp_path / "off.safetensors", **tensors)
         command = ["sn-run", pef.path, "--inputs", INPUTS, "--expect", path]
         assert "at [5, 7]" in tool_error(*command)
         run_tool(*command, "--tolerance", 0.1)
 
     @pytest.mark.parametrize(
-        "tensors", [{}, {"logits": torch.zeros(64, 10)}, {"log_softmax": torch.zeros(10, 64)}]
+        "tensors", [{}, {"logits": torch.zeros(64, 10)}, {"output": torch.zeros(10, 64)}]
     )
     def test_a_file_that_cannot_match_is_refused(self, pef, tensors, tmp_path):
         path = saved(tmp_path / "other.safetensors", **tensors)
-        assert "log_softmax" in tool_error("sn-run", pef.path, "--inputs", INPUTS, "--expect", path)
+        assert "output" in tool_error("sn-run", pef.path, "--inputs", INPUTS, "--expect", path)
 
 
 class TestEarlierResultsSurvive:
