@@ -1,7 +1,7 @@
 """The gradient of every primitive and scalar operation equals PyTorch's.
 
-The cases of a group share one model, since exporting costs more than running. Each has parameters of
-its own, and a first step of SGD leaves their gradients in its momentum buffers.
+The cases of a group share one model, since exporting costs more than running. Each has parameters
+of its own, and a first step of SGD leaves their gradients in its momentum buffers.
 """
 
 import pytest

@@ -80,7 +80,7 @@ def assert_trains_like(state, model, inputs, optimizers, max_norm=None):
         for optimizer in optimizers:
             optimizer.step()
     for name, expected in model.state_dict().items():
-        # The change is compared, since it is small beside the weight. A last bit of that may differ.
+        # The change is what counts, give or take the last bit of the weight.
         tolerance = 1e-3 * (expected - before[name]).abs().max().item() + 5e-7
         torch.testing.assert_close(state[name], expected, rtol=0, atol=tolerance, msg=name)
 
