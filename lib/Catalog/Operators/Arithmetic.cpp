@@ -147,10 +147,12 @@ void addArithmetic(Table &table) {
 
   table.add("maximum|max.other(self, other)", promoting(max));
   table.add("minimum|min.other(self, other)", promoting(min));
-  table.add("fmax(self, other)",
-            promoting([](Expr a, Expr b) { return where(a > b || isNan(b), a, b); }));
-  table.add("fmin(self, other)",
-            promoting([](Expr a, Expr b) { return where(a < b || isNan(b), a, b); }));
+  table.add("fmax(self, other)", promoting([](Expr a, Expr b) {
+              return where(isNan(a), b, where(isNan(b), a, max(a, b)));
+            }));
+  table.add("fmin(self, other)", promoting([](Expr a, Expr b) {
+              return where(isNan(a), b, where(isNan(b), a, min(a, b)));
+            }));
   table.add("clamp|clip|clamp_min|clamp_max(self, min=None, max=None)", clampBetween);
   table.add("nan_to_num(self, nan=None, posinf=None, neginf=None)", nanToNum);
   table.add("heaviside(self, values)",
