@@ -46,7 +46,7 @@ std::vector<LaunchGroup> groupLaunches(const OperatorGraph &graph, const Launche
   for (size_t launch = 0; launch < launches.size(); ++launch) {
     if (launch > 0 && continuesIn(graph, launches[launch - 1], launches[launch]) &&
         groups.back().operators.size() + assigned[launch].size() <= mostOperators)
-      ++groups.back().launches;
+      groups.back().isCut = true;
     else
       groups.emplace_back();
     for (const OperatorId id : assigned[launch]) {

@@ -8,7 +8,8 @@ namespace sn::fusion {
 struct LaunchGroup {
   /// Ascending, and without identities.
   std::vector<OperatorId> operators;
-  size_t launches = 1;
+  /// Whether they take more than one.
+  bool isCut = false;
 };
 
 /// Gives each live operator to one group of at most `mostOperators`, such that no group feeds an

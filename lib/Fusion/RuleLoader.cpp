@@ -34,7 +34,7 @@ const std::vector<YamlNode> &nonEmptyList(const YamlNode &list) {
 
 Heuristic readHeuristic(const YamlNode &value, Names &warnings) {
   static const Names names = {"SAFE_GEMM", "SAFE_INFERENCE_GEMM", "MHA", "SDPA", "GPT2_QKV",
-                              "DEFAULT"};
+                              "SEARCH"};
   static const Names keys = {"name", "tp_dim", "head_dim_sharding_degree", "spatial_split_degree",
                              "fwd_num_sections"};
   if (value.kind() != YamlNode::Kind::Mapping)
@@ -44,9 +44,11 @@ Heuristic readHeuristic(const YamlNode &value, Names &warnings) {
   for (const auto &[key, parameter] : value.entries()) {
     if (key.string() == "tp_dim") {
       heuristic.tensorParallelDim = parameter.string();
-      if (parameter.string() != "Auto")
-        warnings.push_back(fmt::format("{}: the only known tp_dim is 'Auto', so {} has no effect",
-                                       parameter.place(), parameter.describe()));
+      if (const Names known = {"Auto", "Column", "Row", "None"};
+          std::ranges::count(known, parameter.string()) == 0)
+        warnings.push_back(
+            fmt::format("{}: tp_dim is Auto, Column, Row or None, so {} has no effect",
+                        parameter.place(), parameter.describe()));
     } else if (key.string() != "name") {
       if (parameter.integer() < 1 || parameter.integer() > maxHeuristicCount)
         parameter.fail(fmt::format("{} must be from 1 to {}, not {}", key.string(),

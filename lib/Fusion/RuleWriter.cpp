@@ -26,7 +26,7 @@ struct Piece {
   std::vector<OperatorId> included;
   /// Those and the context that connects them, ascending.
   std::vector<OperatorId> nodes;
-  size_t launches = 1;
+  bool isCut = false;
 };
 
 /// How closely rules are tied to the places where they were found.
@@ -49,8 +49,7 @@ public:
     for (const LaunchGroup &group : groups)
       for (std::set pending(group.operators.begin(), group.operators.end()); !pending.empty();) {
         pieces.push_back(takeConnected(pending));
-        if (pieces.back().included == group.operators)
-          pieces.back().launches = group.launches;
+        pieces.back().isCut = group.isCut;
       }
   }
 
@@ -101,8 +100,8 @@ Piece RuleWriter::takeConnected(std::set<OperatorId> &pending) const {
 Rule RuleWriter::makeRule(const Piece &piece, Detail detail) const {
   // A large pattern goes first, since a small one may also fit inside it.
   Rule rule{.priority = static_cast<double>(piece.included.size())};
-  if (piece.launches > 1)
-    rule.heuristic = {.name = "DEFAULT", .counts = {{"fwd_num_sections", piece.launches}}};
+  if (piece.isCut)
+    rule.heuristic = {.name = "SEARCH"};
   for (const OperatorId id : piece.nodes) {
     PatternNode node{.name = fmt::format("{}_{}", graph[id].type, rule.pattern.size()),
                      .opTypes = {graph[id].type},
@@ -125,11 +124,8 @@ std::string formatName(const std::string &name) {
 
 std::string formatBody(const Rule &rule) {
   std::string text = fmt::format("  priority: {}\n", rule.priority);
-  if (rule.heuristic) {
-    text += "  heuristic:\n    name: " + rule.heuristic->name + "\n";
-    for (const auto &[key, count] : rule.heuristic->counts)
-      text += fmt::format("    {}: {}\n", key, count);
-  }
+  if (rule.heuristic)
+    text += "  heuristic: " + rule.heuristic->name + "\n";
   text += "  pattern:\n";
   for (const PatternNode &node : rule.pattern) {
     text +=

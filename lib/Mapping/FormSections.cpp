@@ -204,7 +204,7 @@ struct FormSectionsPass : impl::FormSectionsPassBase<FormSectionsPass> {
     if (section.getRule() && ranges.size() > 1)
       if (const Nest &next = graph.nests[ranges[1].begin];
           next.group == first.group && next.type == first.type && next.hints.sections <= 1 &&
-          !next.hints.beginsSection)
+          !next.hints.beginsSection && !next.hints.searchesCuts)
         mlir::emitWarning(end) << "a group of rule '" << *section.getRule()
                                << "' is cut here: " << former.explainCut(ranges[0], ranges[1]);
     if (explain)

@@ -63,7 +63,8 @@ FailureOr<NestHints> readHints(flow::StageOp stage) {
   NestHints hints{.blocks = Shape(kernel.loops.size()),
                   .units = readUnitHints(stage),
                   .bufferDepth = countOf(stage, hint::bufferDepth),
-                  .sections = countOf(stage, "fwd_num_sections")};
+                  .sections = countOf(stage, "fwd_num_sections"),
+                  .searchesCuts = textOf(stage, "heuristic") == "SEARCH"};
   if (const StringRef section = textOf(stage, hint::section); !section.empty())
     hints.beginsSection = section == hint::begins;
   if (auto tile = hintOf<DenseI64ArrayAttr>(stage, hint::tile)) {

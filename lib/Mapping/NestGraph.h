@@ -26,6 +26,8 @@ struct NestHints {
   int64_t bufferDepth = 0;
   /// Into how many its group is cut.
   int64_t sections = 0;
+  /// Its group is cut by cost, even if it would fit in one section.
+  bool searchesCuts = false;
   std::optional<bool> beginsSection;
 };
 
@@ -85,6 +87,9 @@ struct NestGraph {
 
 /// The loop that alone and entirely runs through this dimension of the access, if any does.
 std::optional<size_t> loopThrough(const Kernel &kernel, const Access &access, size_t dim);
+
+/// The run-time extent that bounds what the access touches of this dimension, or nothing.
+std::string_view extentAlong(const Kernel &kernel, const Access &access, size_t dim);
 
 /// Whether each element is touched by exactly one iteration of the loops that the access uses.
 bool coversOnce(const Kernel &kernel, const Access &access);

@@ -198,7 +198,8 @@ bool SectionFormer::mustCutBefore(size_t nest) const {
 
 SectionFormer::Plan SectionFormer::cutGroup(NestRange range) {
   const Nest &first = graph.nests[range.begin];
-  if (!first.group)
+  if (!first.group ||
+      (first.hints.searchesCuts && first.hints.sections == 0 && !first.hints.beginsSection))
     return cutRepeats(range);
   const bool isDivided = first.type == SectionType::Forward && !first.hints.beginsSection;
   return cutIntoParts(

@@ -14,7 +14,6 @@ namespace {
 
 using oracle::Ids;
 using oracle::Occurrence;
-using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
@@ -234,8 +233,7 @@ TEST(RuleWriter, JoinsLaunchesThatShareAnOperatorAndWritesEqualOnesOnce) {
   const std::vector<Rule> rules = load(writeRules(graph, {{0, 1}, {1, 2}, {3, 4}, {4, 5}}).text);
   ASSERT_EQ(rules.size(), 1U);
   EXPECT_EQ(rules[0].pattern.size(), 3U);
-  EXPECT_THAT(rules[0].heuristic.value_or(Heuristic{}).counts,
-              ElementsAre(testing::Pair("fwd_num_sections", 2)));
+  EXPECT_EQ(rules[0].heuristic.value_or(Heuristic{}).name, "SEARCH");
 }
 
 } // namespace
