@@ -143,6 +143,11 @@ Factors ReshapeOp::getFactors() {
   return uniform(*this, input, result);
 }
 
+Factors ExchangeOp::getFactors() {
+  const Labels result = byPosition(getResult(), 0);
+  return uniform(*this, Labels(llvm::drop_begin(result, scatters() ? 0 : 1)), result);
+}
+
 Factors GatherOp::getFactors() {
   const IndexedLabels labels = indexedLabels(getIndices(), getResult());
   SmallVector<Labels> operands{labels.table};

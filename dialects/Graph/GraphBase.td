@@ -48,7 +48,8 @@ def Graph_Role : I32EnumAttr<"Role", "what a parameter is to its model", [
     I32EnumAttrCase<"Buffer", 2, "buffer">,
     I32EnumAttrCase<"OptimizerState", 3, "optimizer_state">,
     I32EnumAttrCase<"Hyperparameter", 4, "hyperparameter">,
-    I32EnumAttrCase<"Gradient", 5, "gradient">]> {
+    I32EnumAttrCase<"Gradient", 5, "gradient">,
+    I32EnumAttrCase<"ChipIndex", 6, "chip_index">]> {
   let cppNamespace = "::sn::graph";
 }
 

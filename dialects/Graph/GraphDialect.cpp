@@ -60,6 +60,10 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
     return op->emitOpError() << "needs an i64 for '" << groupAttrName << "'";
   if (attribute.getName() == ruleAttrName && !isa<StringAttr>(attribute.getValue()))
     return op->emitOpError() << "needs a string for '" << ruleAttrName << "'";
+  if (auto shard = dyn_cast<DenseI64ArrayAttr>(attribute.getValue());
+      attribute.getName() == shardAttrName && (!shard || shard.size() != 3))
+    return op->emitOpError() << "needs a dimension, its size and the replicas for '"
+                             << shardAttrName << "'";
   return success();
 }
 

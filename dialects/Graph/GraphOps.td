@@ -385,6 +385,27 @@ def Graph_ScatterOp : Graph_PrimitiveOp<"scatter", [IsolatedFromAbove]> {
   let hasRegionVerifier = 1;
 }
 
+def Graph_ExchangeOp : Graph_PrimitiveOp<"exchange"> {
+  let summary = "Moves data among the chips, all of which run the same function";
+  let description = [{
+    `collective` names what it is a step of. For `all_gather` and `all_reduce`, `result[p]` is chip
+    `p`'s input. For `all_to_all` and `reduce_scatter`, `result[p]` on chip `c` is chip `p`'s
+    `input[c]`. A reduction is a `graph.reduce` of the result's first dimension.
+
+    ```mlir
+    %all = graph.exchange "all_gather" %a : tensor<4xbf16> -> tensor<2x4xbf16>
+    ```
+  }];
+  let arguments = (ins Graph_Tensor:$input, StrAttr:$collective);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "$collective $input attr-dict `:` type($input) `->` type($result)";
+  let extraClassDeclaration = [{
+    /// Each chip sends every other a different part.
+    bool scatters() { return getInput().getType() == getResult().getType(); }
+  }];
+  let hasVerifier = 1;
+}
+
 //===------------------------------------------------------------------------------------------===//
 // Structure
 //===------------------------------------------------------------------------------------------===//

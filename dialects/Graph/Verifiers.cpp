@@ -344,6 +344,17 @@ LogicalResult ConcatOp::verify() {
   return expectResult(*this, concatenatedShape(getInputs(), dim));
 }
 
+LogicalResult ExchangeOp::verify() {
+  const bool gathers = llvm::is_contained({"all_gather", "all_reduce"}, getCollective());
+  if (!gathers && !llvm::is_contained({"all_to_all", "reduce_scatter"}, getCollective()))
+    return emitOpError() << "names the unknown collective " << getCollectiveAttr();
+  const Sizes sizes = sizesOf(getResult());
+  if (sizes.empty() || sizes.front() < 2)
+    return emitOpError("needs a result whose first dimension counts two or more chips");
+  return expectType(*this, "an input", getInput(), dtypeOf(getResult()),
+                    sizes.drop_front(gathers ? 1 : 0));
+}
+
 LogicalResult GatherOp::verify() {
   return failure(failed(expectIndices(*this, getTable(), getIndices())) ||
                  failed(expectResult(*this, gatheredShape(sizesOf(getTable()), getIndices()))));

@@ -32,7 +32,7 @@ LogicalResult verifyStage(Stage stage) {
 }
 
 size_t onChipPorts(const Kernel &kernel) {
-  return kernel.inputs.size() + kernel.outputs.size() - (runsOnPcu(kernel.kind) ? 0 : 1);
+  return kernel.inputs.size() + kernel.outputs.size() - (usesMemory(kernel.kind) ? 1 : 0);
 }
 
 /// Checks that streams join each on-chip port to one buffer, and each buffer to one writer.
@@ -215,7 +215,8 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
       return emitOpError() << "passes " << arguments.size() << " arguments, but "
                            << getSectionAttr() << " takes " << section.getArgumentCount();
     for (AddressGeneratorsOp transfer : section.getOps<AddressGeneratorsOp>())
-      if (failed(verifyArgument(*this, transfer, arguments[transfer.getArgument()])))
+      if (usesMemory(transfer.getKernel().getValue().kind) &&
+          failed(verifyArgument(*this, transfer, arguments[transfer.getArgument()])))
         return failure();
   }
   return success();

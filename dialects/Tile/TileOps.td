@@ -63,9 +63,10 @@ def Tile_PcusOp : Tile_StageOp<"pcus"> {
 
 def Tile_AddressGeneratorsOp
     : Tile_StageOp<"address_generators", (ins Tile_CountAttr:$argument), "`argument` $argument"> {
-  let summary = "The address generators of a load, store, gather or scatter";
+  let summary = "The address generators of a load, store, gather, scatter or exchange";
   let description = [{
-    Split like `tile.pcus`. The off-chip side is the section's `argument`.
+    Split like `tile.pcus`. The off-chip side is the section's `argument`; an exchange has none, and
+    gives 0.
 
     ```mlir
     tile.address_generators @load argument 0 split [1] at <(0, 0, 1)>

@@ -6,13 +6,15 @@ sn_add_mlir_library(SNRegistration
     SNFusion
     SNGraphDialect
     SNMapping
+    SNPartition
     SNPlaceRoute
     SNPrecision
     SNSimplify
     SNStreaming)
 
 sn_add_mlir_library(SNDriver
-  SOURCES Compiler.cpp Frontend.cpp Messages.cpp NumericsReport.cpp PrecisionStudies.cpp
+  SOURCES Compiler.cpp Frontend.cpp Messages.cpp Multigraph.cpp NumericsReport.cpp
+          PrecisionStudies.cpp
           Summary.cpp Trials.cpp
   PUBLIC SNPrecisionPolicy SNProgram
   PRIVATE SNBuilder SNEmit SNImport SNRegistration SNSession nlohmann_json::nlohmann_json)

@@ -1,5 +1,6 @@
 #include "sn/Driver/Compiler.h"
 
+#include "dialects/Flow/Target.h"
 #include "lib/Driver/Frontend.h"
 #include "lib/Driver/PrecisionStudies.h"
 #include "lib/Driver/Summary.h"
@@ -116,6 +117,7 @@ public:
 
   CompileResult run() {
     module = loadModel(context, options, messages);
+    options.target.chips = flow::readTarget(*module).value_or(flow::Target()).chips;
     const Phase last = options.stopAfter.value_or(Phase::Tile);
     if (phaseOf(*module) > last)
       fail("{}: it is already past the phase '{}'", options.model,

@@ -4,6 +4,7 @@
 #include "sn/Autodiff/Passes.h"
 #include "sn/Fusion/Passes.h"
 #include "sn/Mapping/Passes.h"
+#include "sn/Partition/Passes.h"
 #include "sn/PlaceRoute/Passes.h"
 #include "sn/Precision/Passes.h"
 #include "sn/Simplify/Passes.h"
@@ -50,8 +51,19 @@ void buildGraphPhase(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(createCanonicalize());
   addStochasticRounding(passes, options);
   passes.addPass(createExpandPrimitives());
-  passes.addPass(createStreamAttentionPass(
-      {.everywhere = options.fusion == FusionLevel::WholeGraph, .explain = true}));
+  if (options.target.chips > 1) {
+    passes.addPass(createPartition({.byBatch = options.parallel.byBatch,
+                                    .pins = llvm::to_vector(options.parallel.pins),
+                                    .explain = options.explain}));
+    // An index that was an iota may now come from data.
+    passes.addPass(createExpandPrimitives());
+  }
+  // Under the user's own limits, an attention may have to be cut.
+  const bool isLimited = !options.mapping.resourceShares.empty() ||
+                         options.mapping.maxStages < MappingOptions().maxStages;
+  passes.addPass(createStreamAttentionPass({.everywhere = options.fusion == FusionLevel::WholeGraph,
+                                            .forbidCuts = !isLimited,
+                                            .explain = true}));
   if (options.tileConvolutions)
     passes.addPass(createTileConvolutionsPass({.explain = true}));
   passes.addPass(createEliminateDuplicates());
@@ -62,6 +74,8 @@ void buildFlowPhase(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(createUpdateInPlacePass());
   passes.addPass(createRefineLoopsPass());
   const MappingOptions &mapping = options.mapping;
+  if (!mapping.extents.empty())
+    passes.addPass(createMarkExtentsPass({.extents = llvm::to_vector(mapping.extents)}));
   passes.addPass(createApplyDecisionsPass({.file = mapping.decisions,
                                            .microbatch = mapping.microbatch,
                                            .spatial = mapping.spatial,

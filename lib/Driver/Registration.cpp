@@ -7,6 +7,7 @@
 #include "sn/Eval/Passes.h"
 #include "sn/Fusion/Passes.h"
 #include "sn/Mapping/Passes.h"
+#include "sn/Partition/Passes.h"
 #include "sn/PlaceRoute/Passes.h"
 #include "sn/Precision/Passes.h"
 #include "sn/Simplify/Passes.h"
@@ -29,6 +30,7 @@ void registerPasses() {
   registerAutodiffPasses();
   registerEvalPasses();
   registerFusionPasses();
+  registerPartitionPasses();
   registerPlaceRoutePasses();
   registerPrecisionPasses();
   registerSimplifyPasses();

@@ -1,6 +1,7 @@
 #include "lib/Driver/Summary.h"
 
 #include "runtime/Base/Json.h"
+#include "runtime/Program/Collectives.h"
 
 #include <nlohmann/json.hpp>
 
@@ -33,6 +34,17 @@ Json describe(const Section &section, int64_t calls, int64_t expectedCycles) {
           {"expected_cycles", expectedCycles}};
 }
 
+Json describeCollectives(const Program &program, std::span<const int64_t> sectionCalls) {
+  std::map<Collective, int64_t> calls;
+  for (size_t index = 0; index < program.sections.size(); ++index)
+    for (const Collective &collective : findCollectives(program.sections[index]))
+      calls[collective] += sectionCalls[index];
+  Json list = Json::array();
+  for (const auto &[collective, count] : calls)
+    list.push_back({{"kind", collective.kind}, {"bytes", collective.bytes}, {"calls", count}});
+  return list;
+}
+
 } // namespace
 
 std::string formatSummary(const Program &program, const CompilerFindings &findings) {
@@ -48,6 +60,15 @@ std::string formatSummary(const Program &program, const CompilerFindings &findin
   for (const Resident &resident : program.residents)
     if (resident.role <= Resident::Role::Buffer)
       weightBytes += resident.tensor.region.bytes;
+  int64_t stateBytes = 0;
+  for (const Resident &resident : program.residents)
+    if (resident.role == Resident::Role::Buffer && resident.updated)
+      stateBytes += resident.tensor.region.bytes;
+  Json graphs = Json::array();
+  for (const Graph &graph : program.graphs)
+    graphs.push_back({{"name", graph.name},
+                      {"inputs", describe(graph.inputs)},
+                      {"outputs", describe(graph.outputs)}});
   return dumpJson({{"format_version", summaryFormatVersion},
                    {"name", program.name},
                    {"arch", program.arch.name},
@@ -55,9 +76,12 @@ std::string formatSummary(const Program &program, const CompilerFindings &findin
                    {"chips", program.chips},
                    {"inputs", describe(program.graphs.front().inputs)},
                    {"outputs", describe(program.graphs.front().outputs)},
+                   {"graphs", graphs},
+                   {"extents", program.extents},
                    {"sections", sections},
                    {"rules", findings.ruleCounts},
-                   {"collectives", Json::array()},
+                   {"collectives", describeCollectives(program, calls)},
+                   {"state_bytes_per_chip", stateBytes},
                    {"weight_bytes_per_chip", weightBytes}}) +
          "\n";
 }

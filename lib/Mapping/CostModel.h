@@ -67,6 +67,11 @@ private:
 /// The cycles for which a transfer occupies off-chip memory.
 double memoryCycles(const Machine &machine, double bytes, double contiguousBytes);
 
+/// The cycles for which an exchange occupies the links to other chips.
+inline double linkCycles(const Machine &machine, const Kernel &exchange, double iterations) {
+  return iterations * linkBytesPerIteration(exchange) / chipLinkBytesPerCycle(machine.arch);
+}
+
 /// A section as stages and channels, stripped to what its time depends on.
 class TaskGraph {
 public:
@@ -76,6 +81,7 @@ public:
     double parallelism = 1;
     double firings = 1;
     double memoryCycles = 0;
+    double linkCycles = 0;
     double pcus = 1;
     /// Its PCUs are given, and not to be shared out.
     bool isPinned = false;

@@ -174,6 +174,22 @@ flow::StageOp lower(graph::ScatterOp op, const BodyFusion &fusion) {
   return nest.finish(op->getResultTypes(), {}, copy);
 }
 
+flow::StageOp lower(graph::ExchangeOp op, const BodyFusion &fusion) {
+  NestBuilder nest(KernelKind::Exchange, op, fusion);
+  const Point written = nest.addLoops(sizesOf(op.getResult()));
+  nest.kernel().counters = {written.front()};
+  Point read(written.begin() + 1, written.end());
+  if (op.scatters()) {
+    read.insert(read.begin(), nest.space().addLoop(sizesOf(op.getInput())[0], /*reduced=*/true));
+    nest.kernel().counters.push_back(read.front());
+  }
+  nest.read({op.getInput(), read});
+  writeResults(nest, op, written);
+  flow::StageOp stage = nest.finish(op->getResultTypes(), {});
+  stage->setDiscardableAttr(graph::collectiveAttrName, op.getCollectiveAttr());
+  return stage;
+}
+
 /// The length that `lower` writes is a multiple of the stride, so a slice takes what was asked for.
 void roundUpLength(graph::UnwindowOp op) {
   const RankedTensorType wanted = op.getResult().getType();
@@ -227,7 +243,8 @@ LogicalResult lowerFunction(func::FuncOp function, const Arch &arch) {
       op->replaceAllUsesWith(
           TypeSwitch<Operation *, flow::StageOp>(op)
               .Case<graph::ReduceOp, graph::ContractOp, graph::UnwindowOp, graph::GatherOp,
-                    graph::ScatterOp>([&](auto typed) { return lower(typed, fusion); })
+                    graph::ScatterOp, graph::ExchangeOp>(
+                  [&](auto typed) { return lower(typed, fusion); })
               .Default([&](Operation *) { return lowerElementwise(op, fusion); }));
       op->erase();
     }

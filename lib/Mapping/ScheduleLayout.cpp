@@ -101,7 +101,11 @@ void ScheduleProblem::planInput(size_t stage, size_t port) {
   size_t kept = 0;
   while (kept < tiled.tiledLoops.size() && isUsed(kept))
     ++kept;
-  size_t streamed = tiled.tiledLoops.size();
+  // A transfer cannot count the trips of a run-time extent along which it moves nothing.
+  size_t streamed = kept;
+  while (streamed < tiled.tiledLoops.size() &&
+         (isUsed(streamed) || nest(stage).kernel.loops[tiled.tiledLoops[streamed]].extent.empty()))
+    ++streamed;
   while (streamed > kept && !isUsed(streamed - 1))
     --streamed;
 
@@ -210,6 +214,8 @@ void ScheduleProblem::buildTasks() {
       task.parallelism = stages[stage].speed.parallelism(block);
       task.isPinned = nest(stage).hints.units.pcus != 0;
       task.pcus = real(std::max<int64_t>(1, nest(stage).hints.units.pcus));
+    } else if (kernel.kind == KernelKind::Exchange) {
+      task.linkCycles = linkCycles(chip, kernel, fullBlocks * block.total());
     } else {
       task.memoryCycles = fullBlocks * block.total() * real(byteWidth(kernel.outputs[0].type)) /
                           chip.memoryBytesPerCycle;

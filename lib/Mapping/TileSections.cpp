@@ -66,7 +66,7 @@ void rewrite(flow::SectionOp section, const BlockNests &nests, const TiledSectio
     });
     auto created =
         flow::StageOp::create(builder, original.getLoc(), types, inputs, ValueRange(), kernel);
-    if (runsOnPcu(kernel.kind))
+    if (!usesMemory(kernel.kind))
       created->setDiscardableAttrs(original->getDiscardableAttrDictionary());
     for (auto [output, result] : llvm::zip_equal(stage.outputs, created.getResults()))
       buffers[output] = result;

@@ -109,6 +109,8 @@ private:
         task.parallelism = speed.parallelism(block);
         task.isPinned = hints[index].pcus != 0;
         task.pcus = real(std::max<int64_t>(1, hints[index].pcus));
+      } else if (kernel.kind == KernelKind::Exchange) {
+        task.linkCycles = linkCycles(machine, kernel, block.total() * task.firings);
       } else {
         const double width = real(byteWidth(kernel.outputs[0].type));
         task.memoryCycles = memoryCycles(machine, block.total() * task.firings * width,
@@ -153,7 +155,8 @@ private:
     stage.split = split.parts;
     stage.inputBytes = inAll(split.inputBytes);
     stage.outputBytes = inAll(split.outputBytes);
-    task.fixedCycles = std::max({1.0, split.cycles * task.firings, task.memoryCycles});
+    task.fixedCycles =
+        std::max({1.0, split.cycles * task.firings, task.memoryCycles, task.linkCycles});
     stage.expectedCycles = std::llround(*task.fixedCycles);
   }
 
@@ -189,13 +192,16 @@ private:
   void allocateAddressGenerators() {
     std::vector<size_t> stages;
     std::vector<double> wanted;
-    const double forFullRate =
-        portHeadroom * machine.memoryBytesPerCycle / real(machine.arch.network.vectorBytes);
+    const auto portsFor = [&](size_t index, double bytesPerCycle, double cycles) {
+      return portHeadroom * bytesPerCycle / real(machine.arch.network.vectorBytes) *
+             std::min(1.0, cycles / negligibleCycles[index]);
+    };
     for (size_t index = 0; index < graph.tasks.size(); ++index)
-      if (graph.tasks[index].work == 0) {
+      if (const TaskGraph::Task &task = graph.tasks[index]; task.work == 0) {
         stages.push_back(index);
-        wanted.push_back(forFullRate *
-                         std::min(1.0, graph.tasks[index].memoryCycles / negligibleCycles[index]));
+        wanted.push_back(portsFor(index, machine.memoryBytesPerCycle, task.memoryCycles) +
+                         // A chip's own part, up to half of all, passes through the same ports.
+                         portsFor(index, 2 * chipLinkBytesPerCycle(machine.arch), task.linkCycles));
       }
     std::vector<int64_t> given(stages.size(), 1);
     grant(given, wanted, machine.addressGenerators);

@@ -171,7 +171,8 @@ void seatAddressGenerators(const Pipeline &pipeline, std::span<const Connection>
   std::vector<const Connection *> transfers;
   for (const Connection &connection : connections) {
     const Kernel &kernel = pipeline.stages[connection.stage].kernel;
-    if (!runsOnPcu(kernel.kind) && connection.stagePort == 0)
+    if (!runsOnPcu(kernel.kind) && connection.stagePort == 0 &&
+        (usesMemory(kernel.kind) || connection.writes))
       transfers.push_back(&connection);
   }
   std::ranges::stable_sort(transfers, std::greater(), &Connection::loadPerUnit);

@@ -23,7 +23,9 @@ std::string bufferName(int64_t buffer) { return "buffer" + std::to_string(buffer
 void convertStage(OpBuilder &builder, flow::StageOp op, const PipelineStage &stage, size_t number) {
   const Location location = op.getLoc();
   const Kernel &kernel = stage.kernel;
-  const std::string name = std::string(nameOf(kernel.kind)) + std::to_string(number);
+  const auto collective = op->getAttrOfType<StringAttr>(graph::collectiveAttrName);
+  const std::string name =
+      (collective ? collective.str() : std::string(nameOf(kernel.kind))) + std::to_string(number);
   tile::Stage units;
   if (runsOnPcu(kernel.kind))
     units = tile::PcusOp::create(builder, location, name, op.getKernel(), stage.split,
@@ -31,7 +33,9 @@ void convertStage(OpBuilder &builder, flow::StageOp op, const PipelineStage &sta
   else
     units = tile::AddressGeneratorsOp::create(
         builder, location, name, op.getKernel(), stage.split, stage.expectedCycles,
-        tile::SeatsAttr(), (kernel.writesOffChip() ? stage.outputs : stage.inputs).front());
+        tile::SeatsAttr(),
+        usesMemory(kernel.kind) ? (kernel.writesOffChip() ? stage.outputs : stage.inputs).front()
+                                : 0);
   units.getBody().takeBody(op.getBody());
   units.getCombiner().takeBody(op.getCombiner());
 
@@ -123,10 +127,18 @@ private:
     if (op.getFill())
       filled = graph::splatOf(op.getType(), graph::scalarOf(op.getFillAttr()));
     tile::ResidentOp &resident = shared[op.getNames()];
+    graph::ParameterOp first = firstParameters.try_emplace(op.getNames(), op).first->second;
+    if (first.getType() != op.getType() ||
+        first->getAttr(graph::shardAttrName) != op->getAttr(graph::shardAttrName))
+      return emitError(op.getLoc())
+             << "the graphs share " << op.getNames()[0] << ", but want it in different precisions "
+             << "or shardings; give it the same in all of them";
     if (!resident)
       resident = tile::ResidentOp::create(residents, op.getLoc(), storageType(), typeOf(op),
                                           tile::AddressAttr(), op.getRole(), op.getNames(), false,
                                           op.getSourceAttr(), filled);
+    if (const Attribute shard = op->getDiscardableAttr(graph::shardAttrName))
+      resident->setDiscardableAttr(graph::shardAttrName, shard);
     storage[op] = resident;
     return success();
   }
@@ -209,6 +221,7 @@ private:
   DenseMap<Value, Value> storage;
   /// By a parameter's names or a constant's value.
   DenseMap<Attribute, tile::ResidentOp> shared;
+  DenseMap<Attribute, graph::ParameterOp> firstParameters;
   int64_t constants = 0;
   /// The iterations of a launch that the next call may yet join, and its first call.
   SmallVector<SmallVector<Value>> pending;

@@ -113,8 +113,9 @@ ProgramMemory describeMemory(tile::ProgramOp program, const flow::Target &target
     auto section = symbols.lookup<tile::SectionOp>(launch.getSection());
     for (auto transfer : section.getOps<tile::AddressGeneratorsOp>())
       for (OperandRange arguments : launch.getIterations())
-        allocations[numbers[arguments[transfer.getArgument()]]].trafficBytes +=
-            trafficBytes(transfer);
+        if (usesMemory(transfer.getKernel().getValue().kind))
+          allocations[numbers[arguments[transfer.getArgument()]]].trafficBytes +=
+              trafficBytes(transfer);
     ++now;
   });
   program.walk(

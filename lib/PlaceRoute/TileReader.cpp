@@ -82,6 +82,8 @@ Resident::Role roleOf(graph::Role role) {
     return Resident::Role::Hyperparameter;
   case graph::Role::Gradient:
     return Resident::Role::Gradient;
+  case graph::Role::ChipIndex:
+    return Resident::Role::ChipIndex;
   }
   llvm_unreachable("the verifier admits no other role");
 }
@@ -98,6 +100,11 @@ Resident readResident(ResidentOp op) {
                     .updated = op.getUpdated(),
                     .hasValues = op.getSourceAttr() || op.getValueAttr(),
                     .startsAtZero = isAllZeros(op.getValueAttr())};
+  if (const auto shard = op->getAttrOfType<DenseI64ArrayAttr>(graph::shardAttrName)) {
+    Shape &shape = resident.tensor.shape;
+    if (graph::hasDim(shape, shard[0]))
+      resident.sharding = {shard[0], std::exchange(shape[shard[0]], shard[1]), shard[2]};
+  }
   for (StringRef alias : llvm::drop_begin(names))
     resident.aliases.push_back(alias.str());
   return resident;

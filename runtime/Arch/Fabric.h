@@ -30,6 +30,12 @@ constexpr Direction opposite(Direction direction) {
   return static_cast<Direction>((static_cast<int>(direction) + 2) % 4);
 }
 
+/// Into one chip, over all its ports, which are spread evenly over the other chips.
+inline double chipLinkBytesPerCycle(const Arch &arch) {
+  return arch.chipLink.gigabytesPerSecond * static_cast<double>(arch.chipLink.ports) /
+         arch.clockGhz;
+}
+
 /// The part of one chip that a program uses: its first `tiles` tiles, as one rectangular mesh.
 /// An even number of tiles lies in two columns, an odd number in one.
 class Fabric {

@@ -3,6 +3,18 @@
 #include "runtime/Kernels/KernelKinds.h"
 
 namespace sn {
+namespace {
+
+Kernel asGuardedCopy(Kernel exchange) {
+  for (Loop &loop : exchange.loops)
+    loop.reduced = false;
+  for (const Affine &chip : exchange.counters)
+    exchange.outputs[0].guards.push_back({chip, 1});
+  exchange.counters.clear();
+  return exchange;
+}
+
+} // namespace
 
 std::unique_ptr<HostKernel> makeHostKernel(const Kernel &kernel) {
   switch (kernel.kind) {
@@ -15,6 +27,8 @@ std::unique_ptr<HostKernel> makeHostKernel(const Kernel &kernel) {
   case KernelKind::Load:
   case KernelKind::Store:
     return kernels::makeCopyKernel(kernel);
+  case KernelKind::Exchange:
+    return kernels::makeCopyKernel(asGuardedCopy(kernel));
   case KernelKind::Gather:
   case KernelKind::Scatter:
     return kernels::makeIndirectKernel(kernel);

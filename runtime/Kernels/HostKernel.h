@@ -62,7 +62,8 @@ public:
   virtual void run(const HostCall &call, Workers &workers) = 0;
 };
 
-/// `kernel` must have no defect.
+/// `kernel` must have no defect. An exchange becomes the copy from one chip to one other: its
+/// counters, less those chips' numbers, are further guards of the output, which hold at 0.
 std::unique_ptr<HostKernel> makeHostKernel(const Kernel &kernel);
 
 } // namespace sn

@@ -15,6 +15,8 @@ constexpr int64_t chipsPerXrdu = 2;
 Bound boundOf(Limit limit) {
   if (limit == Limit::Compute)
     return Bound::Compute;
+  if (limit == Limit::ChipLink)
+    return Bound::ChipLink;
   return limit == Limit::Memory ? Bound::Memory : Bound::Network;
 }
 
@@ -37,6 +39,10 @@ Bound findBound(const SectionReport &section, const Fabric &fabric, int64_t chip
   for (auto [memory, traffic] : {std::pair{Memory::Ddr, section.ddr}, {Memory::Hbm, section.hbm}})
     if (fabric.bytesPerCycle(memory) > 0)
       consider(Bound::Memory, traffic.bytes() / (fabric.bytesPerCycle(memory) * chips));
+  double exchangeCycles = 0;
+  for (const StageReport &stage : section.stages)
+    exchangeCycles += stage.limit == Limit::ChipLink ? stage.busyCycles : 0;
+  consider(Bound::ChipLink, exchangeCycles);
   for (const LinkReport &link : section.links)
     consider(Bound::Network, link.utilization * section.executionCycles);
   return bound;
@@ -99,12 +105,12 @@ std::vector<TileUse> analyzeTiles(const Report &report) {
 }
 
 std::string_view nameOf(Bound bound) {
-  constexpr std::array names{"compute", "memory", "network", "launch"};
+  constexpr std::array names{"compute", "memory", "network", "launch", "chip_link"};
   return names[static_cast<size_t>(bound)];
 }
 
 std::string_view nameOf(Limit limit) {
-  constexpr std::array names{"compute", "memory", "network", "pmu_port"};
+  constexpr std::array names{"compute", "memory", "network", "pmu_port", "chip_link"};
   return names[static_cast<size_t>(limit)];
 }
 

@@ -28,7 +28,7 @@ std::vector<TileUse> analyzeTiles(const Report &report);
 
 /// The resource that a section would need more of to be faster. `Memory` is off chip, and
 /// `Network` stands for all movement on chip: links and the ports of PMUs.
-enum class Bound : uint8_t { Compute, Memory, Network, Launch };
+enum class Bound : uint8_t { Compute, Memory, Network, Launch, ChipLink };
 
 std::string_view nameOf(Bound bound);
 std::string_view nameOf(Limit limit);

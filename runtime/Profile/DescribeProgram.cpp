@@ -52,7 +52,8 @@ Range addressesOf(Region region) { return {region.address, region.address + regi
 
 std::string_view roleOf(const Resident &resident) {
   constexpr std::array names{"constant",  "parameter",      "buffer",
-                             "optimizer", "hyperparameter", "gradient"};
+                             "optimizer", "hyperparameter", "gradient",
+                             "chip index"};
   return names[static_cast<size_t>(resident.role)];
 }
 

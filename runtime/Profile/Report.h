@@ -17,7 +17,7 @@ struct Traffic {
 };
 
 /// What a stage's firings spent most of their time on.
-enum class Limit : uint8_t { Compute, Memory, Network, PmuPort };
+enum class Limit : uint8_t { Compute, Memory, Network, PmuPort, ChipLink };
 
 /// Summed over all calls of its section.
 struct StageReport {

@@ -137,9 +137,9 @@ void mapFields(auto &field, Report &report) {
 std::string_view nameOf(Direction direction) { return compassName(direction); }
 using sn::nameOf;
 
-constexpr KernelKind lastOf(KernelKind) { return KernelKind::Scatter; }
+constexpr KernelKind lastOf(KernelKind) { return KernelKind::Exchange; }
 constexpr SectionType lastOf(SectionType) { return SectionType::Optimizer; }
-constexpr Limit lastOf(Limit) { return Limit::PmuPort; }
+constexpr Limit lastOf(Limit) { return Limit::ChipLink; }
 constexpr Direction lastOf(Direction) { return Direction::West; }
 
 struct Writer {

@@ -10,8 +10,8 @@ namespace {
 
 using Defect = std::optional<std::string>;
 
-constexpr std::array<std::string_view, 7> kindNames = {"map",   "reduce", "contract", "load",
-                                                       "store", "gather", "scatter"};
+constexpr std::array<std::string_view, 8> kindNames = {"map",   "reduce", "contract", "load",
+                                                       "store", "gather", "scatter",  "exchange"};
 
 /// Sizes, counts and addresses stay below this, so that sums of them cannot overflow.
 constexpr double largest = 0x1p56;
@@ -91,6 +91,24 @@ Defect findSimdDefect(const Kernel &kernel) {
   return findCombinerDefect(kernel);
 }
 
+/// The values that a counter takes, if it starts from 0 and never falls; otherwise 0.
+int64_t countOf(const Kernel &kernel, const Affine &counter) {
+  int64_t count = 1;
+  for (size_t loop = 0; loop < kernel.loops.size(); ++loop) {
+    if (counter.coefficients[loop] < 0)
+      return 0;
+    count += counter.coefficients[loop] * (kernel.loops[loop].size - 1);
+  }
+  return counter.offset == 0 ? count : 0;
+}
+
+Defect findExchangeDefect(const Kernel &kernel) {
+  if (kernel.counters.empty() || kernel.counters.size() > 2 || chipsOf(kernel) < 2 ||
+      countOf(kernel, kernel.counters.back()) != chipsOf(kernel))
+    return "an exchange needs one or two counters, which run through the same chips";
+  return std::nullopt;
+}
+
 Defect findTransferDefect(const Kernel &kernel) {
   const bool indirect = kernel.kind == KernelKind::Gather || kernel.kind == KernelKind::Scatter;
   if (kernel.outputs.size() != 1 || kernel.inputs.size() != 1 + kernel.indirections.size() ||
@@ -107,13 +125,14 @@ Defect findTransferDefect(const Kernel &kernel) {
   }
   if (kernel.kind == KernelKind::Scatter && !kernel.combiner.empty())
     return findCombinerDefect(kernel);
-  return std::nullopt;
+  return kernel.kind == KernelKind::Exchange ? findExchangeDefect(kernel) : std::nullopt;
 }
 
 Defect findLoopDefect(const Kernel &kernel) {
   if (kernel.loops.size() > maxLoops)
     return fmt::format("it has {} loops, and the limit is {}", kernel.loops.size(), maxLoops);
-  const bool reduces = kernel.kind == KernelKind::Reduce || kernel.kind == KernelKind::Contract;
+  const bool reduces = kernel.kind == KernelKind::Reduce || kernel.kind == KernelKind::Contract ||
+                       kernel.kind == KernelKind::Exchange;
   double volume = 1;
   for (size_t index = 0; index < kernel.loops.size(); ++index) {
     const Loop &loop = kernel.loops[index];
@@ -181,6 +200,14 @@ Range touchedAddresses(const Kernel &kernel, const Access &access, std::span<con
     highest += std::max(atFirst, atLast);
   }
   return {std::max<int64_t>(lowest, 0), std::min(highest + 1, elementCount(access.shape))};
+}
+
+int64_t chipsOf(const Kernel &exchange) { return countOf(exchange, exchange.counters.front()); }
+
+double linkBytesPerIteration(const Kernel &exchange) {
+  const auto chips = static_cast<double>(chipsOf(exchange));
+  const double addressedToIt = exchange.counters.size() == 1 ? 1 : 1 / chips;
+  return static_cast<double>(byteWidth(exchange.outputs[0].type)) * addressedToIt * (1 - 1 / chips);
 }
 
 std::optional<std::string> findDefect(const Kernel &kernel) {

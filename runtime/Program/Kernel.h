@@ -95,11 +95,18 @@ enum class KernelKind : uint8_t {
   /// A store in which `inputs[1 + i]` supplies `indirections[i]`. With a combiner, it stores
   /// `combiner(old, new)`.
   Scatter,
+  /// Copies `inputs[0]` of chip `counters[0]` to `outputs[0]` of chip `counters[1]`, or of every
+  /// chip if there is no second counter. Both are on chip. The loops of `counters[1]` are reduced.
+  Exchange,
 };
 
 std::string_view nameOf(KernelKind kind);
 std::optional<KernelKind> parseKernelKind(std::string_view name);
 constexpr bool runsOnPcu(KernelKind kind) { return kind <= KernelKind::Contract; }
+/// One of its ports is a launch argument, in off-chip memory.
+constexpr bool usesMemory(KernelKind kind) {
+  return !runsOnPcu(kind) && kind != KernelKind::Exchange;
+}
 
 /// A stage fires once per block, in the order of `loops`, outermost first. Input and output `i` use
 /// the unit's port `i`, unless they are off chip.
@@ -131,6 +138,11 @@ struct Kernel {
 /// The least range of a slot that covers what a unit touches through an on-chip `access`, over all
 /// firings. `share` is the unit's range of local indices, per loop.
 Range touchedAddresses(const Kernel &kernel, const Access &access, std::span<const Range> share);
+
+/// The chips that take part in an exchange.
+int64_t chipsOf(const Kernel &exchange);
+/// What one chip receives over its links, on average, per iteration of an exchange.
+double linkBytesPerIteration(const Kernel &exchange);
 
 /// Says why the kernel is ill-formed, if it is. It does not check addresses against their arrays.
 std::optional<std::string> findDefect(const Kernel &kernel);

@@ -107,7 +107,7 @@ void checkStages(const Section &section, Violations &violations) {
       violations.add("the units of stage {} differ in their kernel or argument", stage);
     else if (!sharesTileBlock(kernel, stages[stage]))
       violations.add("the counters of stage {} do not tile its block", stage);
-    if (!runsOnPcu(kernel.kind) && (first.argument < 0 || first.argument >= section.argumentCount))
+    if (usesMemory(kernel.kind) && (first.argument < 0 || first.argument >= section.argumentCount))
       violations.add("stage {} uses argument {} of {}", stage, first.argument,
                      section.argumentCount);
   }
@@ -159,7 +159,7 @@ using OffChipAccesses = std::set<std::pair<int64_t, const Access *>>;
 OffChipAccesses findOffChipAccesses(const Section &section) {
   OffChipAccesses accesses;
   for (const StageUnit &unit : section.units)
-    if (const Kernel &kernel = section.kernels[unit.kernel]; !runsOnPcu(kernel.kind))
+    if (const Kernel &kernel = section.kernels[unit.kernel]; usesMemory(kernel.kind))
       accesses.emplace(unit.argument,
                        &(kernel.writesOffChip() ? kernel.outputs : kernel.inputs).front());
   return accesses;
@@ -223,7 +223,7 @@ std::vector<std::string> findViolations(const Program &program) {
   std::vector<OffChipAccesses> accesses;
   std::ranges::transform(program.sections, std::back_inserter(accesses), findOffChipAccesses);
   for (const Resident &resident : program.residents)
-    checkTensor(fabric, resident.tensor, violations);
+    checkTensor(fabric, resident.onChip(), violations);
   for (const Graph &graph : program.graphs) {
     for (const auto *tensors : {&graph.inputs, &graph.outputs})
       for (const DeviceTensor &tensor : *tensors)

@@ -11,8 +11,9 @@ namespace {
 
 constexpr std::string_view formatName = "openrdu-pef";
 constexpr const char *programEntry = "program.json";
+constexpr const char *metadataEntry = "metadata.json";
 
-/// These go to every chip. The folder leaves room for values that differ between chips.
+/// Whole, even where the loader gives each chip a shard.
 std::string valuesEntry(size_t resident) { return fmt::format("weights/all/{}", resident); }
 
 [[noreturn]] void failNotPef(const MappedFile &file) {
@@ -47,24 +48,27 @@ Bytes findValues(const ZipReader &archive, size_t index, const Resident &residen
     return {};
   const ZipEntry &entry = archive.at(valuesEntry(index));
   if (entry.deflated || entry.offset % ZipWriter::alignment != 0 ||
-      entry.bytes != resident.tensor.region.bytes)
+      entry.bytes != resident.storedBytes())
     fail("{}: the values of {} are not {} plain, aligned bytes; compile the model again",
-         archive.file()->name(), quote(resident.tensor.name), resident.tensor.region.bytes);
+         archive.file()->name(), quote(resident.tensor.name), resident.storedBytes());
   return archive.read(entry).bytes;
 }
 
 } // namespace
 
-void writePef(const Path &path, const Program &program, const ResidentWriter &writeResident) {
+void writePef(const Path &path, const Program &program, const ResidentWriter &writeResident,
+              std::string_view metadata) {
   ZipWriter archive(path);
   archive.add(programEntry,
               asBytes(fmt::format("{{\"format\": \"{}\", \"version\": {}, \"program\": {}}}\n",
                                   formatName, pefFormatVersion, printProgram(program))));
+  if (!metadata.empty())
+    archive.add(metadataEntry, asBytes(metadata));
   const ByteSink sink = [&](Bytes bytes) { archive.write(bytes); };
   for (size_t index = 0; index < program.residents.size(); ++index) {
     if (!program.residents[index].isStored())
       continue;
-    archive.begin(valuesEntry(index), program.residents[index].tensor.region.bytes);
+    archive.begin(valuesEntry(index), program.residents[index].storedBytes());
     writeResident(index, sink);
   }
   archive.commit();

@@ -18,4 +18,19 @@ std::optional<SectionType> parseSectionType(std::string_view name) {
   return std::nullopt;
 }
 
+Shape Sharding::shapeOnChip(Shape whole) const {
+  if (divides())
+    whole[static_cast<size_t>(dim)] = chunk;
+  return whole;
+}
+
+int64_t Resident::storedBytes() const {
+  return sharding.divides() ? elementCount(tensor.shape) * byteWidth(tensor.type)
+                            : tensor.region.bytes;
+}
+
+DeviceTensor Resident::onChip() const {
+  return {tensor.name, tensor.type, sharding.shapeOnChip(tensor.shape), tensor.region};
+}
+
 } // namespace sn

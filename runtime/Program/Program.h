@@ -135,6 +135,21 @@ struct DeviceTensor {
   bool operator==(const DeviceTensor &) const = default;
 };
 
+/// How a tensor is divided among the chips: each holds `chunk` indices of dimension `dim`, and
+/// padding where they lie beyond its end.
+struct Sharding {
+  int64_t dim = 0;
+  /// 0 if every chip holds the whole tensor.
+  int64_t chunk = 0;
+  /// So many chips in a row hold the same chunk.
+  int64_t replicas = 1;
+
+  bool divides() const { return chunk != 0; }
+  int64_t startOn(int64_t chip) const { return chip / replicas * chunk; }
+  Shape shapeOnChip(Shape whole) const;
+  auto operator<=>(const Sharding &) const = default;
+};
+
 /// A tensor that outlives a step and that all graphs share: a weight, a buffer, the state of an
 /// optimizer, a hyperparameter, or a gradient that the host may read or write.
 struct Resident {
@@ -145,8 +160,11 @@ struct Resident {
     OptimizerState,
     Hyperparameter,
     Gradient,
+    /// An `I64` that the loader sets to each chip's number.
+    ChipIndex,
   };
 
+  /// Its shape is the whole tensor's, and its region that of one chip's shard.
   DeviceTensor tensor;
   /// Other names of a tied weight.
   std::vector<std::string> aliases;
@@ -157,12 +175,17 @@ struct Resident {
   bool hasValues = true;
   /// Its values are all zero bytes, which take no room in the PEF.
   bool startsAtZero = false;
+  Sharding sharding;
 
   bool isStored() const { return hasValues && !startsAtZero; }
+  /// Of its values in the PEF, which are whole.
+  int64_t storedBytes() const;
+  DeviceTensor onChip() const;
   bool operator==(const Resident &) const = default;
 };
 
-/// An entry point. One step runs its launches in order.
+/// An entry point. One step runs its launches in order. Every chip gets the whole of each input,
+/// and ends with the whole of each output.
 struct Graph {
   std::string name;
   std::vector<DeviceTensor> inputs;

@@ -112,13 +112,19 @@ inline constexpr auto fields<DeviceTensor> =
                Field{"shape", &DeviceTensor::shape}, Field{"region", &DeviceTensor::region}};
 
 template <>
+inline constexpr auto fields<Sharding> =
+    std::tuple{Field{"dim", &Sharding::dim}, Field{"chunk", &Sharding::chunk},
+               Field{"replicas", &Sharding::replicas}};
+
+template <>
 inline constexpr auto fields<Resident> =
     std::tuple{Field{"tensor", &Resident::tensor},
                Field{"aliases", &Resident::aliases},
                Field{"role", &Resident::role},
                Field{"updated", &Resident::updated},
                Field{"has_values", &Resident::hasValues},
-               Field{"starts_at_zero", &Resident::startsAtZero}};
+               Field{"starts_at_zero", &Resident::startsAtZero},
+               Field{"sharding", &Resident::sharding}};
 
 template <>
 inline constexpr auto fields<Graph> =
@@ -134,8 +140,9 @@ inline constexpr auto fields<Program> =
 
 /// The enumerations that have no `nameOf` of their own, in their order.
 inline constexpr std::array<std::string_view, 2> memoryNames = {"ddr", "hbm"};
-inline constexpr std::array<std::string_view, 6> roleNames = {
-    "constant", "parameter", "buffer", "optimizer_state", "hyperparameter", "gradient"};
+inline constexpr std::array<std::string_view, 7> roleNames = {
+    "constant",       "parameter", "buffer",    "optimizer_state",
+    "hyperparameter", "gradient",  "chip_index"};
 
 /// JSON has no infinity and no NaN, so a real is a string. A NaN is this prefix and its bits, in
 /// decimal.

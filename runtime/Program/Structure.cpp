@@ -73,6 +73,8 @@ private:
         return fmt::format("there is no extent {}", quote(loop.extent));
     if (Defect defect = findDefect(kernel))
       return defect;
+    if (kernel.kind == KernelKind::Exchange && chipsOf(kernel) != program.chips)
+      return fmt::format("it exchanges among {} chips of {}", chipsOf(kernel), program.chips);
     for (const auto *accesses : {&kernel.inputs, &kernel.outputs})
       for (const Access &access : *accesses)
         if (!checkedByteSize(access.type, access.shape))
@@ -98,7 +100,7 @@ private:
           begin < 0 || begin > end || end > kernel.loops[loop].block)
         return fmt::format("it counts from {} to {} in a block of {}", begin, end,
                            kernel.loops[loop].block);
-    if (runsOnPcu(kernel.kind))
+    if (!usesMemory(kernel.kind))
       return std::nullopt;
     return findIndexDefect("argument", unit.argument, section.argumentCount);
   }
@@ -150,7 +152,7 @@ private:
     std::map<int64_t, int64_t> &needed = argumentBytes.emplace_back();
     for (const StageUnit &unit : section.units) {
       const Kernel &kernel = section.kernels[static_cast<size_t>(unit.kernel)];
-      if (runsOnPcu(kernel.kind))
+      if (!usesMemory(kernel.kind))
         continue;
       const Access &array = offChipAccess(kernel);
       int64_t &bytes = needed[unit.argument];
@@ -174,7 +176,20 @@ private:
     return check(tensor.region);
   }
 
-  Defect check(const Resident &resident) const { return check(resident.tensor); }
+  Defect check(const Resident &resident) const {
+    const DeviceTensor &tensor = resident.tensor;
+    if (resident.role == Resident::Role::ChipIndex &&
+        (tensor.type != DType::I64 || !tensor.shape.empty()))
+      return "a chip's index is one int64";
+    if (const auto [dim, chunk, replicas] = resident.sharding;
+        chunk != 0 &&
+        (!checkedByteSize(tensor.type, tensor.shape) || !isIndex(dim, std::ssize(tensor.shape)) ||
+         chunk < 0 || chunk > tensor.shape[static_cast<size_t>(dim)] || replicas < 1 ||
+         program.chips % replicas != 0 ||
+         chunk < ceilDiv(tensor.shape[static_cast<size_t>(dim)], program.chips / replicas)))
+      return fmt::format("the shards of {} do not cover it", quote(tensor.name));
+    return check(resident.onChip());
+  }
 
   Defect findResidentOverlap() const {
     std::vector<const DeviceTensor *> tensors;

@@ -2,6 +2,7 @@
 
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Session/Shards.h"
 
 #include <cstring>
 #include <limits>
@@ -69,24 +70,25 @@ void DeviceMemory::Holder::ownZeros(size_t size) {
   start = copy.data();
 }
 
-DeviceMemory::DeviceMemory(const LoadedProgram &loaded, std::span<const Bytes> weights)
-    : program(&loaded.program()), holders(program->residents.size()) {
+DeviceMemory::DeviceMemory(const LoadedProgram &loaded, std::span<const Bytes> weights,
+                           int64_t chip)
+    : program(&loaded.program()), chip(chip), holders(program->residents.size()) {
   for (size_t index = 0; index < program->residents.size(); ++index) {
     const Resident &resident = program->residents[index];
-    const Region region = filledRegion(resident.tensor);
+    const Region region = filledRegion(resident.onChip());
     if (!resident.hasValues)
       fail("the program has no values for {}, as its model was on the meta device; run it with "
            "--timing-only",
            quote(resident.tensor.name));
-    const auto size = static_cast<size_t>(region.bytes);
-    if (resident.startsAtZero)
-      holders[index].ownZeros(size);
+    const auto size = static_cast<size_t>(byteSize(resident.tensor));
+    if (resident.role == Resident::Role::ChipIndex)
+      holders[index].own(std::as_bytes(std::span(&chip, 1)));
+    else if (resident.startsAtZero)
+      holders[index].ownZeros(static_cast<size_t>(region.bytes));
     else if (index >= weights.size() || weights[index].size() < size)
       fail("{} needs {} bytes of values", quote(resident.tensor.name), size);
-    else if (resident.updated)
-      holders[index].own(weights[index].first(size));
     else
-      holders[index].borrow(weights[index].first(size), resident.tensor.type);
+      loadResident(index, weights[index].first(size));
     if (region.bytes > 0)
       residentsByEnd[{region.memory, region.address + region.bytes}] = index;
   }
@@ -101,6 +103,15 @@ DeviceMemory::DeviceMemory(const LoadedProgram &loaded, std::span<const Bytes> w
       holders.emplace_back();
     }
   }
+}
+
+void DeviceMemory::loadResident(size_t index, Bytes whole) {
+  const Resident &resident = program->residents[index];
+  const std::optional<Bytes> inPlace = findShardInPlace(resident, chip, whole);
+  if (inPlace && !resident.updated)
+    holders[index].borrow(*inPlace, resident.tensor.type);
+  else
+    writeResident(index, whole);
 }
 
 void DeviceMemory::mapArena(Memory memory) {
@@ -127,7 +138,7 @@ void DeviceMemory::mapArena(Memory memory) {
 std::optional<size_t> DeviceMemory::findResident(const Region &region) const {
   const auto next = residentsByEnd.upper_bound({region.memory, region.address});
   if (next != residentsByEnd.end() &&
-      overlap(filledRegion(program->residents[next->second].tensor), region))
+      overlap(filledRegion(program->residents[next->second].onChip()), region))
     return next->second;
   return std::nullopt;
 }
@@ -141,7 +152,7 @@ DeviceMemory::Location DeviceMemory::locate(size_t graph, const Region &region,
                                             bool written) const {
   if (const std::optional<size_t> index = findResident(region)) {
     const Resident &resident = program->residents[*index];
-    if (!contains(filledRegion(resident.tensor), region) || (written && !resident.updated))
+    if (!contains(filledRegion(resident.onChip()), region) || (written && !resident.updated))
       fail("a launch {} {}; compile the model again",
            written ? "may not write" : "reads past the end of", quote(resident.tensor.name));
     return {*index, region.address - resident.tensor.region.address};
@@ -177,10 +188,16 @@ void DeviceMemory::stageInputs(size_t graph, size_t launch) {
 }
 
 Bytes DeviceMemory::resident(size_t index) const {
-  return {holders[index].start, static_cast<size_t>(byteSize(program->residents[index].tensor))};
+  return {holders[index].start, static_cast<size_t>(byteSize(program->residents[index].onChip()))};
 }
 
-void DeviceMemory::writeResident(size_t index, Bytes bytes) { holders[index].own(bytes); }
+void DeviceMemory::writeResident(size_t index, Bytes whole) {
+  const Resident &resident = program->residents[index];
+  if (!resident.sharding.divides())
+    return holders[index].own(whole);
+  holders[index].ownZeros(static_cast<size_t>(byteSize(resident.onChip())));
+  copyToShard(resident, chip, whole, holders[index].start);
+}
 
 std::vector<std::span<std::byte>> DeviceMemory::writableMemory(bool withArenas) {
   std::vector<std::span<std::byte>> memory;

@@ -1,4 +1,4 @@
-// Where on this computer the bytes of the chip's off-chip memory are.
+// Where on this computer the bytes of one chip's off-chip memory are.
 
 #pragma once
 
@@ -12,14 +12,14 @@ namespace sn {
 /// lies at its planned address in one lazily mapped arena per memory.
 class DeviceMemory {
 public:
-  /// Stays right when a resident or an input moves.
+  /// The same on every chip, and right even after a resident or an input moves.
   struct Location {
     size_t holder = 0;
     int64_t offset = 0;
   };
 
-  /// `weights` has each resident's initial values, and must outlive this.
-  DeviceMemory(const LoadedProgram &loaded, std::span<const Bytes> weights);
+  /// `weights` has each resident's initial values, whole, and must outlive this.
+  DeviceMemory(const LoadedProgram &loaded, std::span<const Bytes> weights, int64_t chip);
 
   /// Throws `Error` for a region that straddles a resident, or that is `written` in a read-only
   /// one.
@@ -35,8 +35,9 @@ public:
   /// Copies the inputs that cannot stay where they are, if this launch is the first to need them.
   void stageInputs(size_t graph, size_t launch);
 
+  /// This chip's shard, if the resident is divided.
   Bytes resident(size_t index) const;
-  void writeResident(size_t index, Bytes bytes);
+  void writeResident(size_t index, Bytes whole);
   /// The residents that a step writes, and on request the arenas.
   std::vector<std::span<std::byte>> writableMemory(bool withArenas);
   bool isResident(Location location) const { return location.holder < program->residents.size(); }
@@ -67,10 +68,12 @@ private:
 
   /// The resident that shares bytes with the region.
   std::optional<size_t> findResident(const Region &region) const;
+  void loadResident(size_t index, Bytes whole);
   void mapArena(Memory memory);
   Location inArena(const Region &region) const;
 
   const Program *program;
+  int64_t chip;
   /// The residents come first.
   std::vector<Holder> holders;
   /// The residents that are not empty, by memory and end address.

@@ -40,7 +40,7 @@ void ErrorReplay::run(ValueEngine &engine, size_t graph, const StepOptions &step
     const ErrorSite site = next->second;
     // A part of a step builds on what the part before it left in the arenas.
     if (!checkpoint && enabled.contains(site))
-      checkpoint.emplace(engine.memory().writableMemory(!step.sectionTypes.empty()));
+      checkpoint.emplace(engine.writableMemory(!step.sectionTypes.empty()));
     engine.run(graph, step, progress, site);
     pending.erase(next);
 

@@ -223,7 +223,7 @@ private:
     for (size_t stage = 0; stage < netlist.stages.size(); ++stage) {
       section.stages.push_back(reportStage(netlist, stage, its));
       section.flops += rounded(chips * static_cast<double>(section.stages.back().flops));
-      if (runsOnPcu(section.stages.back().kind))
+      if (!usesMemory(section.stages.back().kind))
         continue;
       for (const Calls &alike : its) {
         const bool inHbm = alike.arguments[netlist.stages[stage].argument].memory == Memory::Hbm;

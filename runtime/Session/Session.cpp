@@ -1,12 +1,14 @@
 #include "runtime/Session/Session.h"
 
 #include "runtime/Arch/ArchLoader.h"
+#include "runtime/Base/Conversion.h"
 #include "runtime/Base/Random.h"
 #include "runtime/Base/Tensor.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Program/Legality.h"
 #include "runtime/Program/Pef.h"
 #include "runtime/Program/Structure.h"
+#include "runtime/Program/Training.h"
 #include "runtime/Session/ErrorReplay.h"
 #include "runtime/Session/Reporter.h"
 
@@ -160,7 +162,7 @@ void Session::setInput(std::string_view name, const TensorView &tensor, std::str
   if (const std::optional<std::string> mismatch = findMismatch("input", inputs[index], tensor))
     throw Error(*mismatch);
   if (state->engine)
-    state->engine->memory().borrowInput(state->graphIndex(graph), index, tensor.bytes);
+    state->engine->borrowInput(state->graphIndex(graph), index, tensor.bytes);
 }
 
 void Session::setInputs(const std::map<std::string, TensorView> &tensors, std::string_view graph) {
@@ -192,7 +194,7 @@ void Session::setRandomInputs(uint64_t seed, std::string_view graph) {
   Random random(seed);
   for (size_t index = 0; index < inputs.size() && state->engine; ++index) {
     const DType type = inputs[index].type;
-    std::byte *bytes = state->engine->memory().allocateInput(state->graphIndex(graph), index);
+    std::byte *bytes = state->engine->allocateInput(state->graphIndex(graph), index);
     const int64_t size = byteSize(inputs[index]);
     for (int64_t offset = 0; offset < size; offset += byteWidth(type))
       storeScalar(type,
@@ -231,7 +233,7 @@ TensorView Session::output(std::string_view name, std::string_view graph) const 
 TensorView Session::resident(std::string_view name) const {
   const size_t index = state->findResident(name);
   const DeviceTensor &tensor = state->program.residents[index].tensor;
-  return {tensor.type, tensor.shape, state->values().memory().resident(index)};
+  return {tensor.type, tensor.shape, state->values().resident(index)};
 }
 
 void Session::writeResident(std::string_view name, const TensorView &tensor) {
@@ -239,7 +241,16 @@ void Session::writeResident(std::string_view name, const TensorView &tensor) {
   if (const std::optional<std::string> mismatch =
           findMismatch("tensor", state->program.residents[index].tensor, tensor))
     throw Error(*mismatch);
-  state->values().memory().writeResident(index, tensor.bytes);
+  state->values().writeResident(index, tensor.bytes);
+  const auto copy = state->residentIndex.find(std::string(roundedCopyFolder) +
+                                              state->program.residents[index].tensor.name);
+  if (copy == state->residentIndex.end())
+    return;
+  const int64_t count = elementCount(tensor.shape);
+  std::vector<std::byte> rounded(count * byteWidth(DType::BF16));
+  convertElements(tensor.type, tensor.bytes.data(), byteWidth(tensor.type), count, DType::BF16,
+                  rounded.data());
+  writeResident(copy->first, {DType::BF16, tensor.shape, rounded});
 }
 
 } // namespace sn

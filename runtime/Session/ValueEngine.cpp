@@ -2,6 +2,7 @@
 
 #include "runtime/Base/Tensor.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Session/Shards.h"
 
 namespace sn {
 namespace {
@@ -17,12 +18,53 @@ void corrupt(std::byte *start, int64_t bytes) {
 } // namespace
 
 ValueEngine::ValueEngine(LoadedProgram &loaded, std::span<const Bytes> weights, int threads)
-    : loaded(&loaded), device(loaded, weights), workers(threads) {
+    : loaded(&loaded), workers(threads), scratchpads(static_cast<size_t>(loaded.program().chips)),
+      chips(scratchpads.size()) {
+  devices.reserve(chips.size());
+  for (int64_t chip = 0; chip < loaded.program().chips; ++chip)
+    devices.emplace_back(loaded, weights, chip);
   for (size_t graph = 0; graph < loaded.program().graphs.size(); ++graph)
     graphs.push_back(bind(graph));
 }
 
+void ValueEngine::borrowInput(size_t graph, size_t input, Bytes bytes) {
+  for (DeviceMemory &device : devices)
+    device.borrowInput(graph, input, bytes);
+}
+
+std::byte *ValueEngine::allocateInput(size_t graph, size_t input) {
+  std::byte *start = devices.front().allocateInput(graph, input);
+  const auto size = static_cast<size_t>(byteSize(loaded->program().graphs[graph].inputs[input]));
+  for (DeviceMemory &device : std::span(devices).subspan(1))
+    device.borrowInput(graph, input, {start, size});
+  return start;
+}
+
+Bytes ValueEngine::resident(size_t index) {
+  const Resident &resident = loaded->program().residents[index];
+  if (!resident.sharding.divides())
+    return devices.front().resident(index);
+  std::vector<std::byte> &whole = assembledResidents[index];
+  whole.resize(static_cast<size_t>(byteSize(resident.tensor)));
+  for (int64_t chip = 0; const DeviceMemory &device : devices)
+    copyFromShard(resident, chip++, device.resident(index), whole.data());
+  return whole;
+}
+
+void ValueEngine::writeResident(size_t index, Bytes whole) {
+  for (DeviceMemory &device : devices)
+    device.writeResident(index, whole);
+}
+
+std::vector<std::span<std::byte>> ValueEngine::writableMemory(bool withArenas) {
+  std::vector<std::span<std::byte>> memory;
+  for (DeviceMemory &device : devices)
+    std::ranges::copy(device.writableMemory(withArenas), std::back_inserter(memory));
+  return memory;
+}
+
 ValueEngine::BoundGraph ValueEngine::bind(size_t index) const {
+  const DeviceMemory &device = devices.front();
   const Graph &graph = loaded->program().graphs[index];
   BoundGraph bound;
   for (const Launch &launch : graph.launches) {
@@ -53,7 +95,7 @@ void ValueEngine::run(size_t index, const StepOptions &step, StepProgress &progr
                       std::optional<ErrorSite> error) {
   const Graph &graph = loaded->program().graphs[index];
   for (size_t input = 0; input < graph.inputs.size(); ++input)
-    if (!device.hasInput(index, input))
+    if (!devices.front().hasInput(index, input))
       fail("input {} is not set; expected {}", quote(graph.inputs[input].name),
            formatTensorType(graph.inputs[input].type, graph.inputs[input].shape));
   BoundGraph &bound = graphs[index];
@@ -68,7 +110,8 @@ void ValueEngine::run(size_t index, const StepOptions &step, StepProgress &progr
     if (!isIncluded(launch))
       continue;
     ++started;
-    device.stageInputs(index, number);
+    for (DeviceMemory &device : devices)
+      device.stageInputs(index, number);
     for (size_t iteration = 0; iteration < launch.iterations.size(); ++iteration) {
       progress.reach(graph, number, iteration);
       Execution &execution = bound.executions[number][iteration];
@@ -85,12 +128,15 @@ void ValueEngine::run(size_t index, const StepOptions &step, StepProgress &progr
 }
 
 void ValueEngine::execute(Execution &execution, const Poll &poll) {
-  if (execution.executor->scratchpadBytes() > scratchpad.size())
-    scratchpad = LazyMemory(execution.executor->scratchpadBytes());
-  addresses.clear();
-  for (const DeviceMemory::Location location : execution.arguments)
-    addresses.push_back(device.address(location));
-  execution.executor->run(addresses, scratchpad.data(), workers, poll);
+  for (size_t chip = 0; chip < chips.size(); ++chip) {
+    if (execution.executor->scratchpadBytes() > scratchpads[chip].size())
+      scratchpads[chip] = LazyMemory(execution.executor->scratchpadBytes());
+    chips[chip].scratchpad = scratchpads[chip].data();
+    chips[chip].arguments.clear();
+    for (const DeviceMemory::Location location : execution.arguments)
+      chips[chip].arguments.push_back(devices[chip].address(location));
+  }
+  execution.executor->run(chips, workers, poll);
 }
 
 bool ValueEngine::executeWithError(Execution &execution, int64_t section, ErrorSite site,
@@ -104,7 +150,7 @@ bool ValueEngine::executeWithError(Execution &execution, int64_t section, ErrorS
       // The section runs on, so that what it writes off chip is wrong too.
       execute(execution, [&] {
         if (++calls == (execution.executor->callCount() + 1) / 2)
-          corrupt(scratchpad.data(), scratchpadBytes);
+          corrupt(scratchpads.front().data(), scratchpadBytes);
       });
     } catch (const Error &) {
       // A corrupt index has left its table, which is part of the same error.
@@ -114,6 +160,7 @@ bool ValueEngine::executeWithError(Execution &execution, int64_t section, ErrorS
   }
   // State is hit where there is any, because nothing but a replay can bring it back.
   const std::vector<ArgumentUse> &uses = loaded->netlist(section).arguments;
+  const DeviceMemory &device = devices.front();
   std::optional<size_t> hit;
   for (size_t argument = 0; argument < uses.size(); ++argument)
     if (uses[argument].writers > 0 &&
@@ -130,7 +177,8 @@ Bytes ValueEngine::output(size_t graph, size_t index) const {
   const DeviceTensor &tensor = loaded->program().graphs[graph].outputs[index];
   if (!graphs[graph].hasRun)
     fail("output {} has no value until a step has finished", quote(tensor.name));
-  return {device.address(graphs[graph].outputs[index]), static_cast<size_t>(byteSize(tensor))};
+  return {devices.front().address(graphs[graph].outputs[index]),
+          static_cast<size_t>(byteSize(tensor))};
 }
 
 } // namespace sn

@@ -5,13 +5,20 @@
 
 namespace sn {
 
-/// Runs the launches of a step for their values.
+/// Runs the launches of a step for their values, on all chips in step.
 class ValueEngine {
 public:
   /// `loaded` and the bytes of `weights` must outlive it.
   ValueEngine(LoadedProgram &loaded, std::span<const Bytes> weights, int threads);
 
-  DeviceMemory &memory() { return device; }
+  /// These are `DeviceMemory`'s, for all chips at once, and on whole tensors.
+  void borrowInput(size_t graph, size_t input, Bytes bytes);
+  std::byte *allocateInput(size_t graph, size_t input);
+  /// A divided resident is put together anew by each call.
+  Bytes resident(size_t index);
+  void writeResident(size_t index, Bytes whole);
+  std::vector<std::span<std::byte>> writableMemory(bool withArenas);
+
   /// Call it when an extent has changed.
   void forgetExecutors();
 
@@ -41,12 +48,14 @@ private:
   bool executeWithError(Execution &execution, int64_t section, ErrorSite site, bool isLast);
 
   LoadedProgram *loaded;
-  DeviceMemory device;
+  /// Per chip.
+  std::vector<DeviceMemory> devices;
+  std::map<size_t, std::vector<std::byte>> assembledResidents;
   std::vector<BoundGraph> graphs;
   Workers workers;
-  /// All sections share it, as nothing stays on chip between executions.
-  LazyMemory scratchpad;
-  std::vector<std::byte *> addresses;
+  /// Per chip. All sections share one, as nothing stays on chip between executions.
+  std::vector<LazyMemory> scratchpads;
+  std::vector<ChipMemory> chips;
 };
 
 } // namespace sn

@@ -53,7 +53,7 @@ Contention::Contention(std::span<const FiringCost> typical, size_t linkCount)
       continue;
     kept.push_back(&candidate);
     resourceIndex[resource] = resources.size();
-    resources.push_back({resource < linkCount ? Limit::Network : Limit::PmuPort});
+    resources.push_back({limitOf(resource, linkCount)});
   }
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/Sim/Executor.h"
 
-#include "runtime/Base/Error.h"
+#include "runtime/Kernels/Interruption.h"
+#include "runtime/Sim/Errors.h"
 
 #include <cstring>
 
@@ -19,6 +20,10 @@ int64_t valueAtStart(const BlockAffine &function, std::span<const int64_t> trips
   for (size_t loop = 0; loop < share.size(); ++loop)
     value += function.perIndex[loop] * share[loop].begin;
   return value;
+}
+
+HostOperand &operandAt(HostCall &call, size_t port) {
+  return port < call.inputs.size() ? call.inputs[port] : call.outputs[port - call.inputs.size()];
 }
 
 bool beginsReduction(std::span<const Loop> loops, std::span<const Range> share) {
@@ -61,7 +66,7 @@ Executor::Runner Executor::makeRunner(const Stage &stage, StagePlan plan,
   if (runner.plan.elided)
     return runner;
   const std::vector<Loop> &loops = runner.plan.loops;
-  runner.bases.resize(stage.ports.size());
+  runner.slots.resize(stage.ports.size());
   for (const Port &port : stage.ports) {
     std::vector<BlockAffine> &guards = runner.guards.emplace_back();
     for (const Guard &guard : port.access->guards)
@@ -101,10 +106,21 @@ void Executor::addPart(Runner &runner, const StageUnit &unit, std::vector<Range>
     (port < kernel.inputs.size() ? part.call.inputs : part.call.outputs)
         .push_back(std::move(operand));
   }
+  if (kernel.kind == KernelKind::Exchange) {
+    std::vector<LocalAffine> &guards = part.call.outputs[0].guards;
+    guards.insert(guards.end(), part.call.counters.begin(), part.call.counters.end());
+  }
   runner.parts.push_back(std::move(part));
 }
 
-void Executor::runPart(const Runner &runner, Part &part, Workers &workers) {
+std::byte *Executor::baseOf(const Runner &runner, size_t port, const ChipMemory &chip) {
+  const PortPlan &plan = runner.plan.ports[port];
+  if (plan.argument)
+    return chip.arguments[*plan.argument];
+  return plan.buffer ? chip.scratchpad + runner.slots[port] : nullptr;
+}
+
+bool Executor::aim(const Runner &runner, Part &part) {
   const std::span<const int64_t> trips = runner.cursor.trips();
   HostCall &call = part.call;
   call.accumulate = part.continuesReduction;
@@ -112,64 +128,92 @@ void Executor::runPart(const Runner &runner, Part &part, Workers &workers) {
     const Loop &loop = runner.plan.loops[index];
     call.sizes[index] = clipShare(part.share[index], loop, trips[index]).size();
     if (call.sizes[index] == 0)
-      return;
+      return false;
     call.accumulate = call.accumulate || (loop.reduced && trips[index] != 0);
   }
-  for (size_t port = 0; port < runner.bases.size(); ++port) {
-    HostOperand &operand =
-        port < call.inputs.size() ? call.inputs[port] : call.outputs[port - call.inputs.size()];
-    operand.base = runner.bases[port];
+  for (size_t port = 0; port < runner.slots.size(); ++port) {
+    HostOperand &operand = operandAt(call, port);
     operand.address.offset = valueAtStart(runner.plan.ports[port].address, trips, part.share);
-    for (size_t guard = 0; guard < operand.guards.size(); ++guard)
+    for (size_t guard = 0; guard < runner.guards[port].size(); ++guard)
       operand.guards[guard].offset = valueAtStart(runner.guards[port][guard], trips, part.share);
   }
   for (size_t counter = 0; counter < part.counters.size(); ++counter)
     call.counters[counter].offset = valueAtStart(part.counters[counter], trips, part.share);
-  part.kernel->run(call, workers);
+  return true;
 }
 
-void Executor::dropUnownedAddresses(size_t stage) {
+void Executor::compute(const Runner &runner, Part &part, std::span<const ChipMemory> chips,
+                       Workers &workers) {
+  for (const ChipMemory &chip : chips) {
+    for (size_t port = 0; port < runner.slots.size(); ++port)
+      operandAt(part.call, port).base = baseOf(runner, port, chip);
+    part.kernel->run(part.call, workers);
+  }
+}
+
+void Executor::exchange(const Runner &runner, Part &part, std::span<const ChipMemory> chips,
+                        Workers &workers) {
+  HostCall &call = part.call;
+  const std::span<LocalAffine> guards =
+      std::span(call.outputs[0].guards).last(call.counters.size());
+  for (size_t sender = 0; sender < chips.size(); ++sender) {
+    for (size_t receiver = 0; receiver < chips.size(); ++receiver) {
+      for (size_t end = 0; end < guards.size(); ++end)
+        guards[end].offset =
+            call.counters[end].offset - static_cast<int64_t>(end == 0 ? sender : receiver);
+      call.inputs[0].base = baseOf(runner, 0, chips[sender]);
+      call.outputs[0].base = baseOf(runner, 1, chips[receiver]);
+      part.kernel->run(call, workers);
+    }
+  }
+}
+
+void Executor::dropUnownedAddresses(size_t stage, const ChipMemory &chip) {
   const Runner &runner = runners[stage];
-  for (size_t port = netlist->stages[stage].kernel->inputs.size(); port < runner.bases.size();
+  for (size_t port = netlist->stages[stage].kernel->inputs.size(); port < runner.slots.size();
        ++port) {
     const std::optional<size_t> index = runner.plan.ports[port].buffer;
     if (!index || !runner.cursor.closes(netlist->port({stage, port}).level()))
       continue;
     const Buffer &buffer = netlist->buffers[*index];
     for (const Range hole : buffer.holes)
-      std::memset(runner.bases[port] + hole.begin * byteWidth(buffer.type), 0,
+      std::memset(baseOf(runner, port, chip) + hole.begin * byteWidth(buffer.type), 0,
                   static_cast<size_t>(hole.size() * byteWidth(buffer.type)));
   }
 }
 
-void Executor::run(std::span<std::byte *const> arguments, std::byte *scratchpad, Workers &workers,
-                   const Poll &poll) {
+void Executor::run(std::span<const ChipMemory> chips, Workers &workers, const Poll &poll) {
+  const Interruption interruption(poll);
   for (Runner &runner : runners)
     runner.cursor.rewind();
   auto nextSlot = schedule.slots.begin();
   for (const uint32_t index : schedule.calls) {
     Runner &runner = runners[index];
     const Stage &stage = netlist->stages[index];
-    for (size_t port = 0; port < runner.bases.size(); ++port) {
+    for (size_t port = 0; port < runner.slots.size(); ++port) {
       const PortPlan &plan = runner.plan.ports[port];
-      if (plan.argument)
-        runner.bases[port] = arguments[*plan.argument];
       if (!plan.buffer || !runner.cursor.opens(stage.ports[port].level()))
         continue;
-      runner.bases[port] = scratchpad + *nextSlot++;
+      runner.slots[port] = *nextSlot++;
       // What its units leave out must not depend on what the slot held before.
       if (stage.ports[port].isOutput && !stage.uniform)
-        std::memset(runner.bases[port], 0,
-                    static_cast<size_t>(netlist->buffers[*plan.buffer].slotBytes()));
+        for (const ChipMemory &chip : chips)
+          std::memset(baseOf(runner, port, chip), 0,
+                      static_cast<size_t>(netlist->buffers[*plan.buffer].slotBytes()));
     }
     try {
       for (Part &part : runner.parts)
-        runPart(runner, part, workers);
+        if (aim(runner, part))
+          (stage.kernel->kind == KernelKind::Exchange ? exchange : compute)(runner, part, chips,
+                                                                            workers);
+    } catch (const Cancelled &) {
+      throw;
     } catch (const Error &error) {
       fail("in {} of section '{}': {}", netlist->describeStage(index), netlist->section->name,
            error.what());
     }
-    dropUnownedAddresses(index);
+    for (const ChipMemory &chip : chips)
+      dropUnownedAddresses(index, chip);
     runner.cursor.advance();
     if (poll)
       poll();

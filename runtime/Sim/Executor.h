@@ -20,6 +20,12 @@ private:
   std::vector<std::unique_ptr<HostKernel>> kernels;
 };
 
+/// One chip's memory, for one execution.
+struct ChipMemory {
+  std::vector<std::byte *> arguments;
+  std::byte *scratchpad = nullptr;
+};
+
 class Executor {
 public:
   /// The section must be free of deadlock. `netlist` and `kernels` must outlive the executor.
@@ -29,9 +35,9 @@ public:
   int64_t scratchpadBytes() const { return schedule.scratchpadBytes; }
   int64_t callCount() const { return std::ssize(schedule.calls); }
 
-  /// One execution, which allocates nothing. Throws `Error` for an index that is out of range.
-  void run(std::span<std::byte *const> arguments, std::byte *scratchpad, Workers &workers,
-           const Poll &poll = {});
+  /// One execution on all chips, in step. It allocates nothing. Throws `Error` for an index
+  /// that is out of range.
+  void run(std::span<const ChipMemory> chips, Workers &workers, const Poll &poll = {});
 
 private:
   /// A unit, or all the units of a uniform stage.
@@ -50,14 +56,21 @@ private:
     std::vector<Part> parts;
     /// Per port.
     std::vector<std::vector<BlockAffine>> guards;
-    std::vector<std::byte *> bases;
+    /// Per port that uses a buffer, where in a scratchpad its current slot is.
+    std::vector<int64_t> slots;
   };
 
   Runner makeRunner(const Stage &stage, StagePlan plan, KernelCache &kernels) const;
   void addPart(Runner &runner, const StageUnit &unit, std::vector<Range> share,
                KernelCache &kernels) const;
-  static void runPart(const Runner &runner, Part &part, Workers &workers);
-  void dropUnownedAddresses(size_t stage);
+  static std::byte *baseOf(const Runner &runner, size_t port, const ChipMemory &chip);
+  /// Points the call at the current block. False if the part has no share of it.
+  static bool aim(const Runner &runner, Part &part);
+  static void compute(const Runner &runner, Part &part, std::span<const ChipMemory> chips,
+                      Workers &workers);
+  static void exchange(const Runner &runner, Part &part, std::span<const ChipMemory> chips,
+                       Workers &workers);
+  void dropUnownedAddresses(size_t stage, const ChipMemory &chip);
 
   const Netlist *netlist;
   Schedule schedule;

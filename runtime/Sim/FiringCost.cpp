@@ -86,6 +86,8 @@ StageCosts::StageCosts(const Netlist &netlist, size_t stage, const Fabric &fabri
 
 double StageCosts::latencyCycles() const {
   const Arch &arch = fabric->arch();
+  if (stage->kernel->kind == KernelKind::Exchange)
+    return arch.chipLink.latencyNs * arch.clockGhz;
   if (!runsOnPcu(stage->kernel->kind))
     return fabric->memory(memory).latencyNs * arch.clockGhz;
   return static_cast<double>(arch.pcu.stages * pipelinePasses(*stage->kernel, arch));
@@ -144,8 +146,7 @@ int64_t StageCosts::lastRegularTrip(std::span<const int64_t> trips, size_t loop)
 
 FiringCost StageCosts::price(const ClassKey &key) const {
   const Arch &arch = fabric->arch();
-  const bool onPcus = runsOnPcu(stage->kernel->kind);
-  FiringCost cost{.limit = onPcus ? Limit::Compute : Limit::Memory,
+  FiringCost cost{.limit = usesMemory(stage->kernel->kind) ? Limit::Memory : Limit::Compute,
                   .memory = memory,
                   .bufferBytes = std::vector<double>(stage->ports.size())};
   std::vector<std::vector<double>> bytes(stage->ports.size());
@@ -161,7 +162,9 @@ FiringCost StageCosts::price(const ClassKey &key) const {
     cost.flops += work.flops;
     for (size_t port = 0; port < bytes.size(); ++port)
       bytes[port].push_back(work.portBytes[port]);
-    if (onPcus)
+    if (work.linkBytes > 0)
+      cost.demands.push_back({chipLinkResource, work.linkBytes / chipLinkBytesPerCycle(arch)});
+    if (!usesMemory(kernel.kind))
       continue;
     const bool updates = kernel.kind == KernelKind::Scatter && !kernel.combiner.empty();
     (kernel.writesOffChip() ? cost.writtenBytes : cost.readBytes) += work.offChipBytes;
@@ -174,7 +177,7 @@ FiringCost StageCosts::price(const ClassKey &key) const {
   mergeDemands(cost.demands);
   const size_t links = LinkNumbering(*fabric).count();
   for (const Demand &demand : cost.demands)
-    boundBy(cost, demand.cycles, demand.resource < links ? Limit::Network : Limit::PmuPort);
+    boundBy(cost, demand.cycles, limitOf(demand.resource, links));
   return cost;
 }
 

@@ -9,7 +9,17 @@
 
 namespace sn {
 
-/// Resources are the links, by their number, and then the read and write side of each PMU.
+/// All the ports to other chips. Exchanges load them alike, so they count as one resource.
+inline constexpr size_t chipLinkResource = SIZE_MAX;
+
+constexpr Limit limitOf(size_t resource, size_t linkCount) {
+  if (resource == chipLinkResource)
+    return Limit::ChipLink;
+  return resource < linkCount ? Limit::Network : Limit::PmuPort;
+}
+
+/// Resources are the links, by their number, then the read and write side of each PMU, and
+/// `chipLinkResource`.
 struct Demand {
   size_t resource = 0;
   /// For which the firing would occupy the whole resource.

@@ -20,7 +20,7 @@ void checkUnit(const StageUnit &unit, const Section &section) {
   if (unit.kernel < 0 || unit.kernel >= std::ssize(section.kernels))
     fail("{} runs kernel {} of {}", where(), unit.kernel, section.kernels.size());
   const Kernel &kernel = section.kernels[static_cast<size_t>(unit.kernel)];
-  if (!runsOnPcu(kernel.kind) && (unit.argument < 0 || unit.argument >= section.argumentCount))
+  if (usesMemory(kernel.kind) && (unit.argument < 0 || unit.argument >= section.argumentCount))
     fail("{} takes argument {} of {}", where(), unit.argument, section.argumentCount);
   if (unit.counters.size() != kernel.loops.size())
     fail("{} has {} counters for {} loops", where(), unit.counters.size(), kernel.loops.size());
@@ -95,11 +95,11 @@ void completeStage(Netlist &netlist, size_t index) {
   const StageUnit *first = stage.units.front();
   const Kernel &kernel = kernelOf(first);
   stage.kernel = &kernel;
-  stage.argument = runsOnPcu(kernel.kind) ? 0 : static_cast<size_t>(first->argument);
+  stage.argument = usesMemory(kernel.kind) ? static_cast<size_t>(first->argument) : 0;
   bool oneKernel = true;
   for (const StageUnit *unit : stage.units) {
     if (!firesInStep(kernel, kernelOf(unit)) ||
-        (!runsOnPcu(kernel.kind) && unit->argument != first->argument))
+        (usesMemory(kernel.kind) && unit->argument != first->argument))
       fail("the units of {} disagree on their loops or addresses", netlist.describeStage(index));
     oneKernel = oneKernel && (unit->kernel == first->kernel || kernelOf(unit) == kernel);
   }

@@ -21,8 +21,8 @@ TimingState initialState(const TimingProblem &problem) {
   for (size_t index = 0; index < netlist.stages.size(); ++index) {
     const Stage &stage = netlist.stages[index];
     StageCosts costs(netlist, index, problem.fabric, problem.extents,
-                     runsOnPcu(stage.kernel->kind) ? Memory::Ddr
-                                                   : problem.memories[stage.argument]);
+                     usesMemory(stage.kernel->kind) ? problem.memories[stage.argument]
+                                                    : Memory::Ddr);
     LoopCursor cursor(costs.loops());
     state.stages.push_back({std::move(costs), std::move(cursor)});
     if (stage.fault.empty())

@@ -14,7 +14,7 @@ namespace sn {
 struct StageTiming {
   int64_t firings = 0;
   /// By `Limit`.
-  std::array<double, 4> busyCycles{};
+  std::array<double, 5> busyCycles{};
   double inputStallCycles = 0;
   double outputStallCycles = 0;
   double flops = 0;

@@ -28,8 +28,17 @@ struct Channel {
   }
 };
 
-/// The first four are a `Limit`, and mean that the stage is firing.
-enum class Activity : uint8_t { Compute, Memory, Network, PmuPort, AwaitToken, AwaitCredit, Done };
+/// The first five are a `Limit`, and mean that the stage is firing.
+enum class Activity : uint8_t {
+  Compute,
+  Memory,
+  Network,
+  PmuPort,
+  ChipLink,
+  AwaitToken,
+  AwaitCredit,
+  Done
+};
 inline constexpr size_t activityCount = static_cast<size_t>(Activity::Done) + 1;
 
 struct StageState {

@@ -176,6 +176,8 @@ UnitWork workOf(const Stage &stage, const Kernel &kernel, std::vector<Range> box
   } else if (runsOnPcu(kernel.kind)) {
     work.computeCycles =
         real(ceilDiv(volumeOf(box), arch.pcu.lanes)) * real(pipelinePasses(kernel, arch));
+  } else if (kernel.kind == KernelKind::Exchange) {
+    work.linkBytes = real(volumeOf(box)) * linkBytesPerIteration(kernel);
   } else {
     addTransfer(work, kernel, box, burstBytes);
     work.offChipBytes *= moved;

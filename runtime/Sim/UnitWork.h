@@ -14,6 +14,8 @@ struct UnitWork {
   /// Of one pass over the off-chip elements, and the same in whole bursts.
   double offChipBytes = 0;
   double burstBytes = 0;
+  /// Received from other chips.
+  double linkBytes = 0;
 };
 
 /// `box` holds the local indices that the unit counts through in this firing. For an address

@@ -4,6 +4,8 @@
 #include "sn/Driver/Compiler.h"
 #include "tools/sn-compile/FusionFlags.h"
 #include "tools/sn-compile/MappingFlags.h"
+#include "tools/sn-compile/MultigraphFlags.h"
+#include "tools/sn-compile/ParallelFlags.h"
 #include "tools/sn-compile/PrecisionFlags.h"
 #include "tools/sn-compile/TrainingFlags.h"
 
@@ -18,6 +20,8 @@ struct RawFlags {
   std::vector<std::string> dims;
   FusionFlags fusion;
   MappingFlags mapping;
+  MultigraphFlags multigraph;
+  ParallelFlags parallel;
   PrecisionFlags precision;
   TrainingFlags training;
   std::string stopAfter;
@@ -30,17 +34,17 @@ void declareOptions(CommandLine &line, CompileOptions &options, RawFlags &flags)
   line.option("--dim", "NAME=N", flags.dims, "Bind a dynamic dimension; repeatable");
   flags.training.declare(line);
   flags.precision.declare(line);
+  flags.multigraph.declare(line, options);
 
   line.group("Chip");
   line.option("--arch", "NAME|FILE.yaml", options.target.arch, "The chip; sn30 by default");
   line.option("--arch-set", "KEY=VALUE", options.target.overrides,
               "Change one key of its description; repeatable");
   line.option("--num-tiles", "N", options.target.tiles, "Tiles to use; all by default", 1);
-  line.option("--n-chips,--num-chips", "N", options.target.chips, "Chips to use; one by default", 1,
-              1);
   line.flag("--list-archs", flags.listArchs, "List the built-in chips");
   line.flag("--print-arch", flags.printArch, "Print the chip's description with every key");
 
+  flags.parallel.declare(line, options);
   flags.fusion.declare(line, options.rules);
 
   line.group("Mapping");
@@ -58,9 +62,11 @@ void declareOptions(CommandLine &line, CompileOptions &options, RawFlags &flags)
 }
 
 void interpret(const RawFlags &flags, CompileOptions &options) {
+  flags.multigraph.interpret(options);
   if (options.model.empty())
     throw UsageError("a MODEL is needed");
   flags.mapping.interpret(options.mapping);
+  flags.parallel.interpret(options);
   options.training = flags.training.interpret();
   options.precision = flags.precision.interpret();
   for (const std::string &dim : flags.dims) {

@@ -32,6 +32,14 @@ struct TargetOptions {
   int64_t chips = 0;
 };
 
+/// For a target of several chips.
+struct ParallelOptions {
+  /// They divide the batch rather than the weights.
+  bool byBatch = false;
+  /// Each is `MODULE=DIM` or `MODULE=none`.
+  std::vector<std::string> pins;
+};
+
 struct RuleOptions {
   /// Without any, the built-in rules apply.
   std::vector<std::string> files;
@@ -52,10 +60,28 @@ struct MappingOptions {
   int64_t spatialBatches = 1;
   /// Of the PCUs, PMUs and address generators; empty for all.
   std::vector<double> resourceShares;
+  /// Each is `NAME=BUFFERS:DIM`.
+  std::vector<std::string> extents;
+};
+
+struct GraphFile {
+  std::string name;
+  std::string model;
+};
+
+/// An input or output that stays on the device, in the buffer `region`.
+struct RegionBinding {
+  /// Empty for every graph.
+  std::string graph;
+  std::string tensor;
+  std::string region;
 };
 
 struct CompileOptions {
   std::string model;
+  std::string graphName = "main";
+  std::vector<GraphFile> otherGraphs;
+  std::vector<RegionBinding> regions;
   /// Empty for the model's stem.
   std::string name;
   std::string outputFolder = "out";
@@ -67,6 +93,7 @@ struct CompileOptions {
   std::optional<TrainingOptions> training;
   PrecisionOptions precision;
   TargetOptions target;
+  ParallelOptions parallel;
   FusionLevel fusion = FusionLevel::WholeGraph;
   RuleOptions rules;
   bool tileConvolutions = false;

@@ -1,5 +1,6 @@
 #include "lib/Emit/Plot/Svg.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Program/Collectives.h"
 #include "sn/Emit/Plot.h"
 
 #include <algorithm>
@@ -60,6 +61,29 @@ std::string listNames(std::span<const DeviceTensor> tensors) {
   return join(names);
 }
 
+std::vector<std::string> listCollectives(const Program &program) {
+  std::vector<std::string> lines;
+  for (const Section &section : program.sections)
+    for (const auto &[kind, bytes] : findCollectives(section))
+      lines.push_back(fmt::format("{}: {}, {}", section.name, kind, formatBytes(bytes)));
+  return lines;
+}
+
+/// Layers that differ only in their numbers share a line.
+std::vector<std::string> listShardings(const Program &program) {
+  std::vector<std::string> lines;
+  std::set<std::string> seen;
+  for (const Resident &resident : program.residents) {
+    const std::string shapes = fmt::format(" {} as {}", formatShape(resident.tensor.shape),
+                                           formatShape(resident.onChip().shape));
+    std::string family = resident.tensor.name;
+    std::erase_if(family, [](char letter) { return letter >= '0' && letter <= '9'; });
+    if (resident.sharding.divides() && seen.insert(family + shapes).second)
+      lines.push_back(resident.tensor.name + shapes);
+  }
+  return lines;
+}
+
 /// The inputs take the first row, and the outputs the last.
 class SectionGraphPlot {
 public:
@@ -82,7 +106,10 @@ public:
     drawBox("outputs", "", listNames(graph.outputs), "#f0f2f4", "#9aa4ae");
     for (const auto &[from, to] : findDependences(outputRow))
       drawDependence(from, to);
-    return svg.finish(boxLeft + boxWidth + 90, topOf(rows));
+    int bottom = topOf(rows);
+    drawList("Collectives, with what each chip receives", listCollectives(program), bottom);
+    drawList("Tensors that the chips divide", listShardings(program), bottom);
+    return svg.finish(boxLeft + boxWidth + 90, bottom);
   }
 
 private:
@@ -96,6 +123,16 @@ private:
     svg.text(boxLeft + 12, top + 18, "name", name, 32);
     svg.text(boxLeft + 290, top + 18, "note", figures);
     svg.text(boxLeft + 12, top + 35, "", contents, 80);
+  }
+
+  void drawList(std::string_view heading, std::span<const std::string> lines, int &top) {
+    constexpr int linePitch = 17;
+    if (lines.empty())
+      return;
+    svg.text(margin, top += linePitch, "name", heading);
+    for (const std::string &line : lines)
+      svg.text(margin, top += linePitch, "", line, 110);
+    top += linePitch;
   }
 
   void drawSection(int64_t index) {

@@ -1,4 +1,4 @@
-// Random graphs through every phase onto random small chips, against the reference interpreter.
+// Random graphs through every phase onto one or several random small chips, against the reference interpreter.
 // SN_SEEDS=FIRST:COUNT runs other seeds.
 
 #include "runtime/Arch/ArchLoader.h"
@@ -68,6 +68,16 @@ protected:
     writeFile(folder / "chip.yaml", printArch(loadArch("tiny", options.target.overrides)));
     options.fusion = random.below(4) == 0 ? FusionLevel::PerOperator : FusionLevel::WholeGraph;
     options.seed = random.below(100);
+    if (random.below(2) == 0) {
+      options.target.chips = random.below(8) == 0 ? random.between(5, 16) : random.between(2, 4);
+      options.parallel.byBatch =
+          random.below(3) != 0 && std::ranges::any_of(inputs, [](const Tensor &input) {
+            return !input.shape().empty() && input.shape().front() > 1;
+          });
+      // Slow links make the compiler scatter even small sums before it gathers them.
+      if (random.below(2) == 0)
+        options.target.overrides.emplace_back("chip_link.gigabytes_per_second=0.1");
+    }
     if (const int64_t phase = random.below(8); phase <= static_cast<int64_t>(Phase::Tile)) {
       options.stopAfter = static_cast<Phase>(phase);
       options.model = compile(options, {}).file;

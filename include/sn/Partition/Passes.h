@@ -1,0 +1,14 @@
+// Declares `createPartition()` and `registerPartitionPasses()`.
+
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace sn {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "sn/Partition/Passes.h.inc"
+
+} // namespace sn
