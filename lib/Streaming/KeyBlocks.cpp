@@ -51,18 +51,21 @@ bool isSquare(Value value, const Shape &places, int64_t keyPlace) {
 /// What it takes to compute a mask for each score.
 struct Recipe {
   int64_t operations = 0;
+  int64_t inputs = 0;
   int64_t squareInputs = 0;
 
   bool isCheap() const { return operations <= mostRepeatedOperations && squareInputs <= 1; }
 
   void add(Value value, const Shape &places, int64_t keyPlace) {
     Operation *op = value.getDefiningOp();
-    if (!isCheap() || !isSquare(value, places, keyPlace))
+    if (!isCheap() || isGenerated(value))
       return;
     if (const std::optional<Shape> before = placesBefore(op, places))
       return add(op->getOperand(0), *before, keyPlace);
-    if (!isPointwise(op)) {
-      squareInputs += value.getDefiningOp<graph::IotaOp>() || splatValueOf(value) ? 0 : 1;
+    const bool square = isSquare(value, places, keyPlace);
+    if (!square || !isPointwise(op)) {
+      ++inputs;
+      squareInputs += square ? 1 : 0;
       return;
     }
     ++operations;
@@ -70,12 +73,6 @@ struct Recipe {
       add(operand, places, keyPlace);
   }
 };
-
-bool isWorthRepeating(Value value, const Shape &places, int64_t keyPlace) {
-  Recipe recipe;
-  recipe.add(value, places, keyPlace);
-  return recipe.operations > 0 && recipe.isCheap();
-}
 
 } // namespace
 
@@ -119,7 +116,9 @@ Tensor KeyBlocks::rebuild(catalog::Builder &builder, Value value, const Shape &p
     return builder.cast(place == keyPlace ? keyNumbers(builder, shape) : builder.iota(shape, place),
                         graph::dtypeOf(value));
   }
-  if (isWorthRepeating(value, places, keyPlace)) {
+  Recipe recipe;
+  recipe.add(value, places, keyPlace);
+  if (recipe.operations > 0 && recipe.isCheap() && recipe.inputs <= mostMaskInputs) {
     Tensors operands;
     for (Value operand : op->getOperands())
       operands.push_back(rebuild(builder, operand, places, shape));

@@ -8,9 +8,10 @@ namespace sn::streaming {
 
 class KeyBlocks {
 public:
-  /// `serial` differs between the attentions of a function.
-  KeyBlocks(int64_t keyCount, int64_t blockSize, int64_t serial)
-      : keyCount(keyCount), blockSize(blockSize), serial(serial) {}
+  /// `serial` differs between the attentions of a function. A mask is computed again only if it is
+  /// made of at most `mostMaskInputs` tensors.
+  KeyBlocks(int64_t keyCount, int64_t blockSize, int64_t serial, int64_t mostMaskInputs)
+      : keyCount(keyCount), blockSize(blockSize), serial(serial), mostMaskInputs(mostMaskInputs) {}
 
   int64_t count() const { return ceilDiv(keyCount, blockSize); }
   /// The keys that fill up the last block.
@@ -33,6 +34,7 @@ private:
   int64_t keyCount;
   int64_t blockSize;
   int64_t serial;
+  int64_t mostMaskInputs;
 };
 
 } // namespace sn::streaming

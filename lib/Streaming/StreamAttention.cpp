@@ -3,6 +3,7 @@
 #include "lib/Simplify/ProgramWriter.h"
 #include "lib/Streaming/AttentionMatch.h"
 #include "lib/Streaming/KeyBlocks.h"
+#include "lib/Streaming/OneSection.h"
 #include "sn/Streaming/Passes.h"
 
 #include <limits>
@@ -19,6 +20,10 @@ namespace {
 using namespace streaming;
 using catalog::wrap;
 using graph::sizesOf;
+
+/// Queries, keys and values; scores before and after scaling; a block's peaks, powers, sums and
+/// products; three accumulators; the result.
+constexpr int64_t buffersWithoutMask = 13;
 
 using Limits = std::numeric_limits<float>;
 const Scalar minusInfinity = Scalar::ofReal(-Limits::infinity());
@@ -75,7 +80,10 @@ public:
   Streamer(Attention attention, const KeyBlocks &blocks)
       : attention(std::move(attention)), blocks(blocks) {}
 
-  void rewrite() {
+  /// Gives the new operations.
+  SmallVector<Operation *> rewrite() {
+    const Block::iterator end = attention.mixing->getIterator();
+    const Block::iterator lastOld = std::prev(end);
     for (Operation *op : attention.scoring)
       rebuilt[op->getResult(0)] = rebuildScoring(op);
 
@@ -93,6 +101,7 @@ public:
         softmax.reduce({powers}, {powers.rank() - 1}, combinerOf(Opcode::Add), {Scalar()}).front();
     const Tensor result = mix(powers, softmax.reshape(peaks, sums.shape()), sums);
     attention.mixing.getResult().replaceAllUsesWith(catalog::unwrap(result));
+    return llvm::to_vector(llvm::make_pointer_range(llvm::make_range(std::next(lastOld), end)));
   }
 
 private:
@@ -233,8 +242,11 @@ struct StreamAttentionPass : impl::StreamAttentionPassBase<StreamAttentionPass> 
         emitRemark(location) << "attention keeps its rows of " << keys << " keys whole: they fit";
       return;
     }
-    const KeyBlocks blocks(keys, size, serial);
-    Streamer(attention, blocks).rewrite();
+    const int64_t sparePmus = target.fabric().count(UnitKind::Pmu) - buffersWithoutMask;
+    const KeyBlocks blocks(keys, size, serial, std::min(sparePmus, target.arch.pcu.inputPorts - 1));
+    const SmallVector<Operation *> ops = Streamer(attention, blocks).rewrite();
+    if (forbidCuts)
+      keepInOneSection(ops, target);
     if (explain)
       emitRemark(location) << "attention streams " << keys << " keys in " << blocks.count()
                            << " blocks of " << size;

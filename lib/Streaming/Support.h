@@ -33,6 +33,11 @@ Tensor repeatPointwise(catalog::Builder &builder, mlir::Operation *op, const Ten
 /// The one value of a constant that has no other.
 std::optional<Scalar> splatValueOf(mlir::Value value);
 
+/// Whether a PCU makes it without reading anything.
+inline bool isGenerated(mlir::Value value) {
+  return value.getDefiningOp<graph::IotaOp>() || splatValueOf(value);
+}
+
 /// 0, 1, .., `count` - 1.
 Shape firstDims(int64_t count);
 

@@ -27,6 +27,8 @@ void FusionFlags::declare(CommandLine &line, RuleOptions &rules) {
   line.option("--optimization-rules", "FILE", rules.files, "A rule file; repeatable; implies -o1");
   line.flag("--use-o1-default-rules", rules.addBuiltin, "Add the built-in rules; implies -o1");
   line.option("--emit-rules", "FILE", rules.emit, "Write the sections found as a rule file");
+  line.flag("--enable-conv-tiling", tileConvolutions,
+            "Fuse chains of convolutions and pools on overlapping tiles");
   line.option("--compiler-configs-file", "FILE", configsFile,
               "The vendor's JSON; lists the keys without effect");
 }
@@ -42,6 +44,9 @@ void FusionFlags::interpret(CompileOptions &options) const {
     options.fusion = FusionLevel::Rules;
   else if (perOperator)
     options.fusion = FusionLevel::PerOperator;
+  options.tileConvolutions = tileConvolutions && !perOperator;
+  if (tileConvolutions && perOperator)
+    warn("--enable-conv-tiling has no effect at -o0, which fuses no operators");
   if (!options.rules.emit.empty() && options.stopAfter.value_or(Phase::Tile) < Phase::Flow)
     throw UsageError("--emit-rules needs sections, so --compile-to must be 'flow' or later");
   if (!configsFile.empty())

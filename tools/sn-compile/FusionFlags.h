@@ -16,6 +16,7 @@ private:
   bool perOperator = false;
   bool byRules = false;
   bool wholeGraph = false;
+  bool tileConvolutions = false;
   std::string configsFile;
 };
 
