@@ -7,6 +7,10 @@ using namespace mlir;
 namespace sn::streaming {
 namespace {
 
+/// With this many PMUs for each buffer, the cost model keeps the scores on chip by itself, and
+/// forbidding cuts would only narrow its search.
+constexpr int64_t amplePmusPerBuffer = 16;
+
 /// Stops at a slice, as parts of one tensor are loaded apart.
 Value sourceOf(Value value) {
   while (graph::isView(value.getDefiningOp()) && !value.getDefiningOp<graph::SliceOp>())
@@ -56,8 +60,10 @@ std::optional<int64_t> countBuffers(ArrayRef<Operation *> ops, const Arch &arch)
 void keepInOneSection(ArrayRef<Operation *> ops, const flow::Target &target) {
   const std::optional<int64_t> buffers = countBuffers(ops, target.arch);
   const Fabric fabric = target.fabric();
+  const int64_t pmus = fabric.count(UnitKind::Pmu);
   // A section has fewer stages than buffers.
-  if (!buffers || *buffers > std::min(fabric.count(UnitKind::Pmu), fabric.count(UnitKind::Pcu)))
+  if (!buffers || *buffers > std::min(pmus, fabric.count(UnitKind::Pcu)) ||
+      pmus >= amplePmusPerBuffer * *buffers)
     return;
   for (Operation *op : ops.drop_until(llvm::IsaPred<graph::ContractOp>).drop_front()) {
     if (graph::isView(op))

@@ -6,8 +6,9 @@
 
 namespace sn::streaming {
 
-/// Forbids cuts from the first contraction of `ops` to their end. The mapper fails on a section
-/// that cannot fit, so this does nothing unless every buffer can have a PMU and be tiled freely.
+/// On a small chip, forbids cuts from the first contraction of `ops` to their end. The mapper fails
+/// on a section that cannot fit, so this does nothing unless every buffer can have a PMU and be
+/// tiled freely.
 void keepInOneSection(llvm::ArrayRef<mlir::Operation *> ops, const flow::Target &target);
 
 } // namespace sn::streaming

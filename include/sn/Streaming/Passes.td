@@ -18,7 +18,7 @@ def StreamAttentionPass : Pass<"graph-stream-attention", "::mlir::ModuleOp"> {
   let options = [
     Option<"everywhere", "everywhere", "bool", "false", "Need no heuristic, as at -o3">,
     Option<"forbidCuts", "forbid-cuts", "bool", "true",
-           "Hint `section = continue` where the chip has the units for one section">,
+           "Hint `section = continue` on a small chip that has the units for one section">,
     Option<"blockKeys", "block", "int64_t", "0", "Keys in a block; 0 to choose by the chip">,
     Option<"explain", "explain", "bool", "false", "Remark on each attention">
   ];
