@@ -2,6 +2,7 @@
 
 #include "dialects/Flow/FlowOps.h"
 #include "dialects/Flow/Target.h"
+#include "lib/Driver/Multigraph.h"
 #include "runtime/Arch/ArchLoader.h"
 #include "runtime/Base/Error.h"
 #include "sn/Catalog/IrBuilder.h"
@@ -56,9 +57,13 @@ OwningOpRef<ModuleOp> parseModule(MLIRContext &context, const CompileOptions &op
 OwningOpRef<ModuleOp> importModule(MLIRContext &context, const CompileOptions &options,
                                    Messages &messages) {
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
-  catalog::Builder builder = catalog::buildFunction(*module);
-  for (const std::string &warning : importPt2(options.model, {options.dims}, builder).warnings)
-    messages.warn(warning);
+  std::vector<GraphFile> graphs{{options.graphName, options.model}};
+  llvm::append_range(graphs, options.otherGraphs);
+  for (const auto &[name, model] : graphs) {
+    catalog::Builder builder = catalog::buildFunction(*module, name);
+    for (const std::string &warning : importPt2(model, {options.dims}, builder).warnings)
+      messages.warn(warning);
+  }
   return module;
 }
 
@@ -94,8 +99,15 @@ void chooseTarget(ModuleOp module, const CompileOptions &options, const Messages
 OwningOpRef<ModuleOp> loadModel(MLIRContext &context, const CompileOptions &options,
                                 Messages &messages) {
   const bool isMlir = StringRef(options.model).ends_with_insensitive(".mlir");
+  if (!options.otherGraphs.empty() && (isMlir || options.training))
+    fail("{}: several graphs are {}", options.model,
+         isMlir ? "several functions in an .mlir file, so leave --graph out"
+                : "for inference only; compile a training step on its own");
   OwningOpRef<ModuleOp> module =
       isMlir ? parseModule(context, options, messages) : importModule(context, options, messages);
+  bindRegions(*module, options.regions);
+  if (!options.otherGraphs.empty() || !options.regions.empty())
+    shareParameters(*module);
   chooseTarget(*module, options, messages);
   return module;
 }

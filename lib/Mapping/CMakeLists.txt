@@ -10,7 +10,7 @@ sn_tablegen(SNMappingIncGen ${PROJECT_SOURCE_DIR}/include/sn/Mapping/Passes.td
 
 sn_add_mlir_library(SNMapping
   SOURCES AllocateUnits.cpp ApplyDecisions.cpp BodyFusion.cpp FormSections.cpp GraphToFlow.cpp
-          Hints.cpp NestBuilder.cpp
+          Hints.cpp MarkExtents.cpp NestBuilder.cpp
           NestReader.cpp Pullback.cpp RefineLoops.cpp SetTarget.cpp TileSections.cpp
           UpdateInPlace.cpp
   PUBLIC SNFlowDialect

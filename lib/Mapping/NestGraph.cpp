@@ -78,6 +78,11 @@ std::optional<size_t> loopThrough(const Kernel &kernel, const Access &access, si
   return loop;
 }
 
+std::string_view extentAlong(const Kernel &kernel, const Access &access, size_t dim) {
+  const std::optional<size_t> loop = loopThrough(kernel, access, dim);
+  return loop ? std::string_view(kernel.loops[*loop].extent) : std::string_view();
+}
+
 bool coversOnce(const Kernel &kernel, const Access &access) {
   for (size_t dim = 0; dim < access.shape.size(); ++dim)
     if (!loopThrough(kernel, access, dim))

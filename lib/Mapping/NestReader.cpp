@@ -96,9 +96,11 @@ FailureOr<Machine> readMachine(ModuleOp module) {
     return failure();
   const Fabric fabric = target->fabric();
   double weightBytes = 0;
+  DenseSet<Attribute> counted;
   for (func::FuncOp function : module.getOps<func::FuncOp>())
     for (graph::ParameterOp parameter : function.getOps<graph::ParameterOp>())
-      weightBytes += static_cast<double>(bytesOf(parameter));
+      if (counted.insert(parameter.getNames()).second)
+        weightBytes += static_cast<double>(bytesOf(parameter));
   const bool usesHbm = weightBytes < static_cast<double>(fabric.capacityBytes(Memory::Hbm)) ||
                        fabric.capacityBytes(Memory::Ddr) == 0;
   Machine machine(fabric, usesHbm ? Memory::Hbm : Memory::Ddr);

@@ -31,6 +31,14 @@ private:
   std::vector<size_t> parents;
 };
 
+bool haveEqualExtents(const Kernel &firstKernel, const Access &first, const Kernel &secondKernel,
+                      const Access &second) {
+  for (size_t dim = 0; dim < first.shape.size(); ++dim)
+    if (extentAlong(firstKernel, first, dim) != extentAlong(secondKernel, second, dim))
+      return false;
+  return true;
+}
+
 /// Longer searches for a load to share would make a section's cost quadratic in its readers.
 constexpr size_t mostTwins = 8;
 
@@ -64,7 +72,9 @@ ScheduleProblem::Link ScheduleProblem::link(size_t fromStage, size_t fromPort, c
   const Shape toStrides = rowMajorStrides(to.shape);
   for (size_t fromDim = 0; fromDim < from.shape.size(); ++fromDim)
     for (size_t toDim = 0; toDim < to.shape.size(); ++toDim)
-      if (fromStrides[fromDim] == toStrides[toDim] && from.shape[fromDim] == to.shape[toDim])
+      // Loops of different extents would not count the same tokens.
+      if (fromStrides[fromDim] == toStrides[toDim] && from.shape[fromDim] == to.shape[toDim] &&
+          extentAlong(fromKernel, from, fromDim) == extentAlong(nest(toStage).kernel, to, toDim))
         if (const std::optional<size_t> loop = loopThrough(fromKernel, from, fromDim))
           result.loops[*loop] = loopThrough(nest(toStage).kernel, to, toDim);
   return result;
@@ -88,7 +98,8 @@ void ScheduleProblem::findLinks() {
       } else if (!kernel.readsOffChip(port) && coversOnce(kernel, access)) {
         for (auto [twinStage, twinPort] : loads[tensor]) {
           const Access &twin = nest(twinStage).kernel.inputs[twinPort];
-          if (twin.shape == access.shape)
+          if (twin.shape == access.shape &&
+              haveEqualExtents(nest(twinStage).kernel, twin, kernel, access))
             input.twins.push_back(link(twinStage, twinPort, twin, stage, access));
         }
         if (loads[tensor].size() < mostTwins)

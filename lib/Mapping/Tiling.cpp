@@ -77,14 +77,26 @@ Kernel makeTransfer(KernelKind kind, const Kernel &user, const Access &access, s
   const size_t loopCount = level + access.shape.size();
   Kernel transfer{.kind = kind};
   for (const Loop &loop : std::span(user.loops).first(level))
-    transfer.loops.push_back({.size = loop.trips(), .block = 1});
+    // An extent counts elements and not trips, so its loop keeps its blocks.
+    transfer.loops.push_back(
+        loop.extent.empty() ? Loop{.size = loop.trips(), .block = 1}
+                            : Loop{.size = loop.size, .block = loop.block, .extent = loop.extent});
   Access offChip{.type = access.type, .shape = access.shape};
   Access onChip{.type = access.type, .level = static_cast<int64_t>(level)};
   for (size_t dim = 0; dim < access.shape.size(); ++dim) {
     const Affine &touched = access.indices[dim];
     const Span span = spanOf(touched, extents);
-    transfer.loops.push_back({.size = span.count, .block = span.count});
+    const std::string_view extent = extentAlong(user, access, dim);
     onChip.shape.push_back(span.count);
+    if (const std::optional<size_t> loop = loopThrough(user, access, dim);
+        !extent.empty() && loop && *loop < level) {
+      transfer.loops.emplace_back();
+      onChip.indices.push_back(unitIndex(loopCount, *loop));
+      offChip.indices.push_back(onChip.indices.back());
+      continue;
+    }
+    transfer.loops.push_back(
+        {.size = span.count, .block = span.count, .extent = std::string(extent)});
     onChip.indices.push_back(unitIndex(loopCount, level + dim));
 
     Affine index =

@@ -135,7 +135,9 @@ Value narrowedCopy(graph::ParameterOp parameter) {
 
 class Hoister {
 public:
-  explicit Hoister(Block &block) : block(block), trains(isTrainingStep(block)) {
+  /// `state` has the names of the parameters that any graph of the program assigns.
+  Hoister(Block &block, const llvm::DenseSet<Attribute> &state)
+      : block(block), state(state), trains(isTrainingStep(block)) {
     findValuesBornNarrow();
   }
 
@@ -155,7 +157,7 @@ public:
 private:
   bool isFrozen(graph::ParameterOp parameter) const {
     return parameter.getRole() <= graph::Role::Buffer && !(trains && parameter.getTrainable()) &&
-           !isAssigned(parameter);
+           !state.contains(parameter.getNames());
   }
 
   /// Finds the values that nothing reads unrounded, from the operation that computes them on.
@@ -231,16 +233,21 @@ private:
   }
 
   Block &block;
+  const llvm::DenseSet<Attribute> &state;
   bool trains;
   llvm::DenseSet<Value> bornNarrow;
 };
 
 struct PlaceCasts : impl::PlaceCastsBase<PlaceCasts> {
   void runOnOperation() override {
+    llvm::DenseSet<Attribute> state;
+    getOperation().walk([&](graph::AssignOp assign) {
+      state.insert(assign.getParameter().getDefiningOp<graph::ParameterOp>().getNames());
+    });
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
       for (Block &block : function) {
         sinkWideningCasts(block);
-        Hoister(block).run();
+        Hoister(block, state).run();
       }
     }
   }

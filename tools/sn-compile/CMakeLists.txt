@@ -1,3 +1,4 @@
 sn_add_tool(sn-compile
-  SOURCES FusionFlags.cpp Main.cpp MappingFlags.cpp PrecisionFlags.cpp TrainingFlags.cpp
+  SOURCES FusionFlags.cpp Main.cpp MappingFlags.cpp MultigraphFlags.cpp
+          PrecisionFlags.cpp TrainingFlags.cpp
   LINK SNCommandLine SNDriver)

@@ -50,6 +50,16 @@ def RefineLoopsPass : MappingPass<"flow-refine-loops"> {
   }];
 }
 
+def MarkExtentsPass : MappingPass<"flow-mark-extents"> {
+  let summary = "Bounds the loops along a dimension of some buffers by a run-time extent";
+  let description = [{
+    The user promises that elements past the extent change no result. The pass follows the
+    dimension from the buffers to the reductions that end it. If it loses the dimension, or a
+    result would be computed in part, it warns and leaves that function as it is.
+  }];
+  let options = [ListOption<"extents", "extents", "std::string", "Each is NAME=BUFFERS:DIM">];
+}
+
 def ApplyDecisionsPass : MappingPass<"flow-apply-decisions"> {
   let summary = "Pins section cuts, tiles, unit counts and buffer depths as the user asks";
   let description = [{
