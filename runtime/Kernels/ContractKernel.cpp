@@ -2,6 +2,7 @@
 // that is im2col, one cache-sized block at a time.
 
 #include "runtime/Kernels/ContractPlan.h"
+#include "runtime/Kernels/Interruption.h"
 #include "runtime/Kernels/KernelKinds.h"
 #include "runtime/Kernels/WorkerPool.h"
 
@@ -63,6 +64,7 @@ public:
     if (plan.method == ContractMethod::Tiled)
       packedRight = scratch.take<float>(depth * rightStride(product));
     for (int64_t step = 0, steps = tiling.count(plan.depth); step < steps; ++step) {
+      Interruption::offer();
       tiling.seek(block, plan.depth, step);
       product.depth = block.volume(plan.depth);
       product.adds = accumulate || step > 0;
@@ -194,10 +196,16 @@ public:
         tileContraction(nest.box, plan, routines, std::min(parts, pool.threads()));
     const int64_t blocks =
         tiling.count(plan.batch) * tiling.count(plan.rows) * tiling.count(plan.columns);
+    std::atomic<bool> interrupted = false;
     pool.run(blocks, parts, [&](Range numbers, Scratch &scratch) {
       BlockMultiplier multiplier(plan, nest.outputs[0], tiling, routines);
-      for (int64_t number = numbers.begin; number < numbers.end; ++number)
-        multiplier.run(number, call.accumulate, scratch);
+      try {
+        for (int64_t number = numbers.begin; number < numbers.end && !interrupted; ++number)
+          multiplier.run(number, call.accumulate, scratch);
+      } catch (...) {
+        interrupted = true;
+        throw;
+      }
     });
   }
 
