@@ -19,7 +19,9 @@ using ResidentWriter = std::function<void(size_t resident, const ByteSink &sink)
 
 /// Calls `writeResident` once for each resident that is stored, in order. The same program and
 /// values give the same file, which appears whole or not at all. The program is not checked.
-void writePef(const Path &path, const Program &program, const ResidentWriter &writeResident);
+/// `metadata` is a front end's own JSON, which no tool interprets.
+void writePef(const Path &path, const Program &program, const ResidentWriter &writeResident,
+              std::string_view metadata = {});
 
 /// Copies share the mapped file.
 class Pef {
