@@ -10,12 +10,12 @@ from openrdu.errors import Error
 
 _BUNDLE = Path(__file__).resolve().parent / "bundle"
 _CHECKOUT = _BUNDLE.parents[2]
+_PROGRAMS = (_BUNDLE if _BUNDLE.is_dir() else _CHECKOUT / "build") / "bin"
 
 
 def program_path(name: str) -> Path:
     """One of the C++ programs. `$SN_BIN` names another folder of them."""
-    own = (_BUNDLE if _BUNDLE.is_dir() else _CHECKOUT / "build") / "bin"
-    path = Path(os.environ.get("SN_BIN") or own) / name
+    path = Path(os.environ.get("SN_BIN") or _PROGRAMS) / name
     if not path.is_file():
         raise Error(f"there is no {path}; in a checkout, scripts/setup.sh builds it")
     return path
@@ -32,6 +32,7 @@ def exec_program() -> NoReturn:
     # Python ignores this signal, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
-        os.execv(program_path(name), sys.argv)
-    except (Error, OSError) as error:
-        sys.exit(f"{name}: error: {error}")
+        # Not `$SN_BIN`, which may be the folder of this very launcher.
+        os.execv(_PROGRAMS / name, sys.argv)
+    except OSError as error:
+        sys.exit(f"{name}: error: cannot start {_PROGRAMS / name}: {error.strerror}")

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 import openrdu
-from harness import ROOT, Function, assert_matches
+from harness import HANG_SECONDS, ROOT, Function, assert_matches
 from openrdu import cli
 from openrdu.files import atomic_file
 
@@ -81,13 +81,8 @@ def test_backend_follows_weights_sizes_and_statistics():
 
 
 def test_a_signal_stops_a_step_while_other_threads_run():
-    def products(x):
-        for _ in range(200):
-            x = x @ x
-        return x
-
-    x = torch.eye(1024)
-    compiled = openrdu.compile(Function(products), x)
+    x = torch.eye(4096)
+    compiled = openrdu.compile(Function(lambda x: x @ x @ x), x)
     refusals = []
 
     def interrupt_once_busy():
@@ -99,6 +94,8 @@ def test_a_signal_stops_a_step_while_other_threads_run():
                 refusals.extend([error] if "middle of a step" in str(error) else [])
         os.kill(os.getpid(), signal.SIGINT)
 
+    # A shell's background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt_once_busy, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         compiled(x)
@@ -122,6 +119,13 @@ def test_the_command_starts_without_pytorch():
     process = subprocess.run(command, check=True, capture_output=True, text=True, env=environment)
     assert "--arch-set KEY=VALUE" in process.stdout
     assert "openrdu.flags" in process.stderr and "torch" not in process.stderr
+
+
+def test_programs_are_on_the_path():
+    folder = Path(sys.executable).parent
+    environment = os.environ | {"SN_BIN": str(folder)}
+    command = [folder / "sn-run", "--version"]
+    assert b"OpenRDU" in subprocess.check_output(command, env=environment, timeout=HANG_SECONDS)
 
 
 def test_a_kill_while_saving_leaves_the_earlier_file(tmp_path):

@@ -321,3 +321,24 @@ def test_schedules():
     assert rates("fixed_lr") == [2] * 6
     assert rates("polynomial_decay_schedule_with_warmup") == [0, 1, 2, 1.5, 0, 0]
     assert rates("cosine_schedule_with_warmup") == pytest.approx([0, 1, 2, 1 + 0.5**0.5, 0, 0])
+
+
+def test_adamw_keeps_fp32_state_for_bf16_weights():
+    weight = nn.Parameter(torch.ones(2, dtype=torch.bfloat16))
+    moments = {key: torch.full((2,), 1.001) for key in ("exp_avg", "exp_avg_sq")}
+    optimizer = samba.optim.AdamW([weight])
+    optimizer.load_state_dict(
+        optimizer.state_dict() | {"state": {0: moments | {"step": torch.tensor(1.0)}}}
+    )
+    assert torch.equal(optimizer.state[weight]["exp_avg"], moments["exp_avg"])
+
+
+def test_assert_close_allows_for_bf16_only_where_the_pef_rounds(sgd_pef, monkeypatch):
+    load(sgd_pef)
+    values = torch.full((3,), 1e-3)
+    utils.assert_close(values * 1.002, values, "small", threshold=3e-3)
+    for wrong in (values * 1.005, values * math.nan, values[:2]):
+        with pytest.raises(AssertionError, match="small"):
+            utils.assert_close(wrong, values, "small", threshold=3e-3)
+    monkeypatch.setattr(session, "rounds_to_bf16", True)
+    utils.assert_close(values * 1.005, values, "small", threshold=3e-3)

@@ -49,7 +49,7 @@ def main() -> None:
     if args.command == "run":
         run(args, inputs)
     elif args.command == "test":
-        utils.assert_close(samba.session.run([inputs])[0], model(inputs), "output", threshold=2e-2)
+        utils.assert_close(samba.session.run([inputs])[0], model(inputs), "output")
         print("The RDU agrees with the CPU")
 
 

@@ -104,17 +104,16 @@ def run(
 
 
 def test(args: argparse.Namespace, model: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-    """The thresholds allow for BF16, which is the package's default."""
     loss, logits = samba.session.run(inputs, section_types=["fwd", "bckwd"])
     cpu_loss, cpu_logits = model(*inputs)
-    utils.assert_close(loss, cpu_loss, "loss", threshold=2e-2)
-    utils.assert_close(logits, cpu_logits, "logits", threshold=2e-2)
+    utils.assert_close(loss, cpu_loss, "loss")
+    utils.assert_close(logits, cpu_logits, "logits")
     if not args.inference:
         cpu_loss.backward()
         weights: list[Any] = list(model.parameters())
         gradient = torch.cat([weight.sn_grad.flatten() for weight in weights])
         cpu_gradient = torch.cat([weight.grad.flatten() for weight in weights])
-        utils.assert_close(gradient, cpu_gradient, "gradient", threshold=5e-3)
+        utils.assert_close(gradient, cpu_gradient, "gradient")
     print("The RDU agrees with the CPU")
 
 

@@ -59,7 +59,8 @@ def _describe_group(
         "parameters": [names[parameter] for parameter in group["params"]],
         "hyperparameters": {key: float(value) for key, value in values.items()},
         "prefix": group.get("argin_region_name", ""),
-        "fp32_params": bool(group.get("fp32_params")),
+        # Only AdamW lets an app choose. Rounded to BF16, the small updates of SGD would be lost.
+        "fp32_params": bool(group.get("fp32_params", group["params"][0].dtype == torch.float32)),
     }
     if group.get("max_grad_norm") is not None:
         description["max_grad_norm"] = float(group["max_grad_norm"])

@@ -42,6 +42,17 @@ class AdamW(torch.optim.AdamW):
         for group in self.param_groups:
             group.update(extras | group)
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        # PyTorch rounds the state to each parameter's type, but on the device it is FP32.
+        def restore(_self: object) -> None:
+            numbers = (n for group in state_dict["param_groups"] for n in group["params"])
+            parameters = (p for group in self.param_groups for p in group["params"])
+            for number, parameter in zip(numbers, parameters, strict=True):
+                self.state[parameter].update(state_dict["state"].get(number, {}))
+
+        with self.register_load_state_dict_post_hook(restore, prepend=True):
+            super().load_state_dict(state_dict)
+
 
 class SparseAdamW(AdamW):
     """`AdamW` for embeddings: rows without a gradient keep their weights and moments."""

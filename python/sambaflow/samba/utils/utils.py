@@ -89,7 +89,12 @@ def assert_close(
     threshold: float = 5e-3,
     visualize: bool = False,
 ) -> None:
-    """Raises `AssertionError` if the RMS difference exceeds `threshold` times the largest value."""
+    """Raises `AssertionError` if the RMS difference exceeds `threshold` times the largest value.
+
+    While the loaded PEF rounds to BF16, one step of that type (2^-7) is allowed on top, since the
+    thresholds in the vendor's apps are below what BF16 can resolve.
+    """
+    threshold += torch.finfo(torch.bfloat16).eps if session.rounds_to_bf16 else 0
     a, b = (plain(tensor).detach().double().squeeze() for tensor in (actual, expected))
     if a.shape != b.shape:
         raise AssertionError(f"{name}: the shapes {list(a.shape)} and {list(b.shape)} differ")
