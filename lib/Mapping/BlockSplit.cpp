@@ -14,6 +14,9 @@ constexpr double interleavingCost = 1.3;
 /// About what the streams of one stage carry before they crowd the links, in vectors a cycle.
 constexpr double vectorsPerStage = 48;
 
+/// The same if every unit exchanges data with every PMU of a buffer.
+constexpr double vectorsAllToAll = 8;
+
 /// A way to divide the loops of one role.
 struct Division {
   int64_t parts = 1;
@@ -85,6 +88,9 @@ public:
       : kernel(kernel), arch(arch), speed(kernel, arch), roles(loopRolesOf(kernel)) {
     for (size_t loop = 0; loop < roles.size(); ++loop)
       block[roles[loop]] *= static_cast<double>(kernel.loops[loop].block);
+    if (kernel.kind == KernelKind::Contract)
+      addresses = {kernel.inputs[0].address(roles.size()), kernel.inputs[1].address(roles.size()),
+                   kernel.outputs[0].address(roles.size())};
   }
 
   BlockSplit run(int64_t units, int64_t copies) {
@@ -135,6 +141,20 @@ private:
     return traffic;
   }
 
+  /// The part of a block's addresses between the first and the last of one share.
+  double spreadOf(const Affine &address, const Choice &choice) const {
+    int64_t ofShare = 1;
+    int64_t ofBlock = 1;
+    for (size_t loop = 0; loop < roles.size(); ++loop) {
+      const int64_t stride = std::abs(address.coefficients[loop]);
+      const int64_t size = kernel.loops[loop].block;
+      ofShare +=
+          stride * (ceilDiv(size, choice[static_cast<size_t>(roles[loop])]->perLoop[loop]) - 1);
+      ofBlock += stride * (size - 1);
+    }
+    return static_cast<double>(ofShare) / static_cast<double>(ofBlock);
+  }
+
   void consider(const Choice &choice) {
     Volumes share;
     Volumes parts;
@@ -155,7 +175,15 @@ private:
                   vectorsPerStage;
     const double cycles = std::max({runsOnPcu(kernel.kind) ? speed.cycles(share) : 0,
                                     outputVectors / parts.total(), streamCycles});
-    const double cost = (cycles + 0.1 * streamCycles) * std::pow(parts.total(), leastGain);
+    if (cycles >= best.cost)
+      return;
+    const std::array<double, 3> vectors{traffic.inputs[0] / vectorBytes,
+                                        traffic.inputs[1] / vectorBytes, outputVectors};
+    double crowdedCycles = 0;
+    for (size_t port = 0; port < addresses.size(); ++port)
+      crowdedCycles += vectors[port] * spreadOf(addresses[port], choice) / vectorsAllToAll;
+    const double cost = (std::max(cycles, crowdedCycles) + 0.1 * (streamCycles + crowdedCycles)) *
+                        std::pow(parts.total(), leastGain);
     if (cost >= best.cost)
       return;
     best = {cost, cycles, traffic, std::vector<int64_t>(roles.size())};
@@ -184,6 +212,8 @@ private:
   UnitSpeed speed;
   std::vector<LoopRole> roles;
   Volumes block;
+  /// Of a contraction's inputs and output.
+  std::vector<Affine> addresses;
   struct {
     double cost = HUGE_VAL;
     double cycles = 0;
