@@ -252,9 +252,9 @@ Tensors Builder::composite(const Origin &origin, const Tensors &operands,
   return state->insert(std::move(op));
 }
 
-void Builder::noteForGradient(const std::string &key, int64_t value) {
+void Builder::note(const std::string &name, int64_t value) {
   OpBuilder &at = state->scope.at;
-  state->scope.notes.push_back(at.getNamedAttr("autodiff." + key, at.getI64IntegerAttr(value)));
+  state->scope.notes.push_back(at.getNamedAttr(name, at.getI64IntegerAttr(value)));
 }
 
 Tensor Builder::splat(DType type, const Shape &shape, Scalar value) {

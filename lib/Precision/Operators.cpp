@@ -168,12 +168,14 @@ void Operators::findConversions(Block &function) {
     OperatorFacts *facts = forwardFacts(&op);
     const std::string name = facts != nullptr ? plainName(facts->type) : "";
     bool follows = llvm::any_of(op.getOperands(), [&](Value v) { return converted.contains(v); });
-    if (name == "to" || name == "_to_copy" || name == "cast")
+    const bool converts = llvm::is_contained({"to", "_to_copy", "type_as", "cast"}, name) &&
+                          !op.hasAttr("precision.keeps_type");
+    if (converts && op.getNumOperands() == 2)
+      follows = converted.contains(op.getOperand(1)); // To the type of that tensor.
+    else if (converts)
       follows = llvm::all_of(op.getResults(), [](Value result) {
         return byteWidth(graph::dtypeOf(result)) >= byteWidth(DType::F32);
       });
-    else if (name == "type_as" && op.getNumOperands() == 2)
-      follows = converted.contains(op.getOperand(1));
     if (facts != nullptr)
       facts->followsConversion = follows;
     if (follows)

@@ -199,8 +199,8 @@ std::span<const VendorSwitch> vendorSwitches() {
   static const std::array<VendorSwitch, 4> switches = {{
       {"fp32_ln", "Norms give FP32", {{.op = nameOf(Kind::Norm), .precision = Fp32}}},
       {"fp32_logits",
-       "The last contractions give FP32",
-       {{.op = std::string(logits), .precision = Fp32}}},
+       "The last contractions' results are not rounded to BF16",
+       {{.op = std::string(logits), .precision = Mixed}}},
       {"fp32_skip_add",
        "Residual sums give FP32",
        {{.op = nameOf(Kind::Residual), .precision = Fp32}}},

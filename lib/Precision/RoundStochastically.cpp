@@ -99,6 +99,21 @@ public:
     op.erase();
   }
 
+  /// In the group of the step's last operation, so that it needs no launch of its own.
+  void advanceAddedState() {
+    if (!stateWasAdded)
+      return;
+    auto last = llvm::find_if(llvm::reverse(block), llvm::IsaPred<graph::Primitive>);
+    Builder builder =
+        catalog::buildAt(OpBuilder::atBlockTerminator(&block), block.getParentOp()->getLoc(),
+                         graph::inheritedAttributes(&*last));
+    const ScalarProgram increment{
+        {DType::I64},
+        {{.type = DType::I64, .constant = Scalar::ofInteger(1)}, {Opcode::Add, DType::I64, {0, 1}}},
+        {2}};
+    builder.assign(state, builder.map({state}, increment, {DType::I64}).front());
+  }
+
 private:
   static bool keepsWeightGradient(Operation *op) {
     auto assign = dyn_cast<graph::AssignOp>(op);
@@ -152,25 +167,14 @@ private:
                             .role = catalog::ParameterSource::Role::Buffer,
                             .type = DType::I64,
                             .zeros = true});
-    advanceAtEnd(location);
+    stateWasAdded = true;
     return state;
-  }
-
-  /// In the group of the step's last operation, so that it needs no launch of its own.
-  void advanceAtEnd(Location location) {
-    auto last = llvm::find_if(llvm::reverse(block), llvm::IsaPred<graph::Primitive>);
-    Builder builder = catalog::buildAt(OpBuilder::atBlockTerminator(&block), location,
-                                       graph::inheritedAttributes(&*last));
-    const ScalarProgram increment{
-        {DType::I64},
-        {{.type = DType::I64, .constant = Scalar::ofInteger(1)}, {Opcode::Add, DType::I64, {0, 1}}},
-        {2}};
-    builder.assign(state, builder.map({state}, increment, {DType::I64}).front());
   }
 
   Block &block;
   int64_t seed;
   Tensor state;
+  bool stateWasAdded = false;
   std::map<int64_t, int64_t> streamsUsed;
 };
 
@@ -193,6 +197,7 @@ struct RoundStochastically : impl::RoundStochasticallyBase<RoundStochastically> 
       if (auto contraction = dyn_cast<graph::ContractOp>(op); contraction && accumulators)
         rounder.roundAccumulator(contraction);
     }
+    rounder.advanceAddedState();
   }
 };
 

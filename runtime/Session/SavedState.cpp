@@ -1,5 +1,6 @@
 // The parts of `Session` that work on residents by their roles: state files and hyperparameters.
 
+#include "runtime/Base/Conversion.h"
 #include "runtime/Base/TensorFiles.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Program/Training.h"
@@ -94,8 +95,8 @@ Tensor convert(const Tensor &tensor, DType type) {
   if (tensor.type() == type)
     return tensor;
   Tensor converted = Tensor::zeros(type, tensor.shape());
-  for (int64_t index = 0; index < tensor.elementCount(); ++index)
-    converted.set(index, tensor.at(index));
+  convertElements(tensor.type(), tensor.bytes().data(), byteWidth(tensor.type()),
+                  tensor.elementCount(), type, converted.mutableBytes().data());
   return converted;
 }
 

@@ -78,9 +78,9 @@ public:
   /// use no other outer value. If it throws, nothing of the composite is left.
   Tensors composite(const Origin &origin, const Tensors &operands,
                     const std::function<Tensors(const Tensors &)> &body);
-  /// Tells differentiation what the open composite's body cannot show, such as `padding_idx`. It
-  /// becomes the attribute `autodiff.KEY`.
-  void noteForGradient(const std::string &key, int64_t value);
+  /// Gives the open composite an attribute, which tells a pass what its body cannot show, such as
+  /// `autodiff.padding_idx`.
+  void note(const std::string &name, int64_t value);
 
   Tensor splat(DType type, const Shape &shape, Scalar value);
   /// Row-major stored elements, kept in the IR.

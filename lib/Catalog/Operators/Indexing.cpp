@@ -149,9 +149,9 @@ Value oneHot(Value labels, int64_t classes) {
 Value embedding(Value weight, Value at, int64_t paddingIndex, bool scaleGradient, bool /*sparse*/) {
   Builder &builder = weight.scope().builder();
   if (paddingIndex >= 0)
-    builder.noteForGradient("padding_idx", paddingIndex);
+    builder.note("autodiff.padding_idx", paddingIndex);
   if (scaleGradient)
-    builder.noteForGradient("scale_grad_by_freq", 1);
+    builder.note("autodiff.scale_grad_by_freq", 1);
   return gather(weight, {at});
 }
 

@@ -21,6 +21,13 @@ Value convert(Value x, std::optional<DType> type, bool copy) {
   return copy ? converted.copy() : converted;
 }
 
+/// `x.to(device)` is traced with the type that `x` has, and must not pass for `x.float()`.
+Value moveToDevice(Value x, std::optional<DType> type, bool copy) {
+  if (type.value_or(x.type()) == x.type())
+    x.scope().builder().note("precision.keeps_type", 1);
+  return convert(x, type, copy);
+}
+
 Value squeezeOnes(Value x, const std::optional<Shape> &dims) {
   Shape ones = dims ? wrapDims(*dims, x.rank()) : dimRange(0, x.rank());
   std::erase_if(ones, [&](int64_t dim) { return x.size(dim) != 1; });
@@ -156,6 +163,7 @@ void addReshapes(Table &table) {
   table.add("lift_fresh|positive|real|conj|resolve_conj|resolve_neg(self)", same, alwaysView());
   table.add("contiguous(self)", same, viewIfStridesAllow());
   table.add("to(self, dtype=None, copy=False)", convert, viewIfStridesAllow());
+  table.add("to.dtype_layout(self, dtype=None, copy=False)", moveToDevice, viewIfStridesAllow());
   table.add(
       "to.other|type_as(self, other, copy=False)",
       [](Value x, Value other, bool copy) { return convert(x, other.type(), copy); },

@@ -1,0 +1,1 @@
+sn_add_unit_test(PrecisionTests SOURCES PolicyTest.cpp LINK SNPrecisionPolicy)
