@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <map>
 
@@ -74,6 +75,26 @@ private:
   size_t stringsSeen = 0;
 };
 
+/// Why the parser stopped at `text[at]`, in the words of the usual slips of a hand-written file.
+std::string explainSyntaxError(std::string_view text, size_t at) {
+  if (at >= text.size())
+    return "the text ends too early";
+  const std::string_view before = text.substr(0, at);
+  const size_t previous = before.find_last_not_of(" \t\r\n");
+  const bool followsComma = previous != std::string_view::npos && before[previous] == ',';
+  if (followsComma && (text[at] == ']' || text[at] == '}'))
+    return fmt::format("remove the comma before this '{}'", text[at]);
+  if (text[at] == '/' || text[at] == '#')
+    return "JSON has no comments; remove this one";
+  if (text.substr(at).starts_with("```"))
+    return "this line is a Markdown fence; remove it";
+  if (text[at] == '\'')
+    return "strings and keys take double quotes";
+  constexpr size_t contextBytes = 30;
+  const size_t begin = std::max(before.rfind('\n') + 1, at - std::min(at, contextBytes));
+  return "unexpected text at the end of " + quote(text.substr(begin, at + 1 - begin));
+}
+
 /// The library's own builder has no limit of depth, and takes quadratic time over a large ordered
 /// object.
 class TreeBuilder final : public Json::json_sax_t {
@@ -126,17 +147,12 @@ public:
     return close(std::move(object));
   }
 
-  bool parse_error(size_t position, const std::string &token,
+  bool parse_error(size_t position, const std::string & /*token*/,
                    const Json::exception & /*error*/) override {
     const std::string_view text = words.text();
     const std::string_view before = text.substr(0, std::max<size_t>(position, 1) - 1);
-    constexpr size_t contextBytes = 30;
     fail("{}:{}:{}: not valid JSON: {}", name, std::ranges::count(before, '\n') + 1,
-         before.size() - (before.rfind('\n') + 1) + 1,
-         position > text.size()
-             ? "the text ends too early"
-             : "unexpected text at the end of " +
-                   quote(token.substr(token.size() - std::min(token.size(), contextBytes))));
+         before.size() - (before.rfind('\n') + 1) + 1, explainSyntaxError(text, before.size()));
   }
 
 private:
@@ -185,7 +201,9 @@ std::string describe(const Json &value) {
     return "a string";
   if (value.is_structured())
     return value.is_array() ? "an array" : "an object";
-  return value.is_number_float() ? fmt::format("{}", value.get<double>()) : dumpJson(value);
+  if (value.is_number_float() && !std::isfinite(value.get<double>()))
+    return fmt::format("{}", value.get<double>());
+  return dumpJson(value);
 }
 
 } // namespace

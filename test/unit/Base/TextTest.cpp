@@ -79,6 +79,15 @@ TEST(Json, NamesThePlaceOfAnError) {
   EXPECT_ERROR(JsonDocument(std::string(100'000, '['), "f.json"), "nested deeper");
 }
 
+TEST(Json, NamesTheSlipsOfAHandWrittenFile) {
+  EXPECT_ERROR(JsonDocument("[1,\n]", "f.json"), "2:1: not valid JSON: remove the comma");
+  EXPECT_ERROR(JsonDocument("// mine\n{}", "f.json"), "no comments");
+  EXPECT_ERROR(JsonDocument("```json\n{}\n```", "f.json"), "Markdown fence");
+  EXPECT_ERROR(JsonDocument("{'a': 1}", "f.json"), "double quotes");
+  EXPECT_ERROR(JsonDocument("[1,\n 2;", "f.json"), "at the end of ' 2;'");
+  EXPECT_ERROR(JsonDocument("1.0", "f.json").root().integer(), "expected an integer, found 1.0");
+}
+
 TEST(Json, ReadsPythonsNumbersAndWritesAnyText) {
   const JsonDocument document(R"({"z\"NaN": -Infinity, "a": ["NaN", NaN, ""]})", "f.json");
   EXPECT_EQ(document.root().members()[0].first, "z\"NaN");
