@@ -46,7 +46,8 @@ void describe(flow::SectionOp section, const Pipeline &pipeline) {
                           << " PMUs, and is expected to take " << pipeline.expectedCycles
                           << " cycles; its slowest stage, a "
                           << StringRef(nameOf(slowest->kernel.kind)) << " on " << slowest->units()
-                          << " units, takes " << slowest->expectedCycles;
+                          << (slowest->units() == 1 ? " unit" : " units") << ", takes "
+                          << slowest->expectedCycles;
 }
 
 LogicalResult allocate(flow::SectionOp section, const Machine &machine, bool explain) {

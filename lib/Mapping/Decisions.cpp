@@ -108,10 +108,13 @@ std::vector<int64_t> Decision::blocksFor(const Kernel &kernel) const {
       result[loop] = std::min(volume, sizes[loop]);
       volume /= result[loop];
     }
+  std::array<int64_t, 4> iterations{1, 1, 1, 1};
+  for (size_t loop = 0; loop < sizes.size(); ++loop)
+    iterations[static_cast<size_t>(roles[loop])] *= sizes[loop];
   for (size_t role = 0; role < left.size(); ++role)
     if (left[role] > 1)
-      fail("{}: a tile of {} '{}' is larger than all there are, in the loops {}", place,
-           volumes[role], roleNames[role], formatShape(sizes));
+      fail("{}: a tile of {} '{}' is larger than the {} that the loops {} have", place,
+           volumes[role], roleNames[role], iterations[role], formatShape(sizes));
   return result;
 }
 

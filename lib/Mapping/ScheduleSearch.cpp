@@ -239,6 +239,12 @@ SearchResult searchSchedule(ScheduleProblem &problem) {
   const Layout &layout = problem.evaluate(search.schedule());
   if (layout.deadlocks)
     return {std::nullopt, "a pinned buffer_depth is too shallow, and its stages would deadlock"};
+  // A PMU keeps the same addresses of all slots, so more PMUs do not make a buffer deeper.
+  for (const Layout::Buffer &buffer : layout.buffers)
+    if (buffer.depth > 1 && static_cast<double>(buffer.pmus) > buffer.slotElements + 1)
+      return {std::nullopt,
+              fmt::format("a buffer_depth of {} is more elements than a PMU of {} bytes holds",
+                          buffer.depth, problem.machine().arch.pmu.capacityBytes())};
   return {std::nullopt,
           fmt::format("its buffers need {} PMUs with the smallest tiles found, and {} can be had",
                       layout.pmus, problem.pmuBudget())};

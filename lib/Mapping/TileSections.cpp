@@ -90,8 +90,9 @@ void describe(flow::SectionOp section, const ScheduleProblem &problem, const Sch
   for (const PipelineStage &stage : pipeline.stages)
     if (stage.kernel.kind == KernelKind::Load)
       ++loads[stage.kernel.firings() == 1 ? 0 : 1];
-  remark << "; " << loads[0] << " operands are resident and " << loads[1] << " streamed, in "
-         << formatBytes(bufferBytes) << " of buffers";
+  remark << "; " << loads[0] << (loads[0] == 1 ? " operand is" : " operands are")
+         << " resident and " << loads[1] << " streamed, in " << formatBytes(bufferBytes)
+         << " of buffers";
 }
 
 LogicalResult tile(flow::SectionOp section, const Machine &machine, bool explain) {
@@ -107,7 +108,8 @@ LogicalResult tile(flow::SectionOp section, const Machine &machine, bool explain
   if (!schedule)
     return emitError(section.getLoc())
            << section.getSymName() << " does not fit " << machine.arch.name << ": " << failure
-           << "; pin less of its mapping, or cut it in two";
+           << "; use a larger chip, or relax what pins the mapping: --mapping spatial, -mb or a "
+              "decision file";
   const TiledSection tiled = applySchedule(problem, *schedule);
   if (explain)
     describe(section, problem, *schedule, tiled.pipeline);

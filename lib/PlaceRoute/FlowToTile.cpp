@@ -118,7 +118,9 @@ private:
         .Case<graph::ParameterOp, graph::ConstantOp, graph::ReshapeOp, graph::AssignOp,
               flow::CallOp, func::ReturnOp>([&](auto known) { return convert(known); })
         .Default([](Operation *other) {
-          return other->emitOpError() << "is outside every section; map the module first";
+          return other->emitOpError()
+                 << "is outside every section; map the module first, "
+                    "and write a model with the operations of the graph dialect";
         });
   }
 

@@ -1,6 +1,7 @@
 #include "sn/PlaceRoute/MemoryPlan.h"
 
 #include "runtime/Base/Error.h"
+#include "runtime/Base/Text.h"
 
 #include <algorithm>
 #include <numeric>
@@ -138,7 +139,7 @@ std::vector<size_t> fillHbm(const MemoryProblem &problem, std::span<const size_t
                         ceilDiv(weights * problem.chips, roomForWeights))
           : "a smaller batch, since the inputs and activations alone do not fit";
   const auto describe = [](int64_t bytes) {
-    return fmt::format("{} bytes ({:.3g} GiB)", bytes, static_cast<double>(bytes) / (1LL << 30));
+    return fmt::format("{} bytes ({})", bytes, formatBytes(bytes));
   };
   fail("the model needs {} of off-chip memory, but the chip has {}, which is {} too few; use a "
        "lower precision (--graphamp-preset mp4) or {}",

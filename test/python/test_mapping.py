@@ -4,9 +4,9 @@ import json
 
 import pytest
 import torch
-import zoo
 from torch import nn
 
+import zoo
 from harness import Workspace, assert_matches, run_eager, run_tool
 
 
@@ -42,7 +42,9 @@ def weightless(workspace, rows, features):
 
 
 def test_one_token_streams_its_weights_at_the_memorys_rate(workspace):
-    report = workspace.compile(weightless(workspace, 1, 12288), "--arch", "sn40").run_timing().report
+    report = (
+        workspace.compile(weightless(workspace, 1, 12288), "--arch", "sn40").run_timing().report
+    )
     assert report["offchip_bytes"] < 1.01 * 2 * 12288**2
     assert report["offchip_bytes"] / report["seconds"] > 0.75 * 1600e9
 
@@ -70,7 +72,9 @@ def test_emitted_decisions_reproduce_the_time(workspace, bert, arch):
     path = workspace.folder / "emitted.json"
     free = workspace.compile(bert[0], "--arch", arch, "--emit-decisions", path)
     # They hold even against a mode that would cut everywhere the decisions do not.
-    pinned = workspace.compile(bert[0], "--arch", arch, "--mac-human-decision", path, "--max-stages", 1)
+    pinned = workspace.compile(
+        bert[0], "--arch", arch, "--mac-human-decision", path, "--max-stages", 1
+    )
     seconds = [pef.run_timing().report["seconds"] for pef in (free, pinned)]
     assert seconds[1] == pytest.approx(seconds[0], rel=0.05)
 
@@ -96,6 +100,8 @@ def test_decisions_pin_cuts_tiles_units_and_depths(workspace, bert):
         ({"module": "*", "pcu": 2}, ["decisions[0]", "pcus"]),
         ({"module": "*.dense", "pcus": 17}, ["17 PCUs", "16"]),
         ({"module": "*.pooler.dense", "tile": {"rows": 10}}, ["10 'rows'"]),
+        ({"module": "*.pooler.dense", "tile": {"batch": 2}}, ["larger than the 1 "]),
+        ({"module": "*.pooler.dense", "buffer_depth": 5000}, ["5000", "16384 bytes"]),
         ({"module": "*.pooler.dense", "tile": [1]}, ["one block per loop"]),
         ({"module": "model.encoder", "section": "continue"}, ["does not fit tiny", "PCUs"]),
     ],
@@ -126,7 +132,9 @@ def test_spatial_mapping_is_one_launch_or_an_error(workspace):
     model = workspace.export(layers, [torch.randn(8, 32)])
     (section,) = workspace.compile(model, "-o0", "--mapping", "spatial").summary["sections"]
     assert section["calls"] == 1
-    assert "PCUs" in workspace.compile_error(model, "--mapping", "spatial", "--arch", "tiny")
+    message = workspace.compile_error(model, "--mapping", "spatial", "--arch", "tiny")
+    assert "PCUs" in message
+    assert "--mapping spatial" in message
 
 
 def test_scaling_factors_leave_units_idle(workspace):
