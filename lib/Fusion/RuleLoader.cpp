@@ -20,6 +20,14 @@ size_t lookUp(const YamlNode &value, std::string_view what, const Names &known) 
   if (found != known.end())
     return static_cast<size_t>(found - known.begin());
   std::string hint = didYouMean(value.string(), known);
+  // PyTorch prints an operator as aten.NAME.OVERLOAD.
+  if (const std::string &text = value.string();
+      hint.empty() && text.find('.') != std::string::npos) {
+    const size_t space = text.find("aten.");
+    const size_t begin =
+        space == std::string::npos ? text.rfind('.') + 1 : text.find('.', space) + 1;
+    hint = didYouMean(text.substr(begin, text.find('.', begin) - begin), known);
+  }
   if (hint.empty())
     hint = known.size() <= mostNamesListed ? "; the choices are " + join(known)
                                            : "; no valid name is close to it";

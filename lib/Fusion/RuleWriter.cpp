@@ -47,16 +47,16 @@ public:
           children[parent].push_back(id);
         }
     for (const LaunchGroup &group : groups)
-      for (std::set pending(group.operators.begin(), group.operators.end()); !pending.empty();) {
-        pieces.push_back(takeConnected(pending));
-        pieces.back().isCut = group.isCut;
-      }
+      addPieces(group);
   }
 
   std::vector<Rule> makeRules(Detail detail) const;
   size_t countMissed(std::span<const Rule> rules) const;
+  size_t countDivided() const { return dividedGroups; }
 
 private:
+  void addPieces(const LaunchGroup &group);
+  bool mayHoldAttention(const Piece &piece) const;
   Piece takeConnected(std::set<OperatorId> &pending) const;
   Rule makeRule(const Piece &piece, Detail detail) const;
 
@@ -65,7 +65,26 @@ private:
   std::vector<std::vector<OperatorId>> parents;
   std::vector<std::vector<OperatorId>> children;
   std::vector<Piece> pieces;
+  size_t dividedGroups = 0;
 };
+
+void RuleWriter::addPieces(const LaunchGroup &group) {
+  auto computes = [&](OperatorId id) { return graph[id].kind == Operator::Kind::Compute; };
+  size_t computingPieces = 0;
+  for (std::set pending(group.operators.begin(), group.operators.end()); !pending.empty();) {
+    pieces.push_back(takeConnected(pending));
+    pieces.back().isCut = group.isCut;
+    computingPieces += std::ranges::any_of(pieces.back().included, computes) ? 1 : 0;
+  }
+  dividedGroups += computingPieces > 1 || group.operators.size() == mostIncludedNodes ? 1 : 0;
+}
+
+bool RuleWriter::mayHoldAttention(const Piece &piece) const {
+  return std::ranges::any_of(piece.included, [&](OperatorId id) {
+    return graph[id].type == "scaled_dot_product_attention" ||
+           (graph[id].type.ends_with("softmax") && id != piece.included.back());
+  });
+}
 
 /// Takes the first operator of `pending` and all that it can be connected to. The search goes
 /// through pending operators before others, so that little context is needed.
@@ -102,6 +121,8 @@ Rule RuleWriter::makeRule(const Piece &piece, Detail detail) const {
   Rule rule{.priority = static_cast<double>(piece.included.size())};
   if (piece.isCut)
     rule.heuristic = {.name = "SEARCH"};
+  else if (mayHoldAttention(piece))
+    rule.heuristic = {.name = "SDPA"};
   for (const OperatorId id : piece.nodes) {
     PatternNode node{.name = fmt::format("{}_{}", graph[id].type, rule.pattern.size()),
                      .opTypes = {graph[id].type},
@@ -185,7 +206,7 @@ WrittenRules writeRules(const OperatorGraph &graph,
   const RuleWriter writer(graph, groupLaunches(graph, launches, mostIncludedNodes));
   auto write = [&](Detail detail) {
     const std::vector<Rule> rules = writer.makeRules(detail);
-    return WrittenRules{formatRules(rules), writer.countMissed(rules)};
+    return WrittenRules{formatRules(rules), writer.countMissed(rules), writer.countDivided()};
   };
   // The plainest rules that do the job also carry over best to other models.
   WrittenRules best = write(Detail::TypesOnly);

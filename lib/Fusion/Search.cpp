@@ -92,7 +92,16 @@ bool Search::mayBeAbsent(size_t node, const Neighbours &neighbours) const {
 
 bool Search::extendWith(size_t node, OperatorId value) {
   binding[node] = value;
-  const bool isAccepted = ++stepCount <= maxSearchSteps && extend();
+  // Parents are decided after all of a node's siblings. A lack of them must show now, or every
+  // order of those siblings would be tried first. A near miss wants the search to go on.
+  auto canBeFound = [&](size_t parent) {
+    return binding[parent] != undecided || !pattern.nodes[parent].written->required ||
+           std::ranges::any_of(graph.producers(value),
+                               [&](OperatorId producer) { return mayHave(parent, producer, {}); });
+  };
+  const bool isPromising = value == absent || client.onDeadEnd ||
+                           std::ranges::all_of(pattern.nodes[node].parents, canBeFound);
+  const bool isAccepted = ++stepCount <= maxSearchSteps && isPromising && extend();
   binding[node] = undecided;
   return isAccepted;
 }

@@ -216,7 +216,7 @@ int64_t chooseBlockSize(const Attention &attention, const Arch &arch) {
 bool asksForStreaming(Operation *op) {
   auto hints = op->getAttrOfType<DictionaryAttr>(graph::hintsAttrName);
   auto heuristic = hints ? hints.getAs<StringAttr>("heuristic") : nullptr;
-  return heuristic && heuristic.getValue() == "SDPA";
+  return heuristic && (heuristic.getValue() == "SDPA" || heuristic.getValue() == "SEARCH");
 }
 
 struct StreamAttentionPass : impl::StreamAttentionPassBase<StreamAttentionPass> {

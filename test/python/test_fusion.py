@@ -106,6 +106,18 @@ def test_built_in_and_emitted_rules(name, counts, workspace):
         assert_matches(pef.run(inputs).outputs, run_eager(model, inputs))
 
 
+def test_emitted_rules_own_up_to_a_section_that_no_pattern_can_hold(workspace):
+    def warnings(function):
+        model = workspace.export(function, [torch.randn(4, 4)])
+        flags = ["--emit-rules", workspace.folder / "found.yaml", "--arch", "tiny"]
+        return run_tool("sn-compile", model, *flags, "--output-folder", workspace.folder).stderr
+
+    assert "will form in parts" in warnings(lambda x: (x.sin(), x.cos()))
+    assert not warnings(lambda x: x.sin() + x.cos())
+    # Branches that are all alike but one, whose product with 1 is looked through.
+    assert not warnings(lambda x: torch.cat([x[:, :2] * factor for factor in range(16)]))
+
+
 def test_the_schema_takes_the_built_in_rules_and_no_misspelt_key():
     text = (ROOT / "lib" / "Fusion" / "builtin-rules.yaml").read_text()
     jsonschema.validate(yaml.safe_load(text), SCHEMA)

@@ -119,6 +119,16 @@ def test_a_small_chip_keeps_the_scores_too(workspace, keys, features):
     assert len(workspace.compile(model, *TINY).summary["sections"]) == 1
 
 
+@pytest.mark.parametrize("attention", [causal, written_out])
+def test_emitted_rules_stream_again(workspace, tmp_path, attention):
+    model, rules = workspace.export(attention, heads(300, 300)), tmp_path / "found.yaml"
+    found, fed_back = (
+        workspace.compile(model, "--arch", "tiny", flag, rules).run_timing().report["seconds"]
+        for flag in ("--emit-rules", "--optimization-rules")
+    )
+    assert fed_back == pytest.approx(found, rel=0.05)
+
+
 def test_attention_is_cut_if_it_must_be(workspace):
     inputs = heads(96, 96)
     workspace.check(causal, inputs, *TINY, "--resources-scaling-factors", 0.5, 0.5, 0.5)

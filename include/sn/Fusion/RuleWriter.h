@@ -10,6 +10,8 @@ struct WrittenRules {
   std::string text;
   /// How many of the groups the rules fail to form, since their patterns also fit elsewhere.
   size_t missedGroups = 0;
+  /// How many sections take several rules, as one pattern must be connected and has a largest size.
+  size_t dividedSections = 0;
 };
 
 /// `launches` lists, in order, the operators that each launch has a part of, ascending. An operator

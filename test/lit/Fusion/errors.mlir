@@ -12,6 +12,7 @@
 // RUN: %{refuse}=no-type.yaml
 // RUN: %{refuse}=no-types.yaml
 // RUN: %{refuse}=operator.yaml
+// RUN: %{refuse}=qualified.yaml
 // RUN: %{refuse}=child.yaml
 // RUN: %{refuse}=children.yaml
 // RUN: %{refuse}=required.yaml
@@ -88,6 +89,12 @@ r:
   pattern:
     a: {op_type: [gelu, liner]}
 # CHECK: error: operator.yaml:4:25: unknown operator 'liner'; did you mean 'linear'?
+//--- qualified.yaml
+r:
+  priority: 1
+  pattern:
+    a: {op_type: aten.linear.default}
+# CHECK: error: qualified.yaml:4:18: unknown operator 'aten.linear.default'; did you mean 'linear'?
 //--- child.yaml
 r:
   priority: 1
