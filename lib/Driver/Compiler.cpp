@@ -1,6 +1,7 @@
 #include "sn/Driver/Compiler.h"
 
 #include "dialects/Flow/Target.h"
+#include "dialects/Graph/GraphOps.h"
 #include "lib/Driver/Frontend.h"
 #include "lib/Driver/PrecisionStudies.h"
 #include "lib/Driver/Summary.h"
@@ -15,6 +16,8 @@
 #include "sn/Fusion/RuleRecorder.h"
 
 #include "mlir/Pass/PassInstrumentation.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
 
 #include <chrono>
 
@@ -103,6 +106,54 @@ private:
   std::string failedPass;
 };
 
+/// The flags that steer a phase which `module` has already been through.
+std::vector<std::string> findIdleFlags(ModuleOp module, const CompileOptions &options) {
+  std::vector<std::string> flags;
+  const auto add = [&](bool isGiven, const char *flag) {
+    if (isGiven)
+      flags.emplace_back(flag);
+  };
+  if (!module.walk([](graph::CompositeOp) { return WalkResult::interrupt(); }).wasInterrupted()) {
+    add(options.fusion == FusionLevel::PerOperator, "-o0");
+    add(options.fusion == FusionLevel::Rules, "-o1 and its rules");
+  }
+  if (phaseOf(module) >= Phase::Flow) {
+    const MappingOptions &mapping = options.mapping;
+    add(options.training.has_value(), "the training flags");
+    add(!options.precision.policy.changesNothing(), "the precision flags");
+    add(options.tileConvolutions, "--enable-conv-tiling");
+    add(!mapping.decisions.empty(), "--mac-human-decision");
+    add(mapping.microbatch != 0, "-mb");
+    add(mapping.spatial, "--mapping");
+    add(!mapping.resourceShares.empty(), "--resources-scaling-factors");
+    add(mapping.maxStages != MappingOptions().maxStages, "--max-stages");
+  }
+  return flags;
+}
+
+/// The mapper writes its decisions before the compile is sure to succeed, so it is given a draft.
+class DecisionsFile {
+public:
+  /// Points `path` at the draft.
+  explicit DecisionsFile(std::string &path) : file(path) {
+    if (const std::error_code error =
+            llvm::sys::fs::createTemporaryFile("decisions", "json", draft))
+      fail("{}: cannot create a temporary file for it: {}", path, error.message());
+    remover.setFile(draft);
+    path = draft.str();
+  }
+
+  void commit() {
+    file.write(readTextFile(draft.c_str()));
+    file.commit();
+  }
+
+private:
+  AtomicFile file;
+  SmallString<128> draft;
+  llvm::FileRemover remover;
+};
+
 class Compilation {
 public:
   Compilation(const CompileOptions &options, const CompileListener &listener)
@@ -122,6 +173,11 @@ public:
     if (phaseOf(*module) > last)
       fail("{}: it is already past the phase '{}'", options.model,
            phaseNames[static_cast<size_t>(last)]);
+    if (const std::vector<std::string> idle = findIdleFlags(*module, options); !idle.empty())
+      messages.warn(fmt::format("{}: these have no effect on a file in this phase: {}; to change "
+                                "them, start from the exported model",
+                                options.model, join(idle)));
+    openEmittedFiles();
     Findings findings =
         studyPrecision(*module, options, std::bind_front(&Compilation::lowerQuietly, this));
     if (!options.rules.emit.empty())
@@ -130,6 +186,10 @@ public:
     if (ruleRecorder)
       writeRules(ruleRecorder->write());
     CompileResult result = options.stopAfter ? writeIr(last) : writeProgram();
+    if (decisionsFile)
+      decisionsFile->commit();
+    if (rulesFile)
+      rulesFile->commit();
     result.findings = std::move(findings.text);
     for (const auto &[ending, text] : findings.files)
       writeFile(result.findingFiles.emplace_back(resultPath(ending)), text);
@@ -154,8 +214,25 @@ private:
     return Path(options.outputFolder) / name / (name + std::string(ending));
   }
 
+  /// A bad path stops the compile before long work. The files appear only once it has succeeded.
+  void openEmittedFiles() {
+    if (!options.rules.emit.empty())
+      rulesFile.emplace(options.rules.emit);
+    if (options.mapping.emitDecisions.empty())
+      return;
+    if (phaseOf(*module) >= Phase::Flow)
+      fail("{}: it is already mapped, so --emit-decisions has none to record; start from the model",
+           options.model);
+    decisionsFile.emplace(options.mapping.emitDecisions);
+  }
+
   void writeRules(const fusion::WrittenRules &rules) {
-    writeFile(options.rules.emit, rules.text);
+    rulesFile->write(rules.text);
+    if (rules.dividedSections > 0)
+      messages.warn(
+          fmt::format("{}: {} of the sections will form in parts, being too large for a "
+                      "pattern or not connected; --emit-decisions keeps any section whole",
+                      options.rules.emit, rules.dividedSections));
     if (rules.missedGroups > 0)
       messages.warn(fmt::format("{}: {} of the groups will not form again, because their patterns "
                                 "also fit elsewhere; add context with 'included: false'",
@@ -197,6 +274,8 @@ private:
   std::string name;
   OwningOpRef<ModuleOp> module;
   std::optional<fusion::RuleRecorder> ruleRecorder;
+  std::optional<AtomicFile> rulesFile;
+  std::optional<DecisionsFile> decisionsFile;
 };
 
 } // namespace

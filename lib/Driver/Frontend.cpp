@@ -31,10 +31,14 @@ void checkNesting(std::string_view text, const std::string &file) {
     if (letter == '"' || inString) {
       inString = letter != '\n' && inString != (letter == '"');
       at += letter == '\\' ? 1 : 0;
-    } else if (letter == '(' || letter == '[' || letter == '{') {
+    } else if (text.substr(at).starts_with("//")) {
+      at = std::min(text.find('\n', at), text.size()) - 1;
+    } else if (text.substr(at).starts_with("->") || text.substr(at).starts_with("<=")) {
+      ++at;
+    } else if (std::string_view("([{<").find(letter) != std::string_view::npos) {
       if (++depth > deepestNesting)
         fail("{}:{}: brackets nest more than {} deep", file, line, deepestNesting);
-    } else if (letter == ')' || letter == ']' || letter == '}') {
+    } else if (std::string_view(")]}>").find(letter) != std::string_view::npos) {
       depth = std::max<int64_t>(0, depth - 1);
     }
   }
@@ -86,9 +90,9 @@ void chooseTarget(ModuleOp module, const CompileOptions &options, const Messages
   if (target.tiles > target.arch.tiles)
     fail("--num-tiles is {}, but {} has {}", target.tiles, target.arch.name, target.arch.tiles);
   if (recorded && phaseOf(module) != Phase::Import && target != *recorded)
-    fail("{}: it is already mapped to {} tiles of {}; leave the chip's flags out, or start from "
-         "the model",
-         options.model, recorded->tiles, recorded->arch.name);
+    fail("{}: it is already mapped to {} with --num-tiles {}; leave the chip's flags out, or start "
+         "from the model",
+         options.model, recorded->arch.name, recorded->tiles);
   flow::setTarget(module, target);
   if (const std::vector<double> &shares = options.mapping.resourceShares; !shares.empty())
     module->setAttr(resourcesAttrName, DenseF64ArrayAttr::get(module.getContext(), shares));

@@ -1,5 +1,6 @@
 #include "runtime/Base/Text.h"
 
+#include "runtime/Base/CommandLine.h"
 #include "runtime/Base/Error.h"
 
 #include <algorithm>
@@ -186,7 +187,7 @@ std::optional<bool> parseBoolean(std::string_view text) {
 Assignment parseAssignment(std::string_view text, std::string_view flag) {
   const size_t equals = text.find('=');
   if (equals == std::string_view::npos || trim(text.substr(0, equals)).empty())
-    fail("{} expects KEY=VALUE, but got {}", flag, quote(text));
+    throw UsageError(fmt::format("{} expects KEY=VALUE, but got {}", flag, quote(text)));
   return {std::string(trim(text.substr(0, equals))), std::string(trim(text.substr(equals + 1)))};
 }
 

@@ -192,6 +192,45 @@ class TestEarlierResultsSurvive:
         usage_error("sn-run", pef.path, "--timing-only", "--report", pef.path)
         usage_error("sntilestat", profile.report_path, "--json", profile.report_path)
 
+    @pytest.mark.parametrize("flag", ["--emit-rules", "--emit-decisions"])
+    def test_emitted_files(self, flag, workspace):
+        model, file = shutil.copy(MODEL, workspace.folder), workspace.folder / "earlier"
+        file.write_text("earlier")
+        usage_error("sn-compile", model, flag, model)
+        usage_error("sn-compile", model, flag, file, "--optimization-rules", file)
+        usage_error("sn-compile", model, flag, file, "--compile-to", "graph")
+        small = ["--arch", "tiny", "--arch-set", "ddr.capacity_gib=0.0001"]
+        assert "KiB) too few" in workspace.compile_error(model, *small, flag, file)
+        tool_error("sn-compile", model, "--arch", "tiny", "--output-folder", model, flag, file)
+        assert file.read_text() == "earlier"
+
+
+class TestCompile:
+    def test_plots_of_an_earlier_program_go(self, tmp_path):
+        for mode in ("-o0", "-o3"):
+            run_tool(
+                "sn-compile", MODEL, mode, "--arch=tiny", "--plot", "--output-folder", tmp_path
+            )
+        sections = read_json(tmp_path / "digits" / "digits.compile.json")["sections"]
+        assert len(list(tmp_path.glob("digits/floorplan.*.svg"))) == len(sections)
+
+    @pytest.mark.parametrize(("phase", "flag"), [("graph", "-o0"), ("flow", "-mb=2")])
+    def test_a_flag_for_a_past_phase_draws_a_warning(self, phase, flag, tmp_path):
+        folder = ["--output-folder", tmp_path]
+        run_tool("sn-compile", MODEL, "--arch", "tiny", "--compile-to", phase, *folder)
+        file = tmp_path / "digits" / f"digits.{phase}.mlir"
+        assert not run_tool("sn-compile", file, *folder).stderr
+        assert flag.split("=")[0] in run_tool("sn-compile", file, flag, *folder).stderr
+
+    @pytest.mark.parametrize("flag", ["--dim", "--arch-set"])
+    def test_an_assignment_without_a_value_is_a_usage_error(self, flag):
+        assert "KEY=VALUE" in usage_error("sn-compile", MODEL, flag, "batch")
+
+    def test_deeply_nested_types_are_refused(self, workspace):
+        file = workspace.folder / "deep.mlir"
+        file.write_text(f"// {'(' * 300}\n!deep = {'tuple<' * 50_000}{'>' * 50_000}")
+        assert "deep.mlir:2: brackets nest" in workspace.compile_error(file)
+
 
 class TestReportsAgree:
     def test_the_parts_add_up_to_the_step(self, profile):

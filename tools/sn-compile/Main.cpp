@@ -2,6 +2,7 @@
 #include "runtime/Base/CommandLine.h"
 #include "runtime/Base/Text.h"
 #include "sn/Driver/Compiler.h"
+#include "tools/ResultFiles.h"
 #include "tools/sn-compile/FusionFlags.h"
 #include "tools/sn-compile/MappingFlags.h"
 #include "tools/sn-compile/MultigraphFlags.h"
@@ -61,6 +62,23 @@ void declareOptions(CommandLine &line, CompileOptions &options, RawFlags &flags)
               "Stop after this phase, and write its IR");
 }
 
+void checkEmittedFiles(const CompileOptions &options) {
+  const std::string &decisions = options.mapping.emitDecisions;
+  if (!decisions.empty() && options.stopAfter.value_or(Phase::Tile) < Phase::Flow)
+    throw UsageError("--emit-decisions needs sections, so --compile-to must be 'flow' or later");
+  std::vector<FileArgument> read{{"MODEL", options.model},
+                                 {"--arch", options.target.arch},
+                                 {"--mac-human-decision", options.mapping.decisions},
+                                 {"--pef-metadata", options.metadata}};
+  for (const std::string &file : options.rules.files)
+    read.push_back({"--optimization-rules", file});
+  for (const GraphFile &graph : options.otherGraphs)
+    read.push_back({"--graph", graph.model});
+  for (const FileArgument &file : read)
+    requireDistinctFiles({file},
+                         {{"--emit-rules", options.rules.emit}, {"--emit-decisions", decisions}});
+}
+
 void interpret(const RawFlags &flags, CompileOptions &options) {
   flags.multigraph.interpret(options);
   if (options.model.empty())
@@ -80,6 +98,7 @@ void interpret(const RawFlags &flags, CompileOptions &options) {
     options.stopAfter =
         static_cast<Phase>(std::ranges::find(phaseNames, flags.stopAfter) - phaseNames.begin());
   flags.fusion.interpret(options);
+  checkEmittedFiles(options);
   if (options.stopAfter && options.plot)
     throw UsageError("--plot draws a finished program, so it cannot be combined with --compile-to");
 }
