@@ -84,6 +84,8 @@ func.func @views(%a: tensor<4xbf16>, %m: tensor<2x4xbf16>, %row: tensor<1x4xf32>
 func.func @movement(%a: tensor<4xbf16>, %table: tensor<10x4xf32>, %ids: tensor<3xi64>) {
   // CHECK: graph.concat %{{.+}}, %{{.+}} dim 0 : (tensor<4xbf16>, tensor<4xbf16>) -> tensor<8xbf16>
   %twice = graph.concat %a, %a dim 0 : (tensor<4xbf16>, tensor<4xbf16>) -> tensor<8xbf16>
+  // CHECK: graph.exchange "all_gather" %{{.+}} : tensor<4xbf16> -> tensor<2x4xbf16>
+  %all = graph.exchange "all_gather" %a : tensor<4xbf16> -> tensor<2x4xbf16>
   // CHECK: graph.gather %{{.+}}[%{{.+}}] : (tensor<10x4xf32>, tensor<3xi64>) -> tensor<3x4xf32>
   %rows = graph.gather %table[%ids] : (tensor<10x4xf32>, tensor<3xi64>) -> tensor<3x4xf32>
   // CHECK: graph.scatter %{{.+}}[%{{.+}}], %{{.+}} : ({{.+}}) -> tensor<10x4xf32>{{$}}
