@@ -39,7 +39,7 @@ TEST(ArchKeys, EachHasAMemberOfItsOwn) {
   for (const ArchKey &key : archKeys())
     EXPECT_TRUE(fields.insert(key.fieldOf(arch)).second) << key.name;
   // Every figure takes eight bytes, with its padding.
-  EXPECT_EQ(fields.size() * 8 + sizeof arch.name, sizeof arch);
+  EXPECT_EQ(fields.size() * 8 + sizeof(decltype(arch.name)), sizeof arch);
 }
 
 TEST(ArchLoader, AppliesFilesThenOverrides) {
