@@ -163,12 +163,18 @@ flow::StageOp lower(graph::GatherOp op, const BodyFusion &fusion) {
 
 flow::StageOp lower(graph::ScatterOp op, const BodyFusion &fusion) {
   OpBuilder builder(op);
-  const Value copy = buildCopy(builder, op, op.getTable()).getResult(0);
+  auto transpose = op.getTable().getDefiningOp<graph::TransposeOp>();
+  const Value copy =
+      buildCopy(builder, op, transpose ? transpose.getInput() : op.getTable()).getResult(0);
   NestBuilder nest(KernelKind::Scatter, op, fusion);
   const Point point = nest.addLoops(sizesOf(op.getUpdates()));
   TableIndex table(nest, op.getTable(), op.getIndices(), point);
   nest.read({op.getUpdates(), point});
-  writeResults(nest, op, table.point());
+  Point written = table.point();
+  if (transpose)
+    for (auto [dim, index] : llvm::zip_equal(transpose.getPermutation(), table.point()))
+      written[dim] = index;
+  writeResults(nest, op, written);
   table.readIndices(nest.kernel().outputs.front());
   nest.kernel().combiner = graph::programOf(op.getCombiner());
   return nest.finish(op->getResultTypes(), {}, copy);
@@ -205,6 +211,28 @@ void roundUpLength(graph::UnwindowOp op) {
   op.getResult().replaceAllUsesExcept(slice, slice);
 }
 
+/// `lower` writes a transposed table in the layout that it had before, so that a scatter along any
+/// dimension can be in place. Readers that do not turn the result back get a transpose.
+void keepTableLayout(graph::ScatterOp op) {
+  auto transpose = op.getTable().getDefiningOp<graph::TransposeOp>();
+  if (!transpose)
+    return;
+  OpBuilder builder(op->getBlock(), std::next(op->getIterator()));
+  auto turned = cast<graph::TransposeOp>(builder.clone(*transpose));
+  turned->setDiscardableAttrs(graph::inheritedAttributes(op));
+  op.getResult().replaceAllUsesWith(turned);
+  op.getResult().setType(transpose.getInput().getType());
+  turned.getInputMutable().set(op);
+  const auto undoes = [&](graph::TransposeOp back) {
+    return llvm::all_of(llvm::enumerate(back.getPermutation()), [&](auto entry) {
+      return std::cmp_equal(transpose.getPermutation()[entry.value()], entry.index());
+    });
+  };
+  for (Operation *user : turned->getUsers())
+    if (auto back = dyn_cast<graph::TransposeOp>(user); back && undoes(back))
+      back.getResult().replaceAllUsesWith(op);
+}
+
 bool staysAsItIs(Operation *op) {
   return !isa<graph::GraphDialect>(op->getDialect()) ||
          isa<graph::ParameterOp, graph::AssignOp, graph::ReshapeOp>(op) ||
@@ -233,6 +261,7 @@ LogicalResult lowerFunction(func::FuncOp function, const Arch &arch) {
     if (!staysAsItIs(&op) && failed(checkLowerable(&op)))
       return failure();
   llvm::for_each(block.getOps<graph::UnwindowOp>(), roundUpLength);
+  llvm::for_each(block.getOps<graph::ScatterOp>(), keepTableLayout);
 
   // Users go first. Whatever they did not absorb is still in use, and needs a stage of its own.
   const BodyFusion fusion(block, arch.pcu);
