@@ -17,6 +17,7 @@ SECTIONS = {
         f"samba.utils.{name}": [f"utils/{name.replace('.', '/')}.py"]
         for name in ("argparser", "benchmark_acc", "common", "dataset.mnist", "pef_utils")
     },
+    "samba.graph": ["graph.py"],
     "samba.functional": ["functional/stir.py"],
     **{
         f"samba.{name}": [f"{name}.py"]

@@ -18,7 +18,7 @@ _ERROR = "sn-compile: error: "
 
 
 def compile_file(
-    model: PathLike,
+    model: PathLike | None,
     flags: Mapping[str, object],
     words: Sequence[str] = (),
     on_warning: Callable[[str], None] = warnings.warn,
@@ -27,12 +27,14 @@ def compile_file(
     """Compiles a `.pt2`, `.onnx` or `.mlir` file, and returns the path of the PEF.
 
     `flags` are keywords, and `words` go to the command line as they are. Unless `on_output` takes
-    them, the compiler's lines are printed only under `explain`.
+    them, the compiler's lines are printed only under `explain`. Without a model, the flag `graph`
+    names the files.
     """
-    name = str(last_value(flags.get("pef_name")) or Path(model).stem)
+    name = str(last_value(flags.get("pef_name")) or Path(model or "model").stem)
     folder = Path(str(last_value(flags.get("output_folder")) or "out"))
     placed = {**flags, "pef_name": name, "output_folder": folder}
-    command = [str(program_path("sn-compile")), *words, *flag_words(placed), "--", str(model)]
+    command = [str(program_path("sn-compile")), *words, *flag_words(placed)]
+    command += [] if model is None else ["--", str(model)]
     process = subprocess.run(
         command,
         check=False,

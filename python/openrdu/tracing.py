@@ -55,22 +55,30 @@ def export(
 
 
 def compile_exported(
-    exported: ExportedProgram,
+    exported: ExportedProgram | Mapping[str, ExportedProgram],
     flags: Mapping[str, object],
     documents: Mapping[str, object] | None = None,
     words: Sequence[str] = (),
     **listeners: Any,
 ) -> Path:
-    """Like `compile_file`. `documents` maps flags that take a JSON file to its contents."""
+    """Like `compile_file`. `documents` maps flags that take a JSON file to its contents.
+
+    Several programs, by name, become the graphs of one PEF.
+    """
     with tempfile.TemporaryDirectory(prefix="openrdu-") as scratch:
         model = Path(scratch, "model.pt2")
-        torch.export.save(exported, model)
         words = list(words)
+        graphs = exported if isinstance(exported, Mapping) else {}
+        if isinstance(exported, ExportedProgram):
+            torch.export.save(exported, model)
+        for number, (name, program) in enumerate(graphs.items()):
+            torch.export.save(program, path := model.with_stem(f"graph{number}"))
+            words.append(f"--graph={name}={path}")
         for flag, document in (documents or {}).items():
             path = Path(scratch, f"{flag.lstrip('-')}.json")
             path.write_text(json.dumps(document, default=str), encoding="utf-8")
             words.append(f"{flag}={path}")
         try:
-            return compile_file(model, flags, words, **listeners)
+            return compile_file(None if graphs else model, flags, words, **listeners)
         except Error as error:
             raise Error(str(error).replace(f"{model}: ", "")) from None

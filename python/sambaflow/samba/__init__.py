@@ -1,6 +1,6 @@
 """Tensors, the session, optimizers and utilities, under the names that apps import."""
 
-from sambaflow.samba import directives, functional, nn, optim, sambaloader, schedules, utils
+from sambaflow.samba import directives, functional, graph, nn, optim, sambaloader, schedules, utils
 from sambaflow.samba._session import session
 from sambaflow.samba.conversion import (
     from_torch_model_,
@@ -25,6 +25,7 @@ __all__ = [
     "from_torch_model_",
     "from_torch_tensor",
     "functional",
+    "graph",
     "nn",
     "optim",
     "randint",

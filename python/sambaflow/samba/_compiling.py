@@ -12,7 +12,7 @@ from openrdu import Error
 from openrdu.files import write_text
 from openrdu.flags import flags_among, last_value
 from sambaflow.logging import samba_logger
-from sambaflow.samba import directives
+from sambaflow.samba._multigraph import Multigraph
 from sambaflow.samba._trace import Trace
 from sambaflow.samba._training import Optimizers, find_losses
 
@@ -50,7 +50,10 @@ def training_config(
 
 
 def write_pef(
-    trace: Trace, training: dict[str, Any] | None, settings: Mapping[str, Any], app: object
+    trace: Trace | Multigraph,
+    training: dict[str, Any] | None,
+    settings: Mapping[str, Any],
+    app: object,
 ) -> Path:
     """Compiles, and leaves `NAME.samba.log` beside the PEF. `app` is the app's own metadata."""
     flags = choose_flags(settings)
@@ -71,7 +74,7 @@ def write_pef(
     else:
         documents["--training-config"] = training
         flags = {key: value for key, value in flags.items() if key != "inference"}
-    words = [*directives.apply(trace.exported), *shlex.split(settings.get("compiler_flags") or "")]
+    words = [*trace.apply_directives(), *shlex.split(settings.get("compiler_flags") or "")]
 
     samba_logger.transcript = transcript = []
     try:

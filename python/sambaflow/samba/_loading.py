@@ -8,7 +8,8 @@ from openrdu import Error, Program, _native
 from openrdu.compiler import read_metadata
 from openrdu.flags import last_value
 from sambaflow.samba._compiling import METADATA_FORMAT, METADATA_VERSION
-from sambaflow.samba._trace import Trace, find_differences
+from sambaflow.samba._multigraph import Multigraph
+from sambaflow.samba._trace import Trace
 from sambaflow.samba._training import Optimizers
 
 
@@ -38,7 +39,9 @@ def _chip_differences(program: Program, settings: Mapping[str, Any]) -> list[str
     ]
 
 
-def _optimizer_differences(optimizers: Optimizers, training: dict[str, Any] | None) -> list[str]:
+def _optimizer_differences(
+    optimizers: Optimizers | None, training: dict[str, Any] | None
+) -> list[str]:
     if not optimizers:
         return []
     here, there = optimizers.describe(), training["optimizers"] if training else []
@@ -71,14 +74,14 @@ def open_pef(pef: str, settings: Mapping[str, Any]) -> tuple[Program, dict[str, 
 def check_fit(
     program: Program,
     metadata: dict[str, Any],
-    trace: Trace,
-    optimizers: Optimizers,
+    trace: Trace | Multigraph,
+    optimizers: Optimizers | None,
     settings: Mapping[str, Any],
 ) -> None:
     differences = [
         *_chip_differences(program, settings),
         *(
-            find_differences(trace.signature(), metadata["signature"])
+            trace.differences(metadata["signature"])
             or _optimizer_differences(optimizers, metadata["training"])
         ),
     ]

@@ -12,14 +12,17 @@ from torch import nn
 
 from openrdu import Error
 from openrdu.files import PathLike, write_json
+from openrdu.flags import last_value
 from sambaflow.logging import samba_logger
 from sambaflow.samba import directives
 from sambaflow.samba._compiling import training_config, write_pef
 from sambaflow.samba._loaded import LoadedModel
 from sambaflow.samba._loading import arm_error_replay, check_fit, open_pef
+from sambaflow.samba._multigraph import LoadedGraphs, Multigraph
 from sambaflow.samba._spatial import for_spatial_mapping
 from sambaflow.samba._trace import Trace
 from sambaflow.samba._training import Optimizers
+from sambaflow.samba.graph import FwdGraph
 from sambaflow.samba.profiler import Profiler
 from sambaflow.samba.sambatensor import SambaTensor
 
@@ -27,13 +30,16 @@ _LAUNCHER_SIZES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 
 
 class SambaSession:
-    """The class of `samba.session`. It holds one traced model at a time."""
+    """The class of `samba.session`. It holds one traced model, or one multigraph, at a time."""
 
     def __init__(self) -> None:
         self.profiler = Profiler()
+        self.rounds_to_bf16 = False
         self._args: dict[str, Any] = {}
         self._app_keys: frozenset[str] = frozenset()
         self._loaded: LoadedModel | None = None
+        self._graphs: dict[str, FwdGraph] = {}
+        self._loaded_graphs: LoadedGraphs | None = None
         self._section_types: list[str] = []
         self._step_seconds: list[float] | None = None
 
@@ -100,8 +106,47 @@ class SambaSession:
         arm_error_replay(program, settings)
         if self._loaded is not None:
             self._loaded.release()
-        self._loaded = LoadedModel(program, trace, trained)
+        self._loaded, self._loaded_graphs = LoadedModel(program, trace, trained), None
+        self.rounds_to_bf16 = last_value(metadata["flags"].get("graphamp_preset")) != "mp0"
         return self._loaded
+
+    def add_graph(self, graph: FwdGraph) -> None:
+        """Registers a graph for the next `compile_multigraph` or `init_multigraph_runtime`."""
+        if graph.name in self._graphs:
+            raise Error(f"a graph named {graph.name!r} is registered already")
+        self._graphs[graph.name] = graph
+
+    def _take_graphs(self) -> Multigraph:
+        graphs, self._graphs = self._graphs, {}
+        return Multigraph(list(graphs.values()))
+
+    def compile_multigraph(
+        self,
+        name: str = "",
+        app_dir: PathLike = "",
+        config_dict: Mapping[str, Any] | None = None,
+        pef_metadata: object = None,
+        enable_hypersection: bool = True,
+        inference: bool = True,
+    ) -> str:
+        """Like `compile`, for the registered graphs. Equal sections are always shared."""
+        if not inference:
+            raise Error("a multigraph PEF is for inference only")
+        with self.profiler.event("compile"):
+            app = {"name": name, "pef": pef_metadata}
+            return str(write_pef(self._take_graphs(), None, self._settings(config_dict), app))
+
+    def init_multigraph_runtime(self, pef: PathLike, transfer_device: bool = True) -> None:
+        """Loads the PEF, checks that it fits the registered graphs, and transfers their weights."""
+        multigraph, settings = self._take_graphs(), self._settings(None)
+        program, metadata = open_pef(os.fspath(pef), settings)
+        check_fit(program, metadata, multigraph, None, settings)
+        if self._loaded is not None:
+            self._loaded.release()
+        self._loaded, self._loaded_graphs = None, LoadedGraphs(program, multigraph)
+        self.rounds_to_bf16 = last_value(metadata["flags"].get("graphamp_preset")) != "mp0"
+        if transfer_device:
+            self._loaded_graphs.transfer()
 
     def run(
         self,
@@ -118,8 +163,10 @@ class SambaSession:
         `section_types` picks among `fwd`, `bckwd`, `gradnorm` and `opt`, in either case. A
         hyperparameter that is not in `hyperparam_dict` has its compiled value. Ctrl-C ends the
         step with `KeyboardInterrupt`, and may leave it half done.
+
+        Of a multigraph PEF it runs `graph_name`. Inputs that have a region may be left out, and
+        outputs that have one are returned only on request.
         """
-        loaded = self.loaded
         if data_parallel and any(os.environ.get(key, "1") != "1" for key in _LAUNCHER_SIZES):
             raise Error("gradients are not averaged over several ranks; start one process")
         if isinstance(section_types, str):
@@ -127,11 +174,15 @@ class SambaSession:
         self._section_types = [name.lower() for name in section_types or ()]
         start = time.perf_counter()
         with torch._C.DisableTorchFunctionSubclass():
-            inputs = loaded.arrange_inputs(input_tensors)
-            positions = loaded.output_positions(output_tensors)
-            loaded.hyperparameters.use(hyperparam_dict or {})
-            loaded.program.run(inputs, self._section_types, graph_name or "")
-            outputs = tuple(map(loaded.read_output, positions))
+            if self._loaded_graphs:
+                outputs = self._loaded_graphs.run(graph_name, input_tensors, output_tensors)
+            else:
+                loaded = self.loaded
+                inputs = loaded.arrange_inputs(input_tensors)
+                positions = loaded.output_positions(output_tensors)
+                loaded.hyperparameters.use(hyperparam_dict or {})
+                loaded.program.run(inputs, self._section_types, graph_name or "")
+                outputs = tuple(map(loaded.read_output, positions))
         self.profiler.record("session.run", start)
         if self._step_seconds is not None:
             self._step_seconds.append(time.perf_counter() - start)
@@ -147,7 +198,7 @@ class SambaSession:
 
     def get_tensors_by_name(self, names: Sequence[str]) -> list[SambaTensor]:
         """Copies of outputs and weights on the device, by `sn_name` or `state_dict` name."""
-        return [self.loaded.read_named(name) for name in names]
+        return [(self._loaded_graphs or self.loaded).read_named(name) for name in names]
 
     def disable_graphamp(self) -> contextlib.AbstractContextManager[None]:
         """Within this context, operators keep the model's own types under every preset."""
@@ -167,9 +218,10 @@ class SambaSession:
 
     def end_runtime_profile(self, path: PathLike | None = None) -> None:
         """Writes the report that `sntilestat` reads, by default as `NAME.run.json` by the PEF."""
-        program = self.loaded.program
+        graphs = self._loaded_graphs
+        program = (graphs or self.loaded).program
         path = path or Path(program.pef).with_suffix(".run.json")
-        report = program.report(self._section_types)
+        report = program.report(self._section_types, graphs.last_graph if graphs else "")
         write_json(path, report | {"host_seconds": self._step_seconds or []})
         samba_logger.info(f"The runtime profile is in {path}")
         self._step_seconds = None

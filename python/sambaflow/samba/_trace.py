@@ -97,6 +97,9 @@ class Trace:
         with _plain_parameters(self.model):
             return tracing.compile_exported(self.exported, *arguments, **options)
 
+    def apply_directives(self) -> list[str]:
+        return directives.apply(self.exported)
+
     def turn_dropout_off(self) -> None:
         for node in self.exported.graph.nodes:
             names = list(_named_arguments(node)) if node.op == "call_function" else []
@@ -119,6 +122,11 @@ class Trace:
             "tensors": {name: format_type(x.dtype, x.shape) for name, x in tensors.items()},
             "operators": list(self._operators(self.exported.graph_module)),
         }
+
+    def differences(self, compiled: dict[str, Any]) -> list[str]:
+        if "graphs" in compiled:
+            return ["the PEF has several graphs; load it with session.init_multigraph_runtime"]
+        return find_differences(self.signature(), compiled)
 
     def _operators(self, module: fx.GraphModule) -> Iterator[list[str]]:
         """For each operator, its description and a digest of its arguments."""

@@ -33,7 +33,7 @@ def from_torch_tensor(
     region_name: str | None = None,
 ) -> SambaTensor:
     """Names a tensor, and shares its memory."""
-    return SambaTensor(tensor, name=name, batch_dim=batch_dim)
+    return SambaTensor(tensor, name=name, batch_dim=batch_dim, region_name=region_name)
 
 
 def to_torch(tensor: Any) -> Any:

@@ -46,6 +46,7 @@ class SambaTensor(Tensor):
 
     sn_name: str | None = None
     batch_dim: int | None = None
+    region_name: str | None = None
 
     def __new__(
         cls,
@@ -71,6 +72,7 @@ class SambaTensor(Tensor):
         tensor = torch_tensor.as_subclass(cls)
         tensor.sn_name = name
         tensor.batch_dim = batch_dim
+        tensor.region_name = region_name
         return tensor
 
     def __init__(self, *_args: Any, **_kwargs: Any) -> None:
@@ -81,6 +83,7 @@ class SambaTensor(Tensor):
         result = super().__torch_function__(func, types, args, kwargs)
         if func in _CONVERSIONS and isinstance(result, cls) and isinstance(args[0], cls):
             result.sn_name, result.batch_dim = args[0].sn_name, args[0].batch_dim
+            result.region_name = args[0].region_name
         return result
 
     def __format__(self, format_spec: str) -> str:
@@ -99,6 +102,17 @@ class SambaTensor(Tensor):
         return plain(self)
 
     torch_tensor = torch
+
+    @property
+    def sn_region_name(self) -> str | None:
+        """In a multigraph PEF, tensors of one region share memory. The default is `sn_name`."""
+        return self.region_name or self.sn_name
+
+    @sn_region_name.setter
+    def sn_region_name(self, name: str | None) -> None:
+        if not name:
+            raise Error("a region needs a name; give one to the tensor that it is taken from")
+        self.region_name = name
 
     @property
     def sn_data(self) -> Tensor:

@@ -16,5 +16,5 @@ class SambaParameter(nn.Parameter, SambaTensor):
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True, **rest: Any) -> Self:
         tensor = SambaTensor(data, **rest)
         parameter = Tensor._make_subclass(cls, plain(tensor).detach(), requires_grad)
-        parameter.sn_name = tensor.sn_name
+        parameter.sn_name, parameter.region_name = tensor.sn_name, tensor.region_name
         return parameter

@@ -1,6 +1,7 @@
 """What apps reach as `samba.utils`."""
 
 from sambaflow.samba.functional.stir import SNType
+from sambaflow.samba.graph import trace_multigraph
 from sambaflow.samba.utils import argparser, common, pef_utils
 from sambaflow.samba.utils.measuring import measure_performance, measure_sections
 from sambaflow.samba.utils.utils import (
@@ -26,5 +27,6 @@ __all__ = [
     "save_checkpoint",
     "set_seed",
     "trace_graph",
+    "trace_multigraph",
     "weight_norm_",
 ]

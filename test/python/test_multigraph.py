@@ -1,0 +1,186 @@
+"""Graphs that share weights and state, and run-time extents."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from harness import assert_matches, run_tool
+from openrdu import Error, Program
+from sambaflow import samba
+from sambaflow.samba import session
+from sambaflow.samba.graph import FwdGraph
+from sambaflow.samba.utils import trace_multigraph
+from sambaflow.samba.utils.argparser import parse_app_args
+
+
+class Counter(nn.Module):
+    def __init__(self, linear, adds):
+        super().__init__()
+        self.linear, self.adds = linear, adds
+        self.register_buffer("total", torch.zeros(4, linear.out_features))
+
+    def forward(self, x):
+        if self.adds:
+            self.total.add_(self.linear(x))
+            return x * torch.tensor([2.0])
+        return self.total @ self.linear.weight * torch.tensor([3.0])
+
+
+def two_graphs(workspace, first, second):
+    files = [workspace.export(Counter(*each), [torch.randn(4, 8)]) for each in (first, second)]
+    return files[0], "--graph", f"read={files[1]}"
+
+
+@pytest.mark.parametrize(("preset", "tolerance"), [("mp0", 1e-4), ("mp1", 3e-2)])
+def test_graphs_share_weights_and_buffers_but_not_constants(workspace, preset, tolerance):
+    linear, x = nn.Linear(8, 6), torch.randn(4, 8)
+    graphs = two_graphs(workspace, (linear, True), (linear, False))
+    pef = workspace.compile(*graphs, "--graphamp-preset", preset)
+    assert [graph["name"] for graph in pef.summary["graphs"]] == ["main", "read"]
+    program = Program(pef.path)
+    for _ in range(2):
+        program.run([x])
+    assert_matches([program.output(0)], [2 * x])
+    program.run([x], graph="read")
+    assert_matches([program.output(0, "read")], [6 * linear(x) @ linear.weight], tolerance)
+
+
+@pytest.mark.parametrize(("width", "message"), [(6, "other values"), (5, "share the tensors")])
+def test_different_tensors_of_one_name_are_refused(workspace, width, message):
+    graphs = two_graphs(workspace, (nn.Linear(8, 6), True), (nn.Linear(8, width), False))
+    assert message in workspace.compile_error(*graphs)
+
+
+def test_an_output_in_its_inputs_region_is_updated_in_place(workspace):
+    x = torch.randn(3)
+    model = workspace.export(lambda total, x: {"sum": total + x, "old": total * 2}, [x, x.clone()])
+    pef = workspace.compile(model, "--region", "args_0=total", "--region", "main:sum=total")
+    assert_matches(pef.run([x], "-n", 3).outputs, [4 * x])
+    assert "did you mean 'sum'" in workspace.compile_error(model, "--region", "sun=total")
+    assert "twice" in workspace.compile_error(model, "--region", "sum=a", "--region", "old=a")
+
+
+class Memory(nn.Module):
+    """Attends to the first rows of a table. The other output reads all of the mask."""
+
+    def __init__(self, rows, finish=torch.matmul):
+        super().__init__()
+        self.finish = finish
+        self.register_buffer("keys", torch.randn(3, rows, 32))
+        self.register_buffer("values", torch.randn(3, rows, 32))
+
+    def forward(self, query, bias):
+        weights = (query @ self.keys.mT + bias).softmax(-1)
+        return self.finish(weights, self.values), (bias < 0).sum()
+
+
+def masked(rows, used):
+    return [torch.randn(3, 5, 32), torch.where(torch.arange(rows) < used, 0, -torch.inf)]
+
+
+@pytest.mark.parametrize("flags", [["--arch", "tiny"], ["--arch", "tiny", "-o0"], ["--arch=sn40"]])
+def test_an_extent_keeps_the_values_and_cuts_the_traffic(workspace, flags):
+    rows = 1000
+    # The square keeps this from being streamed attention, which splits the rows.
+    model = Memory(rows, lambda weights, values: weights.square() @ values)
+    file = workspace.export(model, masked(rows, 1))
+    pef = workspace.compile(file, "--extent", "used=*:1", *flags)
+    reports = []
+    for used in (1, 37, 128, 999, rows):
+        inputs = masked(rows, used)
+        result = pef.run(inputs, "--extent", f"used={used}")
+        assert_matches(result.outputs, model(*inputs))
+        reports.append(result.report)
+    assert reports[2]["offchip_bytes"] < reports[-1]["offchip_bytes"] / 4
+    assert reports[2]["cycles"] < reports[-1]["cycles"]
+
+
+def test_a_cache_is_written_in_place_along_any_dimension(workspace):
+    class Cached(Memory):
+        def forward(self, query, bias, position, row):
+            self.keys.index_copy_(1, position, row)
+            return super().forward(query, bias)
+
+    model, inputs = Cached(400), [*masked(400, 10), torch.tensor([9]), torch.randn(3, 1, 32)]
+    pef = workspace.compile(workspace.export(model, inputs), "--extent", "used=*:1")
+    result = pef.run(inputs, "--extent", "used=10")
+    assert_matches(result.outputs, model(*inputs))
+    assert result.report["offchip_bytes"] < model.keys.nbytes / 4
+
+
+@pytest.mark.parametrize(
+    "finish",
+    [lambda weights, _: weights, lambda weights, values: weights[..., 1:] @ values[:, :-1]],
+    ids=["returned", "sliced"],
+)
+def test_an_extent_that_cannot_be_followed_is_ignored(workspace, finish):
+    model, inputs = Memory(40, finish), masked(40, 7)
+    file, folder = workspace.export(model, inputs), workspace.folder / "warned"
+    said = run_tool("sn-compile", file, "--extent", "used=*:1", "--output-folder", folder).stderr
+    assert "ignores the extent 'used'" in said
+    pef = workspace.compile(file, "--extent", "used=*:1")
+    assert not pef.summary["extents"]
+    assert_matches(pef.run(inputs).outputs, model(*inputs))
+
+
+def test_a_wrong_extent_is_refused(workspace):
+    file = workspace.export(Memory(40), masked(40, 7))
+    for extent, message in [("a=keys", "NAME=BUFFERS:DIM"), ("a=k:1", "no buffer"), ("a=*:3", "3")]:
+        assert message in workspace.compile_error(file, "--extent", extent)
+
+
+class Append(nn.Module):
+    def __init__(self, project):
+        super().__init__()
+        self.project = project
+
+    def forward(self, x, position, cache):
+        cache = cache.index_copy(0, position, self.project(x))
+        return cache.sum(0), cache
+
+
+def add_graphs(append, head):
+    inputs = (
+        samba.randn(1, 8, name="x"),
+        samba.from_torch_tensor(torch.tensor([0]), name="position"),
+        samba.from_torch_tensor(torch.ones(4, 8), name="cache"),
+    )
+    total, cache = trace_multigraph(append, inputs, trace_prefix="append")
+    cache.sn_region_name = inputs[2].sn_region_name
+    session.add_graph(FwdGraph(inputs, (total, cache), name="append"))
+    scores = trace_multigraph(head, total, trace_prefix="head")
+    session.add_graph(FwdGraph(total, scores, name="head"))
+    # The same weights as in `append`, under the paths that `head` has for its own.
+    again = trace_multigraph(append.project, inputs[0], trace_prefix="project")
+    session.add_graph(FwdGraph(inputs[0], again, name="project"))
+
+
+def test_the_vendors_calls(tmp_path):
+    append, head = Append(nn.Linear(8, 8)), nn.Linear(8, 8)
+    project, twin = copy.deepcopy((append.project, head))
+    samba.from_torch_model_(append)
+    parse_app_args(["compile", f"--output-folder={tmp_path}", "--graphamp-preset=mp0"])
+    add_graphs(append, head)
+    pef = session.compile_multigraph(name="app", inference=True)
+    assert sum("weight" in name for name in Program(pef).residents) == 2
+
+    add_graphs(append, head)
+    session.init_multigraph_runtime(pef)
+    rows = torch.randn(2, 1, 8)
+    for position, row in enumerate(rows):
+        session.run(input_tensors=[row, torch.tensor([position])], graph_name="append")
+    cache = torch.cat([project(rows[:, 0]), torch.ones(2, 8)])
+    assert_matches(session.run(graph_name="head"), [twin(cache.sum(0))])
+    assert_matches(session.run(rows[0], graph_name="project"), [project(rows[0])])
+    named = session.get_tensors_by_name(["append__outputs__1", "head__outputs__0"])
+    assert_matches(named, [cache, twin(cache.sum(0))])
+
+    with pytest.raises(Error, match="did you mean 'head'"):
+        session.run(graph_name="heat")
+    with pytest.raises(Error, match="'position' of graph 'append' is missing"):
+        session.run(rows[0], graph_name="append")
+    add_graphs(append, nn.Linear(8, 3))
+    with pytest.raises(Error, match=r"head: weight 'weight' is float32\[3, 8\] here"):
+        session.init_multigraph_runtime(pef)
