@@ -1,0 +1,103 @@
+"""Predict a language model's speed and memory, from its config.json alone.
+
+The model comes from transformers' own code, in BF16 and without weights. Each kind of layer is
+traced once and copied; the whole model is then compiled and simulated. Lists such as 1,2,4 give a
+table, and a chart of latency against throughput.
+
+Examples:
+  openrdu plan HuggingFaceTB/SmolLM2-135M-Instruct --arch sn40 --n-chips 8
+  openrdu plan ./llama --arch sn40 --n-chips 4,8 --batch-size 1,8,32
+  openrdu plan ./llama --train --batch-size 8 --input-tokens 2048
+"""
+
+import argparse
+import itertools
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from openrdu.errors import Error
+from openrdu.files import write_json, write_text
+from openrdu.llm import options, presenting
+
+_DEFAULT_TOKENS = 128
+_MOST_PLANS = 256
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def add_list(to: Any, *names: str, default: int, text: str) -> None:
+        text = f"{text}; {default} by default"
+        to.add_argument(*names, metavar="N,...", type=options.counts, default=[default], help=text)
+
+    add_list(parser, "--n-chips", "--num-chips", default=1, text="chips to use")
+    add_list(parser, "--batch-size", default=1, text="sequences at a time")
+    add_list(parser, "--input-tokens", default=_DEFAULT_TOKENS, text="the length of a prompt")
+    job = parser.add_mutually_exclusive_group()
+    add_list(job, "--output-tokens", default=_DEFAULT_TOKENS, text="the length of an answer")
+    job.add_argument("--train", action="store_true", help="plan a step of AdamW, or of --optimizer")
+    parser.add_argument(
+        "--chart",
+        metavar="FILE.svg",
+        type=Path,
+        help="where the chart goes; for lists, out/plan.svg by default",
+    )
+    parser.add_argument(
+        "--trace-every-layer", action="store_true", help="copy no layer, which takes longer"
+    )
+    options.add_shared_arguments(parser, but={"n_chips"})
+
+
+def _plans(args: argparse.Namespace, sizes: list[Any], scratch: Path) -> Iterator[dict[str, Any]]:
+    """A plan that fails has its settings and an `error`."""
+    options.require_transformers()
+    # Only now, so that help and a wrong command line do not wait for PyTorch.
+    from openrdu.llm import deployment, exporting, loading
+
+    checkpoint = loading.Checkpoint(args.model, args.trust_remote_code)
+    config = checkpoint.config()
+    requests = [exporting.Request(*each) for each in sizes]
+    for request in requests:
+        request.check(config)
+    model = checkpoint.without_weights(config)
+    flags = options.compiler_flags(args, scratch)
+    for request in requests:
+        files = exporting.export(model, request, scratch, repeat=not args.trace_every_layer)
+        for chips in args.n_chips:
+            try:
+                deployed = deployment.Deployment(
+                    files, request, flags | {"n_chips": chips}, timing_only=True
+                )
+                yield deployed.predict(request.output_tokens)
+            except Error as error:
+                settings = {key: value for key, value in asdict(request).items() if value}
+                yield {"n_chips": chips, **settings, "error": str(error)}
+
+
+def run(args: argparse.Namespace) -> None:
+    if not args.train and (args.optimizer or args.training_config):
+        raise Error("an optimizer needs --train")
+    answers = [0] if args.train else args.output_tokens
+    if (
+        len(args.n_chips) * len(args.batch_size) * len(args.input_tokens) * len(answers)
+        > _MOST_PLANS
+    ):
+        raise Error(f"the lists make more than {_MOST_PLANS} plans; shorten them")
+    sizes = list(
+        itertools.product(args.batch_size, args.input_tokens, answers, [args.cache_tokens])
+    )
+    with tempfile.TemporaryDirectory(prefix="openrdu-") as scratch:
+        plans = list(_plans(args, sizes, Path(scratch)))
+    if all("error" in plan for plan in plans):
+        raise Error(plans[0]["error"])
+
+    is_sweep = len(plans) > 1
+    print(presenting.tabulate(plans) if is_sweep else presenting.describe(plans[0]))
+    if is_sweep or args.chart:
+        chart = args.chart or Path(str(args.output_folder or "out"), "plan.svg")
+        write_text(chart, presenting.chart(args.model, plans))
+        print(f"Drew latency against throughput in {chart}")
+    if args.json:
+        results = {"plans": plans} if is_sweep else plans[0]
+        write_json(args.json, {"format_version": options.FORMAT_VERSION, **results})

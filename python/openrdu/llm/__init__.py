@@ -1,0 +1,1 @@
+"""Causal language models from transformers, as a prefill graph and a decode graph on one cache."""

@@ -1,0 +1,90 @@
+"""Writes the .pt2 files of a language model's steps."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from openrdu import tracing
+from openrdu.errors import Error
+from openrdu.llm import graphs
+from openrdu.llm.loading import explained
+from openrdu.llm.repeating import IrregularLayers, choose_templates, repeat_layers
+
+
+@dataclass(frozen=True)
+class Request:
+    """With no `output_tokens` it is a training step."""
+
+    batch_size: int
+    input_tokens: int
+    output_tokens: int = 0
+    cache_tokens: int | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def check(self, config: Any) -> None:
+        asked = f"{self.input_tokens} input and {self.output_tokens} output tokens"
+        if self.cache_tokens and self.tokens > self.cache_tokens:
+            raise Error(
+                f"{asked} do not fit a cache of {self.cache_tokens}; ask for fewer, or raise "
+                f"--cache-tokens to {self.tokens}"
+            )
+        positions = getattr(config.get_text_config(), "max_position_embeddings", None)
+        if positions and self.tokens > positions:
+            raise Error(
+                f"{asked} are more than the model's {positions} positions, which is the longest "
+                "that its cache can be; ask for fewer"
+            )
+
+
+@contextlib.contextmanager
+def _shortened(layers: nn.ModuleList, count: int) -> Iterator[None]:
+    rest = layers[count:]
+    del layers[count:]
+    try:
+        yield
+    finally:
+        layers.extend(rest)
+
+
+def _export_steps(model: Any, layers: int, request: Request, folder: Path) -> dict[str, Path]:
+    calls = graphs.probe(model, layers)
+    prompt = torch.zeros(
+        request.batch_size, request.input_tokens, dtype=torch.long, device=model.device
+    )
+    steps: dict[str, tuple[nn.Module, tuple[torch.Tensor, ...]]]
+    model.requires_grad_(request.output_tokens == 0)
+    if request.output_tokens == 0:
+        steps = {"main": (graphs.Training(model, calls), (prompt, prompt))}
+    else:
+        tokens = request.cache_tokens or request.tokens
+        cache = [graphs.LayerCache(call, request.batch_size, tokens) for call in calls]
+        steps = {
+            "prefill": (graphs.Prefill(model, calls, cache), (prompt,)),
+            "decode": (graphs.Decode(model, calls, cache), (prompt[:, :1], prompt[0, :1])),
+        }
+    for name, (step, inputs) in steps.items():
+        torch.export.save(tracing.export(step, inputs), folder / f"{name}.pt2")
+    return {name: folder / f"{name}.pt2" for name in steps}
+
+
+def export(model: Any, request: Request, folder: Path, repeat: bool) -> dict[str, Path]:
+    """The files by graph name. `repeat` copies equal layers, and needs a model without weights."""
+    path, layers = graphs.find_layers(model)
+    with explained(f"{type(model).__name__} cannot be traced"):
+        if repeat:
+            templates = choose_templates(layers, getattr(model.config, "layer_types", None))
+            with _shortened(layers, max(templates) + 1):
+                files = _export_steps(model, len(layers), request, folder)
+            with contextlib.suppress(IrregularLayers):
+                for file in files.values():
+                    repeat_layers(file, [f"model.{path}", graphs.CACHE], templates)
+                return files
+        return _export_steps(model, len(layers), request, folder)

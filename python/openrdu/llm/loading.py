@@ -1,0 +1,131 @@
+"""Finds a Hugging Face model, and says plainly why one cannot be had."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import torch
+import transformers
+from huggingface_hub import errors as hub_errors
+from torch import nn
+
+from openrdu.errors import Error, hint
+from openrdu.llm.attention import ATTENTION
+
+_MOST_CONFIG_BYTES = 1 << 24
+_MOST_LAYERS = 4096
+
+
+@contextlib.contextmanager
+def explained(what: str) -> Iterator[None]:
+    """transformers refuses a bad model with exceptions of every type."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n\n")[0] or type(error).__name__
+        raise Error(f"{what}: {reason}") from error
+
+
+def _find_config(name: str) -> Path:
+    path = Path(name)
+    if path.is_dir() and not (path / "config.json").is_file():
+        raise Error(f"{name} has no config.json; give a folder that save_pretrained wrote")
+    if path.exists():
+        return path / "config.json" if path.is_dir() else path
+    try:
+        return Path(huggingface_hub.hf_hub_download(name, "config.json"))
+    except hub_errors.GatedRepoError as error:
+        raise Error(
+            f"{name} is gated; accept its licence on huggingface.co and run `hf auth login`, or "
+            "give a folder that holds its files"
+        ) from error
+    except (OSError, ValueError, hub_errors.EntryNotFoundError) as error:
+        raise Error(
+            f"{name} is not a folder, and its config.json could not be downloaded from Hugging "
+            f"Face ({type(error).__name__}); check the name, the network and `hf auth login`"
+        ) from error
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > _MOST_CONFIG_BYTES:
+        raise Error(f"{path} is too large for a config.json; give the model's folder")
+    try:
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise Error(f"{path} is not JSON: {error}") from error
+    if not isinstance(document, dict) or not isinstance(document.get("model_type"), str):
+        raise Error(f"{path} names no 'model_type'; give the config.json of a transformers model")
+    return document
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A name on the hub, or a folder. Its own code runs only with `trust_remote_code`."""
+
+    name: str
+    trust_remote_code: bool = False
+
+    def config(self) -> Any:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        path = _find_config(self.name)
+        document = _read_config(path)
+        kind = document["model_type"]
+        causal = transformers.models.auto.modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        with explained(str(path)):
+            if kind in causal:
+                config = transformers.CONFIG_MAPPING[kind].from_dict(document)
+            elif "auto_map" not in document:
+                raise Error(
+                    f"{path}: transformers {transformers.__version__} has no causal language "
+                    f"model of the type {kind!r}{hint(kind, causal)}"
+                )
+            elif self.trust_remote_code:
+                config = transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=True)
+            else:
+                raise Error(
+                    f"{path}: the model type {kind!r} needs code that comes with the model; read "
+                    "that code, and pass --trust-remote-code to run it"
+                )
+            layers = config.get_text_config().num_hidden_layers
+            if not 1 <= layers <= _MOST_LAYERS:
+                raise Error(f"{path}: it has {layers} layers, and 1 to {_MOST_LAYERS} are allowed")
+        return config
+
+    def without_weights(self, config: Any) -> nn.Module:
+        """The text model in BF16, on the meta device."""
+        with explained(f"{self.name}: cannot build the model"), torch.device("meta"):
+            model: nn.Module = transformers.AutoModelForCausalLM.from_config(
+                config.get_text_config(), **self._options("bfloat16")
+            )
+        return model.eval()
+
+    def with_weights(self, config: Any, dtype: str) -> nn.Module:
+        with explained(f"{self.name}: cannot load the weights"):
+            model: nn.Module
+            model, loading = transformers.AutoModelForCausalLM.from_pretrained(
+                self.name, config=config, output_loading_info=True, **self._options(dtype)
+            )
+        if absent := loading["missing_keys"]:
+            raise Error(f"{self.name} lacks {len(absent)} weights, such as {min(absent)!r}")
+        return model.eval()
+
+    def tokenizer(self, config: Any) -> Any:
+        with explained(f"{self.name}: cannot load the tokenizer"):
+            return transformers.AutoTokenizer.from_pretrained(
+                self.name, config=config, trust_remote_code=self.trust_remote_code
+            )
+
+    def _options(self, dtype: str) -> dict[str, object]:
+        transformers.AttentionInterface.register(ATTENTION.name, ATTENTION)
+        return {
+            "dtype": getattr(torch, dtype),
+            "attn_implementation": ATTENTION.name,
+            "trust_remote_code": self.trust_remote_code,
+        }

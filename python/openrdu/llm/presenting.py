@@ -1,0 +1,123 @@
+"""Plans as text, and as a chart of latency against throughput."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+from xml.sax.saxutils import escape
+
+Plan = Mapping[str, Any]
+
+_SETTINGS = {
+    "n_chips": "chips",
+    "batch_size": "batch",
+    "input_tokens": "input",
+    "output_tokens": "output",
+}
+_TIMES = {
+    "time_to_first_token_seconds": "first token",
+    "seconds_per_output_token": "each further token",
+    "seconds": "whole request",
+    "seconds_per_step": "training step",
+}
+_MEMORY = {"weight_bytes_per_chip": "weights a chip", "cache_bytes_per_chip": "cache a chip"}
+
+
+def _scaled(value: float, step: int, units: Sequence[str]) -> str:
+    power = 0
+    while value >= 999.5 and power + 1 < len(units):
+        value, power = value / step, power + 1
+    return f"{value:,.0f} {units[power]}" if value >= 100 else f"{value:.3g} {units[power]}"
+
+
+def _seconds(value: float) -> str:
+    return _scaled(value * 1e6, 1000, ("us", "ms", "s"))
+
+
+def _bytes(value: float) -> str:
+    return _scaled(value, 1024, ("B", "KiB", "MiB", "GiB", "TiB"))
+
+
+def _figures(plan: Plan) -> dict[str, str]:
+    return {
+        **{title: _seconds(plan[key]) for key, title in _TIMES.items() if key in plan},
+        "tokens a second": f"{plan['tokens_per_second']:,.1f}",
+        **{title: _bytes(plan[key]) for key, title in _MEMORY.items() if key in plan},
+    }
+
+
+def _settings(plan: Plan, keys: Sequence[str] = tuple(_SETTINGS)) -> str:
+    return ", ".join(f"{_SETTINGS[key]} {plan[key]}" for key in keys if key in plan)
+
+
+def describe(plan: Plan) -> str:
+    lines = [f"Predicted for {plan['arch']}: {_settings(plan)}"]
+    lines += [f"  {title:<20}{text}" for title, text in _figures(plan).items()]
+    for name, phase in plan["phases"].items():
+        in_ddr = f", {_bytes(phase['ddr_bytes'])} through DDR" if phase["ddr_bytes"] else ""
+        lines.append(
+            f"  {name + ' bound by':<20}{plan['bound_by'][name]}: {phase['flops_percent']:.0f} % "
+            f"of peak FLOP/s, {phase['bandwidth_percent']:.0f} % of memory bandwidth{in_ddr}"
+        )
+    return "\n".join(lines)
+
+
+def tabulate(plans: Sequence[Plan]) -> str:
+    """A row for each plan that has figures, of which there is at least one."""
+    done = [plan for plan in plans if "error" not in plan]
+    rows = [
+        {title: str(plan[key]) for key, title in _SETTINGS.items() if key in plan}
+        | _figures(plan)
+        | {f"{name} bound": bound for name, bound in plan["bound_by"].items()}
+        for plan in done
+    ]
+    rows.insert(0, {title: title for title in rows[0]})
+    widths = {title: max(len(row[title]) for row in rows) for title in rows[0]}
+    lines = [f"Predicted for {done[0]['arch']}"]
+    lines += ["  ".join(text.rjust(widths[title]) for title, text in row.items()) for row in rows]
+    lines += [f"{_settings(plan)}: {plan['error']}" for plan in plans if "error" in plan]
+    return "\n".join(lines)
+
+
+class _Axis:
+    """From zero to a round number, between two pixel positions."""
+
+    def __init__(self, values: Sequence[float], start: int, end: int) -> None:
+        decade = 10.0 ** math.floor(math.log10(max(values) / 5))
+        step = next(n * decade for n in (1, 2, 5, 10) if 6 * n * decade >= max(values))
+        self.ticks = [index * step for index in range(math.ceil(max(values) / step) + 1)]
+        self.start, self.end = start, end
+
+    def at(self, value: float) -> float:
+        return round(self.start + (self.end - self.start) * value / self.ticks[-1], 1)
+
+
+def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:
+    return f'<text x="{x}" y="{y}" text-anchor="{anchor}">{escape(text)}</text>'
+
+
+def chart(model: str, plans: Sequence[Plan]) -> str:
+    """An SVG picture with a point for each plan, named by the settings that vary."""
+    plans = [plan for plan in plans if "error" not in plan]
+    key = "seconds_per_step" if "seconds_per_step" in plans[0] else "seconds_per_output_token"
+    varied = [name for name in _SETTINGS if len({plan.get(name) for plan in plans}) > 1]
+    x = _Axis([plan["tokens_per_second"] for plan in plans], 80, 640)
+    y = _Axis([plan[key] for plan in plans], 420, 70)
+    printable = "".join(filter(str.isprintable, model))
+    parts = [
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 860 480" font-family="sans-serif" '
+        'font-size="12"><rect width="860" height="480" fill="white"/>',
+        _text(430, 24, f"{printable} on {plans[0]['arch']}, predicted"),
+        _text(20, 52, f"Time of {_TIMES[key]}", "start"),
+        _text(360, 464, "Tokens a second"),
+    ]
+    for tick in x.ticks:
+        parts.append(f'<path d="M{x.at(tick)} {y.start}V{y.end}" stroke="#ddd"/>')
+        parts.append(_text(x.at(tick), y.start + 18, f"{tick:,.10g}"))
+    for tick in y.ticks:
+        parts.append(f'<path d="M{x.start} {y.at(tick)}H{x.end}" stroke="#ddd"/>')
+        parts.append(_text(x.start - 8, y.at(tick) + 4, _seconds(tick), "end"))
+    for plan in plans:
+        across, down = x.at(plan["tokens_per_second"]), y.at(plan[key])
+        parts.append(f'<circle cx="{across}" cy="{down}" r="4" fill="#0072b2"/>')
+        parts.append(_text(across + 7, down - 6, _settings(plan, varied), "start"))
+    return "\n".join([*parts, "</svg>\n"])
