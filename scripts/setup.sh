@@ -9,7 +9,7 @@ packages=(
   ccache clang-22 cmake lld-22 ninja-build
   libmlir-22-dev llvm-22-dev llvm-22-tools mlir-22-tools
   libcli11-dev libdeflate-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libyaml-cpp-dev
-  nlohmann-json3-dev zlib1g-dev
+  libprotozero-dev nlohmann-json3-dev zlib1g-dev
 )
 test_packages=(
   clang-format-22 clang-tidy-22 dataset-fashion-mnist libopenblas-serial-dev python3-dev

@@ -15,6 +15,15 @@ int64_t Windows::count(int64_t dim, int64_t length) const {
   return (padded - span(dim)) / stride[dim] + 1;
 }
 
+void Windows::admitPartial(const Shape &lengths) {
+  for (int64_t dim = 0; dim < rank(); ++dim) {
+    const int64_t dataEnd = low[dim] + lengths[dim];
+    const int64_t slack = std::max<int64_t>(dataEnd + high[dim] - span(dim), 0);
+    if (const int64_t lastStart = roundUp(slack, stride[dim]); lastStart < dataEnd)
+      high[dim] = lastStart + span(dim) - dataEnd;
+  }
+}
+
 Value Windows::extract(Value x, Number fill) const {
   const int64_t first = x.dim(-rank());
   x = pad(x, low, high, fill);

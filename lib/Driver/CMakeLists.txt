@@ -17,4 +17,4 @@ sn_add_mlir_library(SNDriver
           PrecisionStudies.cpp
           Summary.cpp Trials.cpp
   PUBLIC SNPrecisionPolicy SNProgram
-  PRIVATE SNBuilder SNEmit SNImport SNRegistration SNSession nlohmann_json::nlohmann_json)
+  PRIVATE SNBuilder SNEmit SNImport SNOnnx SNRegistration SNSession nlohmann_json::nlohmann_json)

@@ -8,12 +8,14 @@
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Progress.h"
 #include "runtime/Base/Text.h"
+#include "sn/Catalog/Catalog.h"
 #include "sn/Driver/Pipelines.h"
 #include "sn/Driver/Registration.h"
 #include "sn/Emit/Emit.h"
 #include "sn/Emit/Plot.h"
 #include "sn/Fusion/Passes.h"
 #include "sn/Fusion/RuleRecorder.h"
+#include "sn/Import/Onnx.h"
 
 #include "mlir/Pass/PassInstrumentation.h"
 #include "llvm/Support/FileSystem.h"
@@ -166,8 +168,10 @@ public:
            quote(name));
   }
 
+  void load() { module = loadModel(context, options, messages); }
+
   CompileResult run() {
-    module = loadModel(context, options, messages);
+    load();
     options.target.chips = flow::readTarget(*module).value_or(flow::Target()).chips;
     const Phase last = options.stopAfter.value_or(Phase::Tile);
     if (phaseOf(*module) > last)
@@ -282,6 +286,23 @@ private:
 
 CompileResult compile(const CompileOptions &options, const CompileListener &listener) {
   return Compilation(options, listener).run();
+}
+
+void checkModel(const CompileOptions &options, const CompileListener &listener) {
+  Compilation(options, listener).load();
+}
+
+std::string listOperators() {
+  std::string table;
+  for (const auto &[name, op] : catalog::allOperators()) {
+    std::vector<std::string> parameters;
+    for (const catalog::Operator::Parameter &parameter : op.parameters)
+      parameters.push_back(parameter.name);
+    table += fmt::format("PyTorch  {}({})\n", name, join(parameters));
+  }
+  for (const auto &[type, name] : onnxOperators())
+    table += fmt::format("ONNX     {:<26} {}\n", type, name.empty() ? "(at compile time)" : name);
+  return table;
 }
 
 } // namespace sn

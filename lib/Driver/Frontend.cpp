@@ -7,6 +7,8 @@
 #include "runtime/Base/Error.h"
 #include "sn/Catalog/IrBuilder.h"
 #include "sn/Driver/Pipelines.h"
+#include "sn/Eval/Eval.h"
+#include "sn/Import/Onnx.h"
 #include "sn/Import/Pt2.h"
 #include "sn/Mapping/Passes.h"
 
@@ -58,6 +60,24 @@ OwningOpRef<ModuleOp> parseModule(MLIRContext &context, const CompileOptions &op
   return module;
 }
 
+/// A `ConstantEvaluator`, on the reference interpreter.
+std::vector<std::string> evaluateConstants(MLIRContext &context,
+                                           const std::function<bool(catalog::Builder &)> &build) {
+  OwningOpRef<ModuleOp> scratch = ModuleOp::create(UnknownLoc::get(&context));
+  if (catalog::Builder builder = catalog::buildFunction(*scratch); !build(builder))
+    return {};
+  std::string reason;
+  const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &said) { reason = said.str(); });
+  const std::optional<std::vector<Tensor>> results =
+      eval::evaluate(*scratch->getOps<func::FuncOp>().begin(), {});
+  if (!results)
+    fail("{}", reason);
+  std::vector<std::string> values;
+  for (const Tensor &result : *results)
+    values.emplace_back(asText(result.bytes()));
+  return values;
+}
+
 OwningOpRef<ModuleOp> importModule(MLIRContext &context, const CompileOptions &options,
                                    Messages &messages) {
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
@@ -65,7 +85,11 @@ OwningOpRef<ModuleOp> importModule(MLIRContext &context, const CompileOptions &o
   llvm::append_range(graphs, options.otherGraphs);
   for (const auto &[name, model] : graphs) {
     catalog::Builder builder = catalog::buildFunction(*module, name);
-    for (const std::string &warning : importPt2(model, {options.dims}, builder).warnings)
+    const ImportResult result =
+        isOnnxFile(model) ? importOnnx(model, {options.dims}, builder,
+                                       std::bind_front(evaluateConstants, std::ref(context)))
+                          : importPt2(model, {options.dims}, builder);
+    for (const std::string &warning : result.warnings)
       messages.warn(warning);
   }
   return module;

@@ -8,3 +8,5 @@ sn_add_library(SNImport
           Pt2Node.cpp
           Pt2Symbols.cpp
   PUBLIC SNCatalog)
+
+add_subdirectory(Onnx)

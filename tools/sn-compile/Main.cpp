@@ -26,12 +26,16 @@ struct RawFlags {
   PrecisionFlags precision;
   TrainingFlags training;
   std::string stopAfter;
+  bool check = false;
+  bool listOperators = false;
   bool listArchs = false;
   bool printArch = false;
 };
 
 void declareOptions(CommandLine &line, CompileOptions &options, RawFlags &flags) {
-  line.option("MODEL", "FILE", options.model, "A .pt2 from torch.export.save, or an .mlir file");
+  line.option("MODEL", "FILE", options.model, "A .pt2 from torch.export.save, .onnx or .mlir");
+  line.flag("--check", flags.check, "Only read the model, and list all that is not supported");
+  line.flag("--list-operators", flags.listOperators, "List the supported operators");
   line.option("--dim", "NAME=N", flags.dims, "Bind a dynamic dimension; repeatable");
   flags.training.declare(line);
   flags.precision.declare(line);
@@ -121,7 +125,13 @@ void printResult(const CompileResult &result) {
 }
 
 void run(const RawFlags &flags, CompileOptions &options) {
-  if (flags.listArchs) {
+  if (flags.listOperators) {
+    fmt::print("{}", listOperators());
+  } else if (flags.check) {
+    interpret(flags, options);
+    checkModel(options, {warn, {}});
+    fmt::print("Every operator of {} is supported\n", options.model);
+  } else if (flags.listArchs) {
     for (const BuiltinArch &arch : builtinArchs())
       fmt::print("{:<12} {}\n", arch.name, arch.summary);
   } else if (flags.printArch) {

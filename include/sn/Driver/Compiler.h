@@ -32,4 +32,10 @@ struct CompileResult {
 /// results as they were.
 CompileResult compile(const CompileOptions &options, const CompileListener &listener);
 
+/// Only reads the model, and writes nothing. Throws one `Error` that lists all that it lacks.
+void checkModel(const CompileOptions &options, const CompileListener &listener);
+
+/// A line for each PyTorch and ONNX operator that models may use.
+std::string listOperators();
+
 } // namespace sn

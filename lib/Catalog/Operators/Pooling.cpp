@@ -11,14 +11,8 @@ namespace {
 Windows poolWindows(Value x, int64_t rank, const Shape &size, const Shape &stride,
                     const Shape &padding, const Shape &dilation, bool ceilMode) {
   Windows windows = Windows::of(rank, size, stride.empty() ? size : stride, padding, dilation);
-  for (int64_t dim = 0; dim < rank && ceilMode; ++dim) {
-    // A last, partial window counts if it starts before the padding on the right.
-    const int64_t step = windows.stride[dim];
-    const int64_t dataEnd = windows.low[dim] + x.size(dim - rank);
-    const int64_t slack = std::max<int64_t>(dataEnd + windows.high[dim] - windows.span(dim), 0);
-    if (const int64_t lastStart = roundUp(slack, step); lastStart < dataEnd)
-      windows.high[dim] = lastStart + windows.span(dim) - dataEnd;
-  }
+  if (ceilMode)
+    windows.admitPartial(sizesOf(x, x.rank() - rank, x.rank()));
   return windows;
 }
 

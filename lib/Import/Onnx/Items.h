@@ -1,0 +1,75 @@
+// What the names in an ONNX graph stand for.
+
+#pragma once
+
+#include "lib/Import/Onnx/Model.h"
+#include "runtime/Base/Files.h"
+#include "sn/Catalog/Builder.h"
+
+namespace sn::onnx {
+
+/// Larger tensors are computed on the chip, even from constants.
+inline constexpr int64_t maxFoldedElements = 4096;
+
+struct Item;
+/// Null for an optional input that is left out.
+using ItemRef = std::shared_ptr<Item>;
+using Items = std::vector<ItemRef>;
+
+/// A tensor or a sequence of tensors.
+struct Item {
+  DType type = DType::F32;
+  Shape shape;
+  /// The stored elements, if they are known and few.
+  std::optional<std::string> known;
+  /// It is a weight or derives from one, so a run may change even what is `known`.
+  bool isLearned = false;
+  /// An input of the model that it depends on, if there is one.
+  std::string_view input;
+  std::optional<Items> sequence;
+  /// Set for a product with a weight: builds it as a `linear` with this bias.
+  std::function<ItemRef(const ItemRef &)> withBias;
+
+  /// Adds it to the graph on first use, so that it stands near its consumer.
+  std::function<catalog::Tensor()> declare;
+  catalog::Tensor declared;
+
+  bool isConstant() const { return known && !isLearned; }
+  catalog::Tensor tensor();
+  /// These throw `Error` unless the elements are `known`.
+  Shape integers() const;
+  std::vector<double> reals() const;
+  int64_t integer() const;
+};
+
+ItemRef makeConstant(DType type, const Shape &shape, std::string elements);
+ItemRef makeIntegers(const Shape &shape, std::span<const int64_t> values, DType type = DType::I64);
+catalog::Tensor buildConstant(catalog::Builder &builder, const Item &item);
+
+/// Finds tensors' elements in the model's file and in those beside it.
+class Storage {
+public:
+  Storage(const MappedFile &model, catalog::Builder &builder) : model(model), builder(builder) {}
+
+  /// With `mayLearn`, a float tensor of at least one dimension is a trainable parameter.
+  ItemRef load(const StoredTensor &tensor, bool mayLearn);
+
+private:
+  struct Place {
+    /// Null if the elements had to be decoded.
+    const MappedFile *file = nullptr;
+    std::string_view bytes;
+  };
+
+  ItemRef read(const StoredTensor &tensor, bool mayLearn);
+  Place findExternal(const StoredTensor &tensor, int64_t sizeBytes);
+  std::string uniqueName(std::string_view name);
+
+  const MappedFile &model;
+  catalog::Builder &builder;
+  std::map<Path, MappedFile> externalFiles;
+  std::map<const StoredTensor *, ItemRef> loaded;
+  std::map<std::string, int64_t> nameUses;
+};
+
+} // namespace sn::onnx

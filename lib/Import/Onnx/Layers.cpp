@@ -1,0 +1,228 @@
+// Linear layers, norms, losses and quantisation.
+
+#include "lib/Import/Onnx/Node.h"
+
+namespace sn::onnx {
+namespace {
+
+Value gemm(Node &node) {
+  const Value x = node.flag("transA") ? swapDims(node.input(0), 0, 1) : node.input(0);
+  const Value weight = node.flag("transB") ? node.input(1) : swapDims(node.input(1), 0, 1);
+  const OptionalValue bias = node.optionalInput(2);
+  const double alpha = node.real("alpha", 1);
+  const double beta = node.real("beta", 1);
+  if (alpha == 1 && beta == 1)
+    return node.call("linear", {x, weight, bias});
+  return node.call("addmm", {bias ? *bias : node.scope.full(x.type(), {}, 0), x,
+                             swapDims(weight, 0, 1), beta, alpha});
+}
+
+Value einsum(Node &node) {
+  const Attribute *equation = node.attribute("equation");
+  require(equation != nullptr && !equation->texts.empty(), "its equation is missing");
+  const Values operands = node.inputs();
+  return cast(node.call("einsum", {std::string(equation->texts.front()), operands}),
+              operands.front().type());
+}
+
+/// Statistics are always taken in FP32.
+double epsilonOf(Node &node) {
+  node.ignore({"stash_type"});
+  return node.real("epsilon", 1e-5);
+}
+
+Shape normalizedSizes(Node &node, Value x) {
+  return sizesOf(x, x.dim(node.integer("axis", -1)), x.rank());
+}
+
+Values layerNorm(Node &node) {
+  const Value x = node.input(0);
+  const std::vector<Given> arguments = {x, normalizedSizes(node, x), node.input(1),
+                                        node.optionalInput(2), epsilonOf(node)};
+  Values results = node.callForAll("native_layer_norm", arguments);
+  for (Value &statistic : std::span(results).subspan(1))
+    statistic = cast(statistic, DType::F32);
+  return results;
+}
+
+Value rmsNorm(Node &node) {
+  const Value x = node.input(0);
+  return node.call("rms_norm", {x, normalizedSizes(node, x), node.input(1), epsilonOf(node)});
+}
+
+Value groupNorm(Node &node) {
+  const Value x = node.input(0);
+  const int64_t groups = node.integer("num_groups");
+  require(groups > 0, "'num_groups' must be positive");
+  // Before opset 21, a group has one scale and one bias.
+  auto perChannel = [&](Value each) {
+    return node.opset < 21 ? repeatEach(each, 0, x.size(1) / groups) : each;
+  };
+  return node.call("group_norm", {x, groups, perChannel(node.input(1)), perChannel(node.input(2)),
+                                  epsilonOf(node)});
+}
+
+Values batchNorm(Node &node) {
+  const Value x = node.input(0);
+  const double momentum = node.real("momentum", 0.9);
+  require(node.flag("spatial", true), "statistics per element are not supported");
+  auto normalize = [&](Value center, Value variance) {
+    return node.call("batch_norm", {x, node.input(1), node.input(2), center, variance, false, 0.0,
+                                    epsilonOf(node)});
+  };
+  if (!node.flag("training_mode"))
+    return {normalize(node.input(3), node.input(4))};
+  const Values moments =
+      node.callForAll("var_mean", {x, joined({0}, dimRange(2, x.rank())), false});
+  return {normalize(moments[1], moments[0]),
+          node.call("lerp", {moments[1], node.input(3), momentum}),
+          node.call("lerp", {moments[0], node.input(4), momentum})};
+}
+
+Value instanceNorm(Node &node) {
+  return node.call("instance_norm", {node.input(0), node.input(1), node.input(2), std::nullopt,
+                                     std::nullopt, true, 0.0, epsilonOf(node)});
+}
+
+Value standardize(Node &node) {
+  const Value x = node.input(0);
+  const Values moments =
+      node.callForAll("std_mean", {x, node.integers("axes", {0, 2, 3}), false, std::nullopt, true});
+  const double epsilon = node.real("epsilon", 1e-9);
+  return elementwise(x.type(), {x, moments[1], moments[0]}, [&](Expr e, Expr center, Expr spread) {
+    return (e - center) / (spread + epsilon);
+  });
+}
+
+Value normalize(Node &node) {
+  const Value x = node.input(0);
+  const Value norm = vectorNorm(x, static_cast<double>(node.integer("p", 2)),
+                                {node.integer("axis", -1)}, Keep::Yes);
+  return elementwise(x.type(), {x, norm}, [](Expr e, Expr n) { return where(n == 0, 0, e / n); });
+}
+
+Value localResponseNorm(Node &node) {
+  const Value x = node.input(0);
+  const int64_t size = perDim({node.integer("size")}, 1, "size", 1).front();
+  const Value squares = moveDims(elementwise({x}, square), {1}, {-1});
+  const Value sums = sum(window(pad(squares, {(size - 1) / 2}, {size / 2}, 0), -1, size, 1), {-1});
+  return elementwise(x.type(), {x, moveDims(sums, {-1}, {1})}, [&](Expr e, Expr total) {
+    const double scale = node.real("alpha", 1e-4) / static_cast<double>(size);
+    return e / pow(total * scale + node.real("bias", 1), node.real("beta", 0.75));
+  });
+}
+
+Values keepAll(Node &node) {
+  node.ignore({"seed", "ratio"});
+  const bool trains = node.has(2) && node.item(2).integer() != 0;
+  const OptionalValue ratio = node.optionalInput(1);
+  require(!trains || (ratio && node.item(1).reals() == std::vector{0.0}),
+          "training mode is not supported; export the model in evaluation mode");
+  const Value x = node.input(0);
+  return {x, node.scope.full(node.opset < 10 ? x.type() : DType::Bool, x.shape(), true)};
+}
+
+Value likelihoodLoss(Node &node, Value logs) {
+  const std::string name = node.choice("reduction", {"mean", "none", "sum"});
+  const std::map<std::string, int64_t> codes = {{"none", 0}, {"mean", 1}, {"sum", 2}};
+  return node.call("nll_loss_nd", {logs, node.input(1), node.optionalInput(2), codes.at(name),
+                                   node.integer("ignore_index", -100)});
+}
+
+Values crossEntropy(Node &node) {
+  const Value scores = node.input(0);
+  const Value logs = logSoftmax(scores, 1);
+  return {cast(likelihoodLoss(node, logs), scores.type()), cast(logs, scores.type())};
+}
+
+/// Lays a scale or zero point out against `x`: one in all, one per slice, or one per block.
+Operand spreadOver(Node &node, size_t index, Value x) {
+  const int64_t axis = node.integer("axis", 1);
+  const int64_t block = node.integer("block_size", 0);
+  if (!node.has(index))
+    return 0;
+  const Value values = node.input(index);
+  if (values.count() == 1)
+    return reshape(values, {});
+  return block <= 0 ? alongDim(values, axis, x.rank())
+                    : slice(repeatEach(values, axis, block), axis, 0, x.size(axis));
+}
+
+Value quantizeTo(DType type, Value x, const Operand &scale, const Operand &zero) {
+  require(!isFloat(type), "it quantises only to integers");
+  return elementwise(type, {x, scale, zero}, [&](Expr e, Expr step, Expr origin) {
+    return clamp(roundEven(toReal(e) / step) + origin, lowestOf(type), highestOf(type));
+  });
+}
+
+Value quantize(Node &node) {
+  const Value x = node.input(0);
+  node.ignore({"saturate"});
+  const DType named = typeOfCode(node.flag("output_dtype") ? node.integer("output_dtype") : 2);
+  return quantizeTo(node.has(2) ? node.item(2).type : named, x, spreadOver(node, 1, x),
+                    spreadOver(node, 2, x));
+}
+
+Value dequantize(Node &node) {
+  const Value x = node.input(0);
+  const int64_t code = node.integer("output_dtype", 0);
+  return elementwise(code == 0 ? node.item(1).type : typeOfCode(code),
+                     {x, spreadOver(node, 1, x), spreadOver(node, 2, x)},
+                     [](Expr e, Expr step, Expr origin) { return (e - origin) * step; });
+}
+
+Values quantizeDynamically(Node &node) {
+  const Value x = node.input(0);
+  auto extreme = [&](Reduction kind) { return reduce(x, dimRange(0, x.rank()), kind); };
+  const Value least = elementwise({extreme(Reduction::Min)}, [](Expr e) { return min(e, 0); });
+  const Value scale = elementwise({extreme(Reduction::Max), least}, [](Expr most, Expr low) {
+    const Expr span = max(most, 0) - low;
+    return where(span == 0, 1, span / 255);
+  });
+  const Value zero = quantizeTo(DType::U8, node.call("neg", {least}), scale, 0);
+  return {quantizeTo(DType::U8, x, scale, zero), scale, zero};
+}
+
+/// A vector of scales or zero points has one per row of the left factor of a product.
+Value perRow(Value values) { return values.rank() == 1 ? unsqueeze(values, -1) : values; }
+
+Value integerProduct(Node &node, size_t left, size_t leftZero, size_t right, size_t rightZero) {
+  const Operand zero = node.has(leftZero) ? Operand(perRow(node.input(leftZero))) : 0;
+  const Operand otherZero = node.has(rightZero) ? Operand(node.input(rightZero)) : 0;
+  return cast(multiplyMatrices(elementwise({node.input(left), zero}, minus),
+                               elementwise({node.input(right), otherZero}, minus)),
+              DType::I32);
+}
+
+Value quantizedProduct(Node &node) {
+  const Value product = elementwise(
+      {integerProduct(node, 0, 2, 3, 5), perRow(node.input(1)), node.input(4), node.input(6)},
+      [](Expr total, Expr a, Expr b, Expr result) { return total * (a * b / result); });
+  return quantizeTo(node.item(7).type, product, 1, node.input(7));
+}
+
+} // namespace
+
+void addLayers(Conversions &table) {
+  table["Gemm"] = {"linear", gemm};
+  table["Einsum"] = {"einsum", einsum};
+  table["LayerNormalization"] = {"layer_norm", layerNorm};
+  table["RMSNormalization"] = {"rms_norm", rmsNorm};
+  table["GroupNormalization"] = {"group_norm", groupNorm};
+  table["BatchNormalization"] = {"batch_norm", batchNorm};
+  table["InstanceNormalization"] = {"instance_norm", instanceNorm};
+  table["MeanVarianceNormalization"] = {"standardize", standardize};
+  table["LpNormalization"] = {"normalize", normalize};
+  table["LRN"] = {"local_response_norm", localResponseNorm};
+  table["Dropout"] = {"dropout", keepAll};
+  table["NegativeLogLikelihoodLoss"] = {
+      "nll_loss", [](Node &node) { return likelihoodLoss(node, node.input(0)); }};
+  table["SoftmaxCrossEntropyLoss"] = {"cross_entropy_loss", crossEntropy};
+  table["QuantizeLinear"] = {"quantize", quantize};
+  table["DequantizeLinear"] = {"dequantize", dequantize};
+  table["DynamicQuantizeLinear"] = {"quantize", quantizeDynamically};
+  table["MatMulInteger"] = {"matmul", [](Node &node) { return integerProduct(node, 0, 2, 1, 3); }};
+  table["QLinearMatMul"] = {"matmul", quantizedProduct};
+}
+
+} // namespace sn::onnx

@@ -1,0 +1,100 @@
+// What the conversion of one ONNX operator sees. Each runs inside one composite.
+
+#pragma once
+
+#include "lib/Catalog/Compute.h"
+#include "lib/Import/Onnx/Items.h"
+
+#include <set>
+
+namespace sn::onnx {
+
+using namespace catalog;
+
+/// An argument of a catalogue operator.
+struct Given {
+  template <std::convertible_to<Argument> T>
+  Given(T value) : argument(std::move(value)) {}
+  Given(Value value) : argument(value.tensor()) {}
+  Given(const Values &values) : argument(tensorsOf(values)) {}
+  Given(std::nullopt_t) {}
+  template <typename T>
+  Given(const std::optional<T> &value) : Given(value ? Given(*value) : Given(std::nullopt)) {}
+
+  Argument argument;
+};
+
+/// Notes which attributes and inputs are read, so that one whose meaning we do not know is refused.
+class Node {
+public:
+  /// `standIns` has the composite's arguments, and null for the inputs that are built in place.
+  Node(Scope &scope, int64_t opset, const Operation &operation, const Items &items,
+       Tensors standIns)
+      : scope(scope), opset(opset), operation(operation), items(items),
+        standIns(std::move(standIns)) {}
+
+  bool has(size_t index) const { return index < items.size() && items[index]; }
+  bool wants(size_t output) const;
+  size_t outputCount() const { return operation.outputs.size(); }
+  const Item &item(size_t index);
+  Value input(size_t index);
+  OptionalValue optionalInput(size_t index);
+  Values inputs();
+
+  /// Null if the node lacks it.
+  const Attribute *attribute(std::string_view name);
+  int64_t integer(std::string_view name, std::optional<int64_t> fallback = std::nullopt);
+  bool flag(std::string_view name, bool fallback = false);
+  double real(std::string_view name, double fallback);
+  Shape integers(std::string_view name, const Shape &fallback = {});
+  /// The first of `choices` is the default.
+  std::string choice(std::string_view name, const std::vector<std::string> &choices);
+  /// For what was an attribute in older opsets, and is an input in newer ones.
+  Shape integers(size_t index, std::string_view name, const Shape &fallback = {});
+  std::vector<double> reals(size_t index, std::string_view name);
+  /// For attributes that do not change the result here.
+  void ignore(std::initializer_list<std::string_view> names) { readAttributes.insert(names); }
+  void checkAllWasRead() const;
+
+  /// Builds a catalogue operator in place, from its arguments in order.
+  Values callForAll(std::string_view name, const std::vector<Given> &given);
+  Value call(std::string_view name, const std::vector<Given> &given) {
+    return callForAll(name, given).front();
+  }
+
+  Scope &scope;
+  int64_t opset;
+
+private:
+  const Operation &operation;
+  const Items &items;
+  Tensors standIns;
+  std::set<std::string_view> readAttributes;
+  std::set<size_t> readInputs;
+};
+
+/// The results of a conversion: one or several.
+struct Results : Values {
+  Results(Value value) : Values{value} {}
+  Results(Values values) : Values(std::move(values)) {}
+};
+
+struct Conversion {
+  /// As in `onnxOperators`.
+  std::string name;
+  std::function<Results(Node &)> build;
+};
+
+using Conversions = std::map<std::string, Conversion, std::less<>>;
+
+const Conversions &allConversions();
+
+// One per file.
+void addLayers(Conversions &table);
+void addMath(Conversions &table);
+void addMovement(Conversions &table);
+void addResize(Conversions &table);
+void addSequenceLayers(Conversions &table);
+void addSpatial(Conversions &table);
+
+} // namespace sn::onnx

@@ -1,0 +1,158 @@
+// A model's file, inputs and outputs.
+
+#include "sn/Import/Onnx.h"
+
+#include "lib/Import/Onnx/Node.h"
+#include "lib/Import/Onnx/Walker.h"
+#include "runtime/Base/Text.h"
+
+#include <algorithm>
+
+namespace sn::onnx {
+namespace {
+
+/// Gives dynamic dimensions the sizes from `--dim`, by their names or as `INPUT.POSITION`.
+class Dimensions {
+public:
+  explicit Dimensions(const ImportOptions &options) : sizes(options.dims) {}
+
+  Shape bind(const Declaration &input) {
+    if (!input.shape)
+      fail("it has no shape; give it one, with names for the dynamic dimensions");
+    Shape shape;
+    for (const auto &[size, name] : *input.shape) {
+      const std::string place = fmt::format("{}.{}", input.name, shape.size());
+      shape.push_back(size >= 0 ? size : sizeOf(name.empty() ? place : std::string(name), place));
+    }
+    return shape;
+  }
+
+  void checkAllAreBound() const {
+    const std::vector<std::string> names(known.begin(), known.end());
+    for (const auto &[name, size] : sizes)
+      require(known.contains(name), "--dim: the model has no dynamic dimension {}{}", quote(name),
+              didYouMean(name, names));
+    std::string flags;
+    for (const std::string &name : unbound)
+      flags += fmt::format(" --dim {}=N", name);
+    require(unbound.empty(), "the model has dynamic dimensions; give their sizes with{}", flags);
+  }
+
+private:
+  int64_t sizeOf(const std::string &name, const std::string &place) {
+    known.insert({name, place});
+    for (const std::string &key : {place, name})
+      if (const auto found = sizes.find(key); found != sizes.end())
+        return found->second;
+    unbound.insert(name);
+    return 1;
+  }
+
+  const std::map<std::string, int64_t> &sizes;
+  std::set<std::string> known;
+  std::set<std::string> unbound;
+};
+
+Frame declareInputs(const Model &model, const ImportOptions &options, Builder &builder) {
+  // Older files list the weights among the inputs.
+  std::set<std::string_view> weights;
+  for (const StoredTensor &tensor : model.graph.initializers)
+    weights.insert(tensor.name);
+  Dimensions dimensions(options);
+  Frame frame{.opset = model.opset};
+  for (const Declaration &input : model.graph.inputs) {
+    if (weights.contains(input.name))
+      continue;
+    try {
+      require(!input.name.empty() && !frame.items.contains(input.name), "it needs its own name");
+      Item item{.type = typeOfCode(input.typeCode), .input = input.name};
+      item.shape = dimensions.bind(input);
+      checkShape(item.shape);
+      item.declared = builder.input(std::string(input.name), item.type, item.shape);
+      frame.items[input.name] = std::make_shared<Item>(std::move(item));
+    } catch (const Error &error) {
+      fail("the input {}: {}", quote(input.name), error.what());
+    }
+  }
+  dimensions.checkAllAreBound();
+  return frame;
+}
+
+bool fits(const Declaration &declared, const Shape &shape) {
+  return !declared.shape ||
+         std::ranges::equal(*declared.shape, shape, [](const auto &dimension, int64_t size) {
+           return dimension.size < 0 || dimension.size == size;
+         });
+}
+
+ImportResult importModel(const MappedFile &file, const ImportOptions &options, Builder &builder,
+                         const ConstantEvaluator &evaluate, Problems &problems) {
+  const std::string_view bytes = asText(file.bytes());
+  require(!bytes.empty(), "the file is empty; download or export it again");
+  require(!bytes.starts_with("version https://git-lfs"),
+          "this is a Git LFS pointer, not the model; fetch the model with 'git lfs pull'");
+  const Model model = parseModel(bytes);
+  require(!model.graph.outputs.empty(), "the model has no output, so there is nothing to compile");
+  Storage storage(file, builder);
+  Converter converter(builder, evaluate);
+  const std::optional<Items> outputs =
+      Walker(model, storage, converter, problems)
+          .walk(model.graph, declareInputs(model, options, builder));
+  ImportResult result;
+  std::set<std::string> names;
+  for (size_t index = 0; outputs && index < outputs->size(); ++index) {
+    const Declaration &declared = model.graph.outputs[index];
+    Item &item = *(*outputs)[index];
+    const Tensor tensor = converter.tensorOf(item);
+    require(declared.typeCode == 0 || typeOfCode(declared.typeCode) == item.type,
+            "the output {} is {}, which is not its declared type", quote(declared.name),
+            nameOf(item.type));
+    if (!fits(declared, item.shape))
+      result.warnings.push_back(fmt::format("the output {} is {}, which is not its declared shape",
+                                            quote(declared.name), formatShape(item.shape)));
+    std::string name(declared.name);
+    while (!names.insert(name).second)
+      name += fmt::format("_{}", index);
+    builder.output(name, tensor);
+  }
+  return result;
+}
+
+} // namespace
+} // namespace sn::onnx
+
+namespace sn {
+
+bool isOnnxFile(const std::filesystem::path &path) {
+  const MappedFile file(path);
+  const std::string_view bytes = asText(file.bytes());
+  // Writers put `ir_version` first. The other importer explains archives and pickles.
+  if (bytes.starts_with('\x08'))
+    return true;
+  return !bytes.starts_with("PK") && !bytes.starts_with('\x80') && path.extension() == ".onnx";
+}
+
+ImportResult importOnnx(const std::filesystem::path &path, const ImportOptions &options,
+                        catalog::Builder &builder, const ConstantEvaluator &evaluate) {
+  const MappedFile file(path);
+  Problems problems;
+  ImportResult result;
+  try {
+    result = onnx::importModel(file, options, builder, evaluate, problems);
+  } catch (const Error &error) {
+    fail("{}: {}", file.name(), error.what());
+  }
+  problems.raise(file.name());
+  return result;
+}
+
+std::map<std::string, std::string> onnxOperators() {
+  std::map<std::string, std::string> names;
+  for (const auto &[type, conversion] : onnx::allConversions())
+    names[type] = conversion.name;
+  for (const auto &[type, resolver] : onnx::Walker::resolvers())
+    names[type] = "";
+  return names;
+}
+
+} // namespace sn
