@@ -37,7 +37,7 @@ class PreparedModel(base.BackendRep):
         with tempfile.TemporaryDirectory(prefix="openrdu-") as scratch:
             pef = self._compile(Path(scratch), feed)
             given, results = Path(scratch, "inputs.npz"), Path(scratch, "outputs.npz")
-            command = [program_path("sn-run"), pef, "--outputs", results]
+            command: list[str | Path] = [program_path("sn-run"), pef, "--outputs", results]
             if feed:
                 np.savez(given, allow_pickle=False, **feed)
                 command += ["--inputs", given]

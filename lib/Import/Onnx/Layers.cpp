@@ -6,6 +6,9 @@ namespace sn::onnx {
 namespace {
 
 Value gemm(Node &node) {
+  require(node.item(1).shape.size() == 2 &&
+              (node.item(0).shape.size() == 2 || !node.flag("transA")),
+          "B, and an A that is transposed, must be matrices; use MatMul");
   const Value x = node.flag("transA") ? swapDims(node.input(0), 0, 1) : node.input(0);
   const Value weight = node.flag("transB") ? node.input(1) : swapDims(node.input(1), 0, 1);
   const OptionalValue bias = node.optionalInput(2);

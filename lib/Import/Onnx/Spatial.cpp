@@ -138,6 +138,10 @@ Values maxPool(Node &node) {
 
 Value averagePool(Node &node) {
   const auto [x, stated, windows, offsets] = Pool(node);
+  // With dilation, ONNX's tests count the padding that `ceil_mode` adds; without it they do not.
+  require(!node.flag("count_include_pad") || windows.high == stated.high ||
+              windows.dilation == Shape(windows.rank(), 1),
+          "dilations with both 'ceil_mode' and 'count_include_pad' are not supported; pad first");
   // The elements that count are ones, and the padding that does not is zeros.
   Windows counting = windows;
   Shape counted = spatialSizes(x);
