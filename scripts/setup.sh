@@ -13,7 +13,7 @@ packages=(
 )
 test_packages=(
   clang-format-22 clang-tidy-22 dataset-fashion-mnist libopenblas-serial-dev python3-dev
-  python3-venv shellcheck
+  chromium python3-venv shellcheck
 )
 
 is_debian_12() {

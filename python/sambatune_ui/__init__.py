@@ -1,0 +1,1 @@
+"""The web UI for the run folders of `sambatune`. It needs neither PyTorch nor the compiler."""

@@ -1,0 +1,166 @@
+"""The routes, and the password in front of all of them."""
+
+import importlib.resources
+import secrets
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from urllib.parse import urlencode
+
+from flask import Flask, Response, abort, current_app, render_template, request, send_file
+
+from sambatune_ui import directory_pages, run_pages, section_pages
+from sambatune_ui.blocks import Block, cell
+from sambatune_ui.parts import Part, contained, page_link, report_table
+from sambatune_ui.runs import MissingFileError, Run, list_runs
+
+USER = "admin"
+# Plotly sets styles inline.
+PAGE_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:"
+# Whatever a run's file holds, it runs no script and fetches nothing.
+FILE_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'"
+SHOWN_TYPES = {".svg": "image/svg+xml", ".log": "text/plain", ".yaml": "text/plain"}
+
+PAGES: dict[str, tuple[str, list[Part]]] = {
+    "overview": (
+        "Overview",
+        [
+            run_pages.status,
+            run_pages.summary,
+            run_pages.diagnoses,
+            run_pages.advice,
+            run_pages.slowest_sections,
+            run_pages.configuration,
+        ],
+    ),
+    "host": (
+        "Host",
+        [
+            run_pages.host_insights,
+            run_pages.host,
+            report_table("Tensors", "tensor"),
+            report_table("PCIe", "pcie"),
+        ],
+    ),
+    "sections": (
+        "Sections",
+        [
+            run_pages.slowest_sections,
+            run_pages.section_table,
+            run_pages.section_insights,
+            report_table("Off-chip memory", "ddr"),
+        ],
+    ),
+    "stages": (
+        "Stages and stalls",
+        [
+            section_pages.summary,
+            section_pages.diagnoses,
+            section_pages.stages,
+            section_pages.report_table(
+                "Stage report", "stage", "stage name", "latency (cycles)", "limit", "source"
+            ),
+            section_pages.report_table("Stalls", "stalls"),
+            section_pages.report_table("PMU bandwidth", "bandwidth"),
+            section_pages.report_table("Paths", "paths"),
+        ],
+    ),
+    "roofline": ("Roofline", [run_pages.roofline]),
+    "timeline": ("Timeline", [run_pages.timeline, run_pages.trace]),
+    "floorplan": (
+        "Floor plan",
+        [section_pages.summary, section_pages.floor_plan, section_pages.congestion],
+    ),
+    "stack": ("Stack tracing", [run_pages.stack]),
+    "sweep": ("Sweep", [run_pages.sweep]),
+    "files": ("Files", [run_pages.files]),
+}
+
+
+def require_password() -> Response | None:
+    given = request.authorization
+    if given and given.type == "basic" and given.username == USER:
+        password = current_app.config["PASSWORD"]
+        if secrets.compare_digest((given.password or "").encode(), password.encode()):
+            return None
+    challenge = {"WWW-Authenticate": 'Basic realm="SambaTune"'}
+    return Response("Log in with what sambatune_ui printed when it started.\n", 401, challenge)
+
+
+def add_policies(response: Response) -> Response:
+    response.headers.setdefault("Content-Security-Policy", PAGE_POLICY)
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    return response
+
+
+def table_link(key: str, **changes: object) -> str:
+    query = {**request.args.to_dict(), **{f"{key}.{name}": to for name, to in changes.items()}}
+    return f"?{urlencode(query)}#{key}"
+
+
+def all_runs() -> Mapping[str, Run]:
+    return list_runs(current_app.config["DIRECTORY"])
+
+
+def find_run(name: str) -> Run:
+    return all_runs().get(name) or abort(404, f"There is no run named '{name}'.")
+
+
+def render(title: str, blocks: Iterable[Block], **context: object) -> Response:
+    distinct: list[Block] = []
+    for block in blocks:
+        # Parts that read the same bad file say the same.
+        if block not in distinct:
+            distinct.append(block)
+    page = render_template("page.html", title=title, blocks=distinct, **context)
+    return Response(page.encode(errors="replace"))
+
+
+def runs() -> Response:
+    return render("Runs", directory_pages.run_list(all_runs()))
+
+
+def compare() -> Response:
+    first, second = (find_run(request.args.get(side, "")) for side in ("first", "second"))
+    chooser = directory_pages.chooser(all_runs(), first.name, second.name)
+    return render("Compare", [chooser, *contained(directory_pages.comparison(first, second))])
+
+
+def run_page(name: str, page: str) -> Response:
+    run = find_run(name)
+    title, parts = PAGES.get(page) or abort(404)
+    # The chosen section stays chosen from tab to tab.
+    query = {"section": request.args.get("section")}
+    tabs = [(label, page_link(run, other, query)) for other, (label, _) in PAGES.items()]
+    blocks = [block for part in parts for block in contained(part(run))]
+    return render(title, blocks, run_name=name, tabs=tabs)
+
+
+def run_file(name: str, path: str) -> Response:
+    try:
+        file = find_run(name).find(path)
+    except MissingFileError:
+        abort(404)
+    shown_type = SHOWN_TYPES.get(file.suffix)
+    response = send_file(file, shown_type, as_attachment=not shown_type)
+    response.headers["Content-Security-Policy"] = FILE_POLICY
+    return response
+
+
+def chart_library() -> Response:
+    return send_file(str(importlib.resources.files("plotly") / "package_data" / "plotly.min.js"))
+
+
+def create_app(directory: Path, password: str) -> Flask:
+    app = Flask(__name__)
+    app.config.update(DIRECTORY=directory, PASSWORD=password)
+    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
+    app.add_template_filter(cell)
+    app.add_template_global(table_link)
+    app.before_request(require_password)
+    app.after_request(add_policies)
+    app.add_url_rule("/", view_func=runs)
+    app.add_url_rule("/compare", view_func=compare)
+    app.add_url_rule("/plotly.min.js", view_func=chart_library)
+    app.add_url_rule("/runs/<name>/<page>", view_func=run_page)
+    app.add_url_rule("/runs/<name>/files/<path:path>", view_func=run_file)
+    return app
