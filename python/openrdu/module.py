@@ -27,6 +27,21 @@ def _flatten(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Tenso
     return [leaf for leaf in leaves if isinstance(leaf, Tensor)], (layout, constants)
 
 
+def _spell(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+    """A call without its data, such as `(Tensor, scale=2.0)`."""
+
+    def word(value: object) -> str:
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{key!r}: {word(item)}" for key, item in value.items()) + "}"
+        if isinstance(value, list | tuple):
+            items = ", ".join(map(word, value))
+            return f"[{items}]" if isinstance(value, list) else f"({items})"
+        return repr(value) if isinstance(value, int | float | str | None) else type(value).__name__
+
+    words = [*map(word, args), *(f"{key}={word(value)}" for key, value in kwargs.items())]
+    return f"({', '.join(words)})"
+
+
 class CompiledModule:
     """Called like the module that it was made from, with tensors of the same types and shapes.
 
@@ -47,6 +62,7 @@ class CompiledModule:
         args, kwargs = exported.example_inputs
         self._keywords = list(kwargs)
         self._call = _flatten(args, kwargs)[1]
+        self._spelled_call = _spell(args, kwargs)
         self._result_layout = exported.call_spec.out_spec
         self._results = [
             spec.arg
@@ -62,8 +78,9 @@ class CompiledModule:
         tensors, call = _flatten(args, ordered)
         if call != self._call:
             raise Error(
-                "only the values of tensors may differ from the arguments that the model was "
-                "compiled with; compile it again with these"
+                f"the model was compiled for the arguments {self._spelled_call}, but got "
+                f"{_spell(args, ordered)}; only the values of tensors may differ, so call it the "
+                "same way or compile it again"
             )
         start = time.perf_counter()
         self.program.run(tensors)

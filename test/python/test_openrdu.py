@@ -45,8 +45,12 @@ def test_arguments_and_results_keep_their_structure():
     compiled = openrdu.compile(Structured(), call)
     result, expected = compiled(**dict(reversed(call.items()))), Structured()(**call)
     torch.testing.assert_close(result, expected)
-    with pytest.raises(openrdu.Error, match="only the values of tensors"):
+    with pytest.raises(openrdu.Error, match=r"scale=2\.0.*but got.*scale=3\.0"):
         compiled(**call | {"scale": 3.0})
+    with pytest.raises(openrdu.Error, match=r"but got \(x=ndarray, "):
+        compiled(**call | {"x": call["x"].numpy()})
+    with pytest.raises(openrdu.Error, match=r"but got \(\[Tensor\]\)"):
+        compiled([call["x"]])
 
 
 def test_flags_are_checked():
