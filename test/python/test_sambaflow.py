@@ -16,6 +16,7 @@ from sambaflow.samba import schedules, session, utils
 from sambaflow.samba.directives import op_fusion
 from sambaflow.samba.nn.parameter import SambaParameter
 from sambaflow.samba.sambaloader import SambaLoader
+from sambaflow.samba.test import TestWithGold
 from sambaflow.samba.utils.argparser import parse_app_args, parse_yaml_to_args
 
 RATES = {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.01}
@@ -342,3 +343,26 @@ def test_assert_close_allows_for_bf16_only_where_the_pef_rounds(sgd_pef, monkeyp
             utils.assert_close(wrong, values, "small", threshold=3e-3)
     monkeypatch.setattr(session, "rounds_to_bf16", True)
     utils.assert_close(values * 1.005, values, "small", threshold=3e-3)
+
+
+def test_buffer_dict_reaches_the_device(tmp_path):
+    model, twin = converted(Classifier(activation=lambda: nn.BatchNorm1d(16)))
+    optimizer = samba.optim.SGD(model.parameters(), lr=0.0)
+    inputs = x, _, labels = batch()
+    compile_app(tmp_path, model, inputs, optimizer)
+    utils.trace_graph(model, inputs, optimizer)
+    mean = session.buffer_dict["classifier__hidden__1__running_mean"]
+    mean.fill_(3)
+    mean.rdu()
+    twin.hidden[1].running_mean.fill_(3)
+    session.run(inputs)
+    twin(x.torch(), None, labels.torch())
+    (by_name,) = session.get_tensors_by_name([mean.sn_name])
+    mean.cpu()
+    for value in (mean.sn_data, by_name.torch(), model.hidden[1].running_mean):
+        torch.testing.assert_close(value, twin.hidden[1].running_mean)
+
+
+def test_the_vendors_harness_names_its_replacement():
+    with pytest.raises(Error, match="assert_close"):
+        TestWithGold()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from openrdu import Error, Program
 from openrdu.errors import hint
 from sambaflow.samba._hyperparameters import Hyperparameters
+from sambaflow.samba._names import sn_name_of
 from sambaflow.samba._trace import Trace, weights_of
 from sambaflow.samba._training import RANDOM_STATE, Optimizers
 from sambaflow.samba.sambatensor import Placement, SambaTensor, placements
@@ -48,6 +49,15 @@ class LoadedModel:
             place(tensor, "", f"input_grad/{node.name}")
         for position, output in enumerate(self.outputs):
             place(output, "", f"seed/{position}")
+
+    def buffers(self) -> dict[str, SambaTensor]:
+        twins = {}
+        for path, buffer in self.model.named_buffers():
+            name = sn_name_of(self.model, path)
+            twins[name] = SambaTensor(buffer, name=name)
+            if path in self.program.residents:
+                placements[twins[name]] = Placement(self.program, path)
+        return twins
 
     def transfer(self) -> None:
         """Puts the host's weights and optimizer state on the device."""
@@ -161,4 +171,5 @@ class LoadedModel:
             return self.read_output(self._output_positions[name])
         parameters = self.model.named_parameters()
         paths = {getattr(parameter, "sn_name", path): path for path, parameter in parameters}
+        paths |= {sn_name_of(self.model, path): path for path, _ in self.model.named_buffers()}
         return SambaTensor(self.program.read(paths.get(name, name)), name=name)

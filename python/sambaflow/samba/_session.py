@@ -57,6 +57,14 @@ class SambaSession:
             raise Error("no model is on the device; call samba.utils.trace_graph first")
         return self._loaded
 
+    @property
+    def buffer_dict(self) -> dict[str, SambaTensor]:
+        """The traced model's buffers, on the host's memory, by `sn_name`.
+
+        Their `sn_data`, `cpu()` and `rdu()` reach the device, as those of parameters do.
+        """
+        return self.loaded.buffers()
+
     def compile(
         self,
         model: nn.Module,

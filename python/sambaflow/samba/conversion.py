@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sambaflow.samba._names import sn_name_of
 from sambaflow.samba.nn.parameter import SambaParameter
 from sambaflow.samba.sambatensor import SambaTensor, plain
 
@@ -16,13 +17,11 @@ def from_torch_model_(model: nn.Module, parent_module_prefix: str | None = None)
     `model.name` becomes the class's name in lower case, and `dense.weight` gets the `sn_name`
     `NAME__dense__weight`.
     """
-    name = type(model).__name__.lower()
-    vars(model).setdefault("name", name)
+    vars(model).setdefault("name", type(model).__name__.lower())
     for path, parameter in model.named_parameters():
         # The object stays the same, so optimizers and tied modules go on holding it.
         parameter.__class__ = SambaParameter
-        parts = [parent_module_prefix, name, *path.split(".")]
-        vars(parameter)["sn_name"] = "__".join(filter(None, parts))
+        vars(parameter)["sn_name"] = sn_name_of(model, path, parent_module_prefix)
 
 
 def from_torch_tensor(
