@@ -30,7 +30,7 @@ ALTERNATING = {"sliding_window": 4, "layer_types": ["sliding_attention", "full_a
 FAMILIES = {
     "gpt2": {"scale_attn_by_inverse_layer_idx": True},
     "gpt_neox": {"intermediate_size": 48},
-    "llama": GROUPED,
+    "llama": GROUPED | {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}},
     "mistral": GROUPED | {"sliding_window": 4},
     "qwen2": GROUPED | ALTERNATING | {"use_sliding_window": True},
     "qwen3": GROUPED,
@@ -136,17 +136,40 @@ def test_lists_give_a_table_and_a_chart(openrdu, tmp_path, capsys):
     assert len(ElementTree.parse(chart).findall("{*}circle")) == 2
 
 
+def test_a_plan_says_that_it_ignores_quantization():
+    config = small_config("llama", quantization_config={"quant_method": "gptq", "bits": 4})
+    with pytest.warns(UserWarning, match="planned in BF16"):
+        Checkpoint("small").without_weights(config)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("plan --n-chips 8,17", "from 1 to 16, but got '17'"),
+        ("generate --prompt a --n-chips 17", "from 1 to 16, but got '17'"),
+        ("plan --batch-size 1,x", "a whole number from 1 to 16777216, but got 'x'"),
+    ],
+)
+def test_wrong_numbers_are_refused_before_the_model_is_read(words, message, tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        cli.main([*words.split(), str(tmp_path)])
+    assert message in capsys.readouterr().err
+
+
 def test_bad_input(refusal, tmp_path, monkeypatch):
     def plan(document, *flags):
         (tmp_path / "config.json").write_text(json.dumps(document), encoding="utf-8-sig")
         return refusal("plan", tmp_path, *flags)
 
     assert "has no config.json" in refusal("plan", tmp_path)
+    assert "neither a folder nor a name" in refusal("plan", tmp_path / "absent")
     assert "did you mean 'llama'" in plan({"model_type": "llamaa"})
     assert "8192 positions" in plan(LLAMA_3_8B, "--input-tokens", 8192)
     assert "--cache-tokens to 256" in plan(LLAMA_3_8B, "--cache-tokens", 255)
     assert "not supported" in plan({"model_type": "mamba", "num_hidden_layers": 1})
     assert "config.json" in plan(LLAMA_3_8B | {"hidden_size": "wide"})
+    small_config("llama").save_pretrained(tmp_path)
+    assert "holds no tokenizer" in refusal("generate", tmp_path, "--prompt", "w5")
 
     ran = tmp_path / "ran"
     (tmp_path / "own.py").write_text(f"open({str(ran)!r}, 'w')")

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, within = parser.add_argument, options.within
     add("--prompt", metavar="TEXT", required=True, help="the text to go on from")
     add("--chat", action="store_true", help="put the prompt in the model's chat template")
+    add("--n-chips", "--num-chips", metavar="N", type=options.chips, help="1 by default")
     add("--max-new-tokens", metavar="N", type=options.count, default=32, help="32 by default")
     add("--dtype", choices=("float32", "bfloat16"), default="float32", help="float32 by default")
     add("--temperature", metavar="T", type=within(float, 0, 100), help="sample; 0 is greedy")

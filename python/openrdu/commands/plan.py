@@ -27,11 +27,11 @@ _MOST_PLANS = 256
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    def add_list(to: Any, *names: str, default: int, text: str) -> None:
-        text = f"{text}; {default} by default"
-        to.add_argument(*names, metavar="N,...", type=options.counts, default=[default], help=text)
+    def add_list(to: Any, *names: str, default: int, text: str, kind: Any = options.count) -> None:
+        text, values = f"{text}; {default} by default", options.list_of(kind)
+        to.add_argument(*names, metavar="N,...", type=values, default=[default], help=text)
 
-    add_list(parser, "--n-chips", "--num-chips", default=1, text="chips to use")
+    add_list(parser, "--n-chips", "--num-chips", default=1, text="chips to use", kind=options.chips)
     add_list(parser, "--batch-size", default=1, text="sequences at a time")
     add_list(parser, "--input-tokens", default=_DEFAULT_TOKENS, text="the length of a prompt")
     job = parser.add_mutually_exclusive_group()
@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--trace-every-layer", action="store_true", help="copy no layer, which takes longer"
     )
-    options.add_shared_arguments(parser, but={"n_chips"})
+    options.add_shared_arguments(parser)
 
 
 def _plans(args: argparse.Namespace, sizes: list[Any], scratch: Path) -> Iterator[dict[str, Any]]:

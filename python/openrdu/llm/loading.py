@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from openrdu.llm.attention import ATTENTION
 
 _MOST_CONFIG_BYTES = 1 << 24
 _MOST_LAYERS = 4096
+_TOKENIZER_FILES = ("*token*", "*vocab*", "*.model", "tekken.json")
 
 
 @contextlib.contextmanager
@@ -40,6 +42,10 @@ def _find_config(name: str) -> Path:
         return path / "config.json" if path.is_dir() else path
     try:
         return Path(huggingface_hub.hf_hub_download(name, "config.json"))
+    except hub_errors.HFValidationError as error:
+        raise Error(
+            f"{name} is neither a folder nor a name on Hugging Face, such as OWNER/MODEL"
+        ) from error
     except hub_errors.GatedRepoError as error:
         raise Error(
             f"{name} is gated; accept its licence on huggingface.co and run `hf auth login`, or "
@@ -62,6 +68,15 @@ def _read_config(path: Path) -> dict[str, Any]:
     if not isinstance(document, dict) or not isinstance(document.get("model_type"), str):
         raise Error(f"{path} names no 'model_type'; give the config.json of a transformers model")
     return document
+
+
+def _for_tracing(model: nn.Module) -> nn.Module:
+    # Dynamic RoPE branches on the position, but changes nothing up to `max_position_embeddings`,
+    # which no request passes.
+    for module in model.modules():
+        if getattr(module, "rope_type", None) == "dynamic":
+            vars(module)["rope_type"] = "default"
+    return model.eval()
 
 
 @dataclass(frozen=True)
@@ -100,11 +115,13 @@ class Checkpoint:
 
     def without_weights(self, config: Any) -> nn.Module:
         """The text model in BF16, on the meta device."""
+        if getattr(config, "quantization_config", None):
+            warnings.warn(f"{self.name} is quantized, but is planned in BF16", stacklevel=2)
         with explained(f"{self.name}: cannot build the model"), torch.device("meta"):
             model: nn.Module = transformers.AutoModelForCausalLM.from_config(
                 config.get_text_config(), **self._options("bfloat16")
             )
-        return model.eval()
+        return _for_tracing(model)
 
     def with_weights(self, config: Any, dtype: str) -> nn.Module:
         with explained(f"{self.name}: cannot load the weights"):
@@ -114,9 +131,16 @@ class Checkpoint:
             )
         if absent := loading["missing_keys"]:
             raise Error(f"{self.name} lacks {len(absent)} weights, such as {min(absent)!r}")
-        return model.eval()
+        return _for_tracing(model)
 
     def tokenizer(self, config: Any) -> Any:
+        path = Path(self.name)
+        # transformers would blame a missing package, or make up an empty vocabulary.
+        if path.exists() and not any(any(path.glob(files)) for files in _TOKENIZER_FILES):
+            raise Error(
+                f"{path} holds no tokenizer; give a folder with the model's weights and tokenizer, "
+                "or use `openrdu plan`, which needs neither"
+            )
         with explained(f"{self.name}: cannot load the tokenizer"):
             return transformers.AutoTokenizer.from_pretrained(
                 self.name, config=config, trust_remote_code=self.trust_remote_code

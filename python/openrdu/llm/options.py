@@ -1,6 +1,7 @@
 """What the command lines of `plan` and `generate` share."""
 
 import argparse
+import contextlib
 import importlib.util
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -11,27 +12,32 @@ from openrdu.flags import add_compiler_flags, flags_among
 
 FORMAT_VERSION = 1
 _LARGEST_COUNT = 1 << 24
+# As sn-compile has it, which is only called after the model has been traced.
+_MOST_CHIPS = 16
 # The commands set these themselves, or they have no meaning for a traced language model.
-_OWN_FLAGS = {"graph", "region", "extent", "dim", "loss_output", "inference"}
+_OWN_FLAGS = {"graph", "region", "extent", "dim", "loss_output", "inference", "n_chips"}
 
 
 def within(kind: Callable[[str], Any], least: float, most: float) -> Callable[[str], Any]:
     def number(text: str) -> Any:
-        if not least <= (value := kind(text)) <= most:
-            raise argparse.ArgumentTypeError(f"{text} is not from {least} to {most}")
-        return value
+        with contextlib.suppress(ValueError):
+            if least <= (value := kind(text)) <= most:
+                return value
+        noun = "a whole number" if kind is int else "a number"
+        raise argparse.ArgumentTypeError(f"expects {noun} from {least} to {most}, but got {text!r}")
 
     return number
 
 
 count = within(int, 1, _LARGEST_COUNT)
+chips = within(int, 1, _MOST_CHIPS)
 
 
-def counts(text: str) -> list[int]:
-    return list(dict.fromkeys(map(count, text.split(","))))
+def list_of(kind: Callable[[str], int]) -> Callable[[str], list[int]]:
+    return lambda text: list(dict.fromkeys(map(kind, text.split(","))))
 
 
-def add_shared_arguments(parser: argparse.ArgumentParser, but: Collection[str]) -> None:
+def add_shared_arguments(parser: argparse.ArgumentParser, but: Collection[str] = ()) -> None:
     parser.add_argument("model", metavar="MODEL", help="a name on Hugging Face, or a folder")
     parser.add_argument(
         "--cache-tokens",
