@@ -7,8 +7,10 @@
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+// NOLINTBEGIN(misc-unused-using-decls): the generated code uses them.
 using sn::graph::parseBody;
 using sn::graph::printBody;
+// NOLINTEND(misc-unused-using-decls)
 
 #include "dialects/Flow/FlowDialect.cpp.inc"
 

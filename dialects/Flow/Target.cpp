@@ -35,9 +35,8 @@ FailureOr<Target> readTarget(ModuleOp module) {
            << "the module has no '" << targetAttrName << "'; run --flow-set-target first";
   try {
     const std::string chip = attr.getChip().str();
-    const Target target{isBuiltinName(chip) ? loadArch(chip)
-                                            : parseArch(chip, targetAttrName.str()),
-                        attr.getTiles(), attr.getChips()};
+    Target target{isBuiltinName(chip) ? loadArch(chip) : parseArch(chip, targetAttrName.str()),
+                  attr.getTiles(), attr.getChips()};
     if (target.tiles < 1 || target.tiles > target.arch.tiles)
       fail("{} has {} tiles, so {} cannot be used", target.arch.name, target.arch.tiles,
            target.tiles);

@@ -6,8 +6,10 @@
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+// NOLINTBEGIN(misc-unused-using-decls): the generated code uses them.
 using sn::flow::parsePrograms;
 using sn::flow::printPrograms;
+// NOLINTEND(misc-unused-using-decls)
 
 #include "dialects/Tile/TileDialect.cpp.inc"
 #include "dialects/Tile/TileInterfaces.cpp.inc"

@@ -71,9 +71,13 @@ Finding findNearest(const GraphIndex &graph, const Rule &rule,
     };
     for (size_t node = 0; node < pattern.nodes.size(); ++node) {
       Search search(graph, pattern, node, {[](OperatorId) { return true; }, accept, onDeadEnd});
-      for (const OperatorId start : graph.ofTypes(pattern.nodes[node].tracedNames))
-        if (search.runFrom(start) || (steps += search.steps()) > maxStepsPerRule)
+      for (const OperatorId start : graph.ofTypes(pattern.nodes[node].tracedNames)) {
+        if (search.runFrom(start))
           return nearest;
+        steps += search.steps();
+        if (steps > maxStepsPerRule)
+          return nearest;
+      }
     }
   }
   return nearest;

@@ -44,8 +44,9 @@ std::vector<std::string> findViolations(const MemoryProblem &problem,
       continue;
     }
     auto other = live.lower_bound(region);
-    if ((other != live.end() && clash(region, other->first)) ||
-        (other != live.begin() && clash((--other)->first, region))) {
+    const bool clashesAbove = other != live.end() && clash(region, other->first);
+    if (clashesAbove || (other != live.begin() && clash(std::prev(other)->first, region))) {
+      other = clashesAbove ? other : std::prev(other);
       violations.push_back(
           fmt::format("tensors {} and {} overlap while both are live", other->second, index));
       break;

@@ -33,11 +33,11 @@ public:
   void release(int64_t address, int64_t bytes) {
     if (gaps.contains(address + bytes))
       bytes += closeGap(address + bytes);
-    if (auto before = gaps.lower_bound(address);
-        before != gaps.begin() && (--before, before->first + before->second == address)) {
-      address = before->first;
-      bytes += closeGap(address);
-    }
+    if (const auto after = gaps.lower_bound(address); after != gaps.begin())
+      if (const auto before = std::prev(after); before->first + before->second == address) {
+        address = before->first;
+        bytes += closeGap(address);
+      }
     if (address + bytes == top)
       top = address;
     else

@@ -51,9 +51,8 @@ struct Occupant {
 Range addressesOf(Region region) { return {region.address, region.address + region.bytes}; }
 
 std::string_view roleOf(const Resident &resident) {
-  constexpr std::array names{"constant",  "parameter",      "buffer",
-                             "optimizer", "hyperparameter", "gradient",
-                             "chip index"};
+  constexpr std::array names{"constant",       "parameter", "buffer",    "optimizer",
+                             "hyperparameter", "gradient",  "chip index"};
   return names[static_cast<size_t>(resident.role)];
 }
 

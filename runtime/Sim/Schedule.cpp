@@ -18,8 +18,9 @@ public:
   /// Prefers `recent`, which is likely to be in the cache, and otherwise the lowest address.
   int64_t allocate(int64_t bytes, int64_t recent) {
     auto gap = gaps.upper_bound(recent);
+    gap = gap == gaps.begin() ? gaps.end() : std::prev(gap);
     int64_t start = recent;
-    if (gap == gaps.begin() || (--gap)->second - recent < bytes) {
+    if (gap == gaps.end() || gap->second - recent < bytes) {
       gap = std::ranges::find_if(gaps, [&](const auto &g) { return g.second - g.first >= bytes; });
       if (gap == gaps.end())
         fail("the slots in use are too large for this computer; use --timing-only");

@@ -4,6 +4,7 @@ import subprocess
 from collections import Counter
 
 import pytest
+
 import zoo
 from harness import TOOLS
 

@@ -114,8 +114,8 @@ private:
     constexpr std::array<std::string_view, 4> moves = {"v-", "h", "v", "h-"};
     std::map<int64_t, std::string> paths;
     for (const SwitchSetting &setting : section.switches) {
-      const double shift =
-          pitch * (0.5 + 0.07 * static_cast<double>(setting.flow % tracks - tracks / 2));
+      const int64_t track = setting.flow % tracks - tracks / 2;
+      const double shift = pitch * (0.5 + 0.07 * static_cast<double>(track));
       for (SwitchPort port : setting.to)
         if (port.link)
           paths[setting.flow] +=

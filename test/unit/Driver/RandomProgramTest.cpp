@@ -1,5 +1,5 @@
-// Random graphs through every phase onto one or several random small chips, against the reference interpreter.
-// SN_SEEDS=FIRST:COUNT runs other seeds.
+// Random graphs through every phase onto one or several random small chips, against the reference
+// interpreter. SN_SEEDS=FIRST:COUNT runs other seeds.
 
 #include "runtime/Arch/ArchLoader.h"
 #include "runtime/Base/Error.h"
