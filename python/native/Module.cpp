@@ -136,7 +136,7 @@ void translateError(const std::exception_ptr &thrown, void * /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error &error) {
-    const std::string_view message = error.what();
+    const std::string message = error.what();
     const nb::object text =
         nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
     PyErr_SetObject(nb::module_::import_("openrdu.errors").attr("Error").ptr(), text.ptr());
