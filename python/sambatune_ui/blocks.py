@@ -120,6 +120,14 @@ class TableView:
     page: int
     pages: int
 
+    @property
+    def numeric(self) -> list[bool]:
+        """For each column, whether it has numbers and no other text."""
+        return [
+            all(entry.number is not None for entry in column if entry.text)
+            for column in zip(*self.rows, strict=True)
+        ]
+
 
 @dataclass
 class Table(Block):

@@ -117,8 +117,8 @@ def roofline(points: Sequence[Point], flops_per_second: float, bytes_per_second:
         "x": [low, ridge, high],
         "y": [low * bytes_per_second, flops_per_second, flops_per_second],
     }
-    x = titled("FLOP per off-chip byte", type="log")
-    y = titled("predicted FLOP/s", type="log", tickformat="~s")
+    x = titled("FLOP per off-chip byte", type="log", dtick=1)
+    y = titled("predicted FLOP/s", type="log", dtick=1, tickformat="~s")
     return Chart("Sections under the roof", [sections, roof], layout(480, x, y))
 
 

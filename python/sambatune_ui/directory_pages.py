@@ -1,12 +1,22 @@
 """The pages that show several runs."""
 
+import shlex
 from collections.abc import Mapping
+from itertools import zip_longest
 
 from flask import url_for
 
 from sambatune_ui import charts
 from sambatune_ui.blocks import Cell, Chooser, Note, Table, duration, percent
-from sambatune_ui.parts import Blocks, headline, page_link, section_link, section_seconds
+from sambatune_ui.parts import (
+    Blocks,
+    headline,
+    page_link,
+    section_link,
+    section_seconds,
+    slowest_first,
+    source_lines,
+)
 from sambatune_ui.runs import DAMAGE, MissingFileError, Run, describe
 
 STATES = {"success": "success", "failure": "failure", "running": "unfinished"}
@@ -40,34 +50,37 @@ def run_list(runs: Mapping[str, Run]) -> Blocks:
     yield chooser(runs, names[0], names[-1])
 
 
-def section_times(run: Run) -> dict[str, Cell]:
-    report, times = run.report, {}
-    for index, section in enumerate(report["sections"]):
+def description(run: Run) -> dict[str, object]:
+    arguments = {key: shlex.join(run.record[key]) for key in ("model_args", "compile_args")}
+    return {**headline(run), "app": run.record["app"], **arguments}
+
+
+def ranking(run: Run) -> list[tuple[Cell, Cell, str]]:
+    """The name, time and source lines of each section, slowest first."""
+    report, rows = run.report, []
+    for index in slowest_first(report):
+        section = report["sections"][index]
+        name = Cell(section["name"], link=section_link(run, index))
         time = duration(section_seconds(report, section))
-        times[section["name"]] = Cell(time.text, time.number, section_link(run, index))
-    return times
+        rows.append((name, time, source_lines(section["operators"])))
+    return rows
 
 
 def comparison(first: Run, second: Run) -> Blocks:
     labels = [f"A: {first.name}", f"B: {second.name}"]
-    left, right = (
-        headline(run) | {key: run.record[key] for key in ("app", "model_args", "compile_args")}
-        for run in (first, second)
-    )
+    left, right = description(first), description(second)
     rows = [[key, left[key], right[key]] for key in left]
     rows.insert(1, ["Time of B against A", None, percent(second.step_seconds, first.step_seconds)])
     yield Table("Summary", "summary", ["figure", *labels], rows)
 
-    times = [section_times(first), section_times(second)]
-
-    def seconds(side: Mapping[str, Cell], name: str) -> float:
-        return side.get(name, Cell("")).number or 0
-
-    names = sorted(times[0] | times[1], key=lambda name: -max(seconds(t, name) for t in times))
+    # By rank, since sections of the same name in two compiles may have nothing in common.
+    absent = Cell(""), Cell(""), ""
+    pairs = list(zip_longest(ranking(first), ranking(second), fillvalue=absent))
+    names = [" | ".join(name.text or "-" for name, _, _ in pair) for pair in pairs]
     series = {
-        label: [seconds(side, name) * 1e6 for name in names]
-        for label, side in zip(labels, times, strict=True)
+        label: [(pair[side][1].number or 0) * 1e6 for pair in pairs]
+        for side, label in enumerate(labels)
     }
     yield charts.bars("Slowest sections", "predicted µs per step", names, series, mode="group")
-    rows = [[name, *(side.get(name) for side in times)] for name in names]
-    yield Table("Sections, matched by name", "sections", ["section", *labels], rows)
+    columns = [f"{side} {column}" for side in "AB" for column in ("section", "time", "source")]
+    yield Table("Sections, slowest first", "sections", columns, [a + b for a, b in pairs])

@@ -86,6 +86,11 @@ def offchip_bytes(section: Mapping[str, Any]) -> int:
     return sum(sum(section[memory].values()) for memory in ("ddr", "hbm"))
 
 
+def source_lines(operators: Iterable[Mapping[str, str]]) -> str:
+    """As the reports list them in a cell."""
+    return "; ".join(dict.fromkeys(each["source"] for each in operators if each["source"]))
+
+
 def slowest_first(report: Mapping[str, Any]) -> list[int]:
     seconds = [section_seconds(report, section) for section in report["sections"]]
     return sorted(range(len(seconds)), key=lambda index: -seconds[index])

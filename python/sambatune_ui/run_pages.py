@@ -53,15 +53,18 @@ def diagnoses(run: Run) -> Blocks:
 
 def advice(run: Run) -> Blocks:
     costs = {"changes_numerics": "changes the numerics", "needs_more_chips": "needs more chips"}
+    entries = [*run.insights["Advice"], *run.insights.get("Replacements", [])]
     rows = [
         [
-            shlex.join(entry["flags"]),
+            " in place of ".join(
+                shlex.join(entry[key]) for key in ("flags", "replaces") if entry.get(key)
+            ),
             duration(entry["seconds_after"]),
             percent(entry["seconds_before"] - entry["seconds_after"], entry["seconds_before"]),
             entry["why"],
             ", ".join(text for key, text in costs.items() if entry[key]),
         ]
-        for entry in run.insights["Advice"]
+        for entry in sorted(entries, key=lambda entry: entry["seconds_after"])
     ]
     if rows:
         yield Table("Advice", "advice", ["flags", "predicted step", "saves", "why", "cost"], rows)

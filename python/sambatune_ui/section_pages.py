@@ -15,6 +15,7 @@ from sambatune_ui.parts import (
     section_seconds,
     sheet_table,
     slowest_first,
+    source_lines,
 )
 from sambatune_ui.runs import Run
 
@@ -64,8 +65,8 @@ def stages(run: Run) -> Blocks:
     series = {state: [stage[key] for stage in busiest] for state, key in states.items()}
     links = []
     for stage in busiest:
-        sources = [section["operators"][operator]["source"] for operator in stage["operators"]]
-        links.append(page_link(run, "stack", {"source": "; ".join(dict.fromkeys(sources))}))
+        sources = source_lines(section["operators"][index] for index in stage["operators"])
+        links.append(page_link(run, "stack", {"source": sources}))
     names = [stage["name"] for stage in busiest]
     yield charts.bars("Busiest stages", "predicted cycles", names, series, links)
 

@@ -22,7 +22,7 @@ from sambatune_ui.blocks import ROWS_PER_PAGE, Table, duration
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = Path(os.environ.get("SN_BIN", ROOT / "build" / "bin")).resolve()
 UI = [sys.executable, "-m", "sambatune_ui"]
-MARKUP = '<a href="x">it\'s<b>bold'
+MARKUP = '<a href="x"><b>'
 PATIENCE_MS = 120_000
 
 
@@ -97,7 +97,7 @@ def write_run(folder, scratch):
     write_sheets(reports, json.loads((reports / "report.json").read_text()))
     record = {"format": "openrdu-tuning-run", "version": 1, "status": "success", "steps": []}
     record |= {"started": "2026-01-01T00:00:00Z", "app": model.name}
-    (folder / "run.json").write_text(json.dumps(record | {"model_args": "", "compile_args": ""}))
+    (folder / "run.json").write_text(json.dumps(record | {"model_args": [], "compile_args": []}))
     (folder / "test_lists" / "config.yaml").write_text(f"app: {model.name}\n")
     advice = {"why": "fuses", "flags": ["-o3"], "seconds_before": 4, "seconds_after": 3}
     insights = {
@@ -246,8 +246,9 @@ def test_two_runs_side_by_side_and_names_stay_text(page, report):
     page.wait_for_url("**/compare?*")
     wait_for_charts(page)
     assert column(page, "summary", 3)[:2] == [duration(report["seconds"]).text, "100.0%"]
-    assert {MARKUP, "section_3"} <= set(column(page, "sections", 1))
-    assert MARKUP in [label.strip() for label in page.locator(".ytick").all_text_contents()]
+    assert "section_3" in column(page, "sections", 1)
+    assert MARKUP in column(page, "sections", 4)
+    assert any("| <a href" in label for label in page.locator(".ytick").all_text_contents())
     assert page.locator("b, .ytick a").count() == 0
 
 
@@ -256,6 +257,18 @@ def test_no_page_holds_a_name_as_markup(directory):
     for name in PAGES:
         text = client.get(f"/runs/markup/{name}?section=3", auth=("admin", "secret")).text
         assert "<b>" not in text
+
+
+def test_advice_is_listed_best_first_with_what_it_replaces_and_costs(copy, get):
+    path = copy / "reports" / "analysis" / "summary.json"
+    advice = {"why": "", "seconds_before": 4, "changes_numerics": False, "needs_more_chips": False}
+    lists = {
+        "Advice": [advice | {"flags": ["--bf16"], "seconds_after": 3, "changes_numerics": True}],
+        "Replacements": [advice | {"flags": ["-o3"], "replaces": ["-o0"], "seconds_after": 1}],
+    }
+    path.write_text(json.dumps(json.loads(path.read_text()) | lists))
+    wanted = "-o3 in place of -o0.*75.0%.*--bf16.*25.0%.*changes the numerics"
+    assert re.search(wanted, get("/runs/other/overview").text, re.DOTALL)
 
 
 def test_long_tables_have_pages_and_sort_by_value():
