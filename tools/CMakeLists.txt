@@ -1,3 +1,4 @@
+add_subdirectory(sambatune)
 add_subdirectory(sn-run)
 add_subdirectory(sntilestat)
 if(OPENRDU_BUILD_COMPILER)

@@ -1,0 +1,36 @@
+// Names what keeps a step from being faster.
+
+#pragma once
+
+#include "runtime/Tune/Measurement.h"
+
+namespace sn {
+
+enum class Bottleneck : uint8_t {
+  Host,
+  Launch,
+  Memory,
+  SlowStage,
+  Compute,
+  ShallowBuffer,
+  Network,
+  ChipLink
+};
+
+std::string_view nameOf(Bottleneck kind);
+
+struct Diagnosis {
+  Bottleneck kind = Bottleneck::Compute;
+  std::string text;
+  /// Indices into the report.
+  std::optional<int64_t> section;
+  std::optional<int64_t> stage;
+};
+
+/// Those of the whole step come first, and then those of each section, slowest first.
+std::vector<Diagnosis> diagnose(const Measurement &measurement);
+
+/// `contract6 (conv2d in conv2, model.py:31)`.
+std::string describe(const SectionReport &section, const StageReport &stage);
+
+} // namespace sn

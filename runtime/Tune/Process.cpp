@@ -1,0 +1,146 @@
+#include "runtime/Tune/Process.h"
+
+#include "runtime/Base/Error.h"
+#include "runtime/Base/Text.h"
+#include "runtime/Profile/Table.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace sn {
+namespace {
+
+constexpr size_t keptOutputBytes = size_t{1} << 20;
+
+Words environmentWith(const Environment &overrides) {
+  Words entries;
+  for (char **entry = environ; *entry; ++entry)
+    if (!overrides.contains(std::string(*entry, std::strcspn(*entry, "="))))
+      entries.emplace_back(*entry);
+  for (const auto &[name, value] : overrides)
+    entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
+}
+
+std::vector<char *> pointersTo(const Words &words) {
+  std::vector<char *> pointers;
+  for (const std::string &word : words)
+    pointers.push_back(const_cast<char *>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::string readTail(int descriptor) {
+  std::string text;
+  std::array<char, 1 << 14> block;
+  while (const ssize_t count = read(descriptor, block.data(), block.size())) {
+    if (count < 0 && errno != EINTR)
+      break;
+    text.append(block.data(), std::max<ssize_t>(count, 0));
+    if (text.size() > 2 * keptOutputBytes)
+      text.erase(0, text.size() - keptOutputBytes);
+  }
+  return text;
+}
+
+/// The last line that speaks of an error, or else the last line.
+std::string complaintIn(std::string_view output) {
+  output = output.substr(0, output.find_last_not_of('\n') + 1);
+  const size_t before = output.rfind('\n', output.rfind("rror: "));
+  output.remove_prefix(before == std::string_view::npos ? 0 : before + 1);
+  return printable(output.substr(0, output.find('\n')));
+}
+
+std::string quoteForShell(const std::string &word) {
+  auto isPlain = [](unsigned char each) {
+    return std::isalnum(each) || std::string_view("_-+=/.,:@%").find(each) != std::string::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, isPlain))
+    return word;
+  std::string quoted = "'";
+  for (char each : word)
+    quoted += each == '\'' ? std::string("'\\''") : std::string(1, each);
+  return quoted + "'";
+}
+
+} // namespace
+
+Outcome runProcess(const Words &command, const Environment &overrides) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    fail("cannot make a pipe: {}", std::strerror(errno));
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  const Words environment = environmentWith(overrides);
+  pid_t child = 0;
+  const int refusal = posix_spawnp(&child, command.front().c_str(), &actions, nullptr,
+                                   pointersTo(command).data(), pointersTo(environment).data());
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  Outcome outcome{readTail(ends[0])};
+  close(ends[0]);
+  if (refusal != 0)
+    return {"", fmt::format("cannot start {}: {}", command.front(), std::strerror(refusal))};
+
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (WIFSIGNALED(status)) {
+    outcome.error = fmt::format("ended by a signal: {}", strsignal(WTERMSIG(status)));
+  } else if (WEXITSTATUS(status) != 0) {
+    outcome.error = complaintIn(outcome.output);
+    if (outcome.error.empty())
+      outcome.error = fmt::format("exit status {}", WEXITSTATUS(status));
+  }
+  return outcome;
+}
+
+std::string formatCommand(const Words &command, const Environment &overrides) {
+  Words words;
+  if (!overrides.empty())
+    words.emplace_back("env");
+  for (const auto &[name, value] : overrides)
+    words.push_back(fmt::format("{}={}", name, value));
+  words = words + command;
+  std::ranges::transform(words, words.begin(), quoteForShell);
+  return join(words, " ");
+}
+
+Installation::Installation(const Path &invokedAs) {
+  std::error_code ignored;
+  programs = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+  const Path prefix = programs.parent_path();
+  const Path checkout = prefix.parent_path();
+  examplesFolder = exists(prefix / "sambatune/configs", ignored) ? prefix : checkout / "examples";
+
+  // A wheel's launcher stands beside the Python that it was installed for.
+  std::vector<Path> folders;
+  if (invokedAs.has_parent_path())
+    folders.push_back(invokedAs.parent_path());
+  if (const char *active = std::getenv("VIRTUAL_ENV"))
+    folders.push_back(Path(active) / "bin");
+  folders.push_back(checkout / ".venv/bin");
+  for (const Path &folder : folders)
+    if (exists(folder / "python3", ignored)) {
+      interpreter = folder / "python3";
+      break;
+    }
+}
+
+std::string Installation::tool(std::string_view name) const {
+  const char *chosen = std::getenv("SN_BIN");
+  const Path path = (chosen && *chosen ? Path(chosen) : programs) / name;
+  std::error_code ignored;
+  return exists(path, ignored) ? path.string() : std::string(name);
+}
+
+} // namespace sn

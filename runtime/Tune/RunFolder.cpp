@@ -1,0 +1,148 @@
+#include "runtime/Tune/RunFolder.h"
+
+#include "runtime/Base/Error.h"
+#include "runtime/Base/Json.h"
+#include "runtime/Base/Progress.h"
+
+#include <nlohmann/json.hpp>
+
+#include <fstream>
+
+namespace sn {
+namespace {
+
+constexpr int runFormatVersion = 1;
+
+std::string formatTime(const char *format, const std::tm *time) {
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), format, time)};
+}
+
+double secondsSince(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// Only one process can create a folder, so two that start together get different ones.
+Path claimFolder(const Path &parent, const std::string &name) {
+  std::error_code error;
+  create_directories(parent, error);
+  for (int64_t serial = 1; !error || (serial > 1 && error == std::errc::file_exists); ++serial) {
+    Path folder = parent / (serial == 1 ? name : fmt::format("{}_{}", name, serial));
+    if (create_directory(folder, error))
+      return folder;
+  }
+  fail("cannot make a folder in {}: {}; choose another --artifact-root", parent.string(),
+       error.message());
+}
+
+} // namespace
+
+RunFolder::RunFolder(const Path &root, const TuningConfig &config, Words modes)
+    : config(config), modes(std::move(modes)), artifactRoot(absolute(root)) {
+  folder = claimFolder(artifactRoot / "sambatune_gen",
+                       config.file.stem().string() +
+                           formatTime("_%-m_%-d_%-H_%-M", std::localtime(&startTime)));
+  writeFile(folder / "test_lists/config.yaml", config.text);
+  writeLogs("running");
+  writeManifest("running");
+}
+
+void RunFolder::execute(const Words &command) {
+  current.command = formatCommand(command, config.environment);
+  std::ofstream log(folder / "logs/run.log", std::ios::app);
+  log << "$ " << current.command << '\n' << std::flush;
+  const Outcome outcome = runProcess(command, config.environment);
+  log << outcome.output << '\n';
+  current.output = outcome.output;
+  if (!outcome.error.empty())
+    throw Error(outcome.error);
+}
+
+bool RunFolder::step(const std::string &name, const std::function<void()> &work) {
+  const Clock::time_point stepStart = Clock::now();
+  current = {name};
+  try {
+    work();
+    current.output.clear();
+  } catch (const std::runtime_error &error) {
+    current.error = error.what();
+  }
+  current.seconds = secondsSince(stepStart);
+  steps.push_back(current);
+  writeLogs("running");
+  writeManifest("running");
+
+  const bool succeeded = current.error.empty();
+  const std::time_t now = std::time(nullptr);
+  Progress::erase();
+  fmt::print(stderr, "{} - {}: {}\n", formatTime("%d-%b %H:%M:%S", std::localtime(&now)),
+             succeeded ? "Info - SUCCESS" : "Error - FAILURE", name);
+  if (!succeeded)
+    fmt::print(stderr, "  {}\n  See {}\n", current.error,
+               (folder / "logs/status_debug.log").string());
+  return succeeded;
+}
+
+bool RunFolder::finish() {
+  const bool succeeded =
+      std::ranges::all_of(steps, [](const Step &step) { return step.error.empty(); });
+  const char *status = succeeded ? "success" : "failure";
+  writeLogs(status);
+  writeManifest(status);
+  fmt::print("The run took {:.1f} s on this computer, and is in {}\n", secondsSince(start),
+             folder.string());
+  return succeeded;
+}
+
+void RunFolder::writeManifest(std::string_view status) const {
+  Json list = Json::array();
+  for (const Step &step : steps)
+    list.push_back({{"name", step.name},
+                    {"ok", step.error.empty()},
+                    {"seconds", step.seconds},
+                    {"command", step.command},
+                    {"error", step.error}});
+  writeJsonFile(folder / "run.json", {{"format", "openrdu-tuning-run"},
+                                      {"version", runFormatVersion},
+                                      {"name", name()},
+                                      {"status", status},
+                                      {"started", formatTime("%FT%TZ", std::gmtime(&startTime))},
+                                      {"elapsed_seconds", secondsSince(start)},
+                                      {"config", absolute(config.file).string()},
+                                      {"app", config.app.string()},
+                                      {"modes", modes},
+                                      {"timing_only", config.timingOnly},
+                                      {"model_args", config.modelArguments},
+                                      {"compile_args", config.compileArguments},
+                                      {"run_args", config.runArguments},
+                                      {"env", config.environment},
+                                      {"pef", pef().string()},
+                                      {"steps", list}});
+}
+
+void RunFolder::writeLogs(std::string_view status) const {
+  std::string summary(status);
+  std::ranges::transform(summary, summary.begin(), [](char each) { return std::toupper(each); });
+  summary += " : Overall Run Status\n";
+  std::string details;
+  std::string failures;
+  for (const Step &step : steps) {
+    std::string entry =
+        fmt::format("{} : {} ({:.2f} s)\n", step.error.empty() ? "SUCCESS" : "FAILURE", step.name,
+                    step.seconds);
+    summary += "    " + entry;
+    if (!step.command.empty())
+      entry += fmt::format("    To repeat: {}\n", step.command);
+    if (!step.error.empty()) {
+      entry += fmt::format("    {}\n{}\n", step.error, step.output);
+      failures += entry;
+    }
+    details += entry;
+  }
+  writeFile(folder / "logs/status_summary.log", summary);
+  writeFile(folder / "logs/status_debug.log", details);
+  writeFile(folder / "logs/failures_debug.log", failures);
+  writeFile(folder / "logs/elapsed_time.log", fmt::format("{:.2f} s\n", secondsSince(start)));
+}
+
+} // namespace sn

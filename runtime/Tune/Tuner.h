@@ -1,0 +1,21 @@
+// One run of `sambatune`, from the configuration to the advice.
+
+#pragma once
+
+#include "runtime/Tune/Config.h"
+
+namespace sn {
+
+struct TuningOptions {
+  Path artifactRoot;
+  /// Of `benchmark`, `instrument` and `run`. With none, the run only compiles.
+  Words modes;
+  bool triesAdvice = true;
+};
+
+/// Prints its findings, and returns whether every step succeeded. A step that fails stops only
+/// those that need its result.
+bool tune(const TuningConfig &config, const Installation &installation,
+          const TuningOptions &options);
+
+} // namespace sn

@@ -1,0 +1,1 @@
+sn_add_tool(sambatune SOURCES Main.cpp LINK SNCommandLine SNTune)
