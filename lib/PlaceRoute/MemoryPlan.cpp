@@ -1,5 +1,7 @@
 #include "sn/PlaceRoute/MemoryPlan.h"
 
+#include "runtime/Arch/Limits.h"
+
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
 
@@ -133,11 +135,15 @@ std::vector<size_t> fillHbm(const MemoryProblem &problem, std::span<const size_t
   for (const Allocation &allocation : problem.allocations)
     weights += allocation.isWeight ? footprint(allocation) : 0;
   const int64_t roomForWeights = weights - shortfall;
-  const std::string cure =
-      roomForWeights > 0
-          ? fmt::format("divide the weights with --tensor-parallel weight --n-chips {}",
-                        ceilDiv(weights * problem.chips, roomForWeights))
-          : "a smaller batch, since the inputs and activations alone do not fit";
+  std::string cure = "a smaller batch, since the inputs and activations alone do not fit";
+  if (roomForWeights > 0) {
+    const int64_t chips = ceilDiv(weights * problem.chips, roomForWeights);
+    cure = chips <= mostChipsPerProgram
+               ? fmt::format("divide the weights with --tensor-parallel weight --n-chips {}", chips)
+               : fmt::format("a chip with more memory, since the weights would take {} of these "
+                             "and a program has at most {}",
+                             chips, mostChipsPerProgram);
+  }
   const auto describe = [](int64_t bytes) {
     return fmt::format("{} bytes ({})", bytes, formatBytes(bytes));
   };

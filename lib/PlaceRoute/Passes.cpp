@@ -90,12 +90,14 @@ struct ProgramMemory {
 
 ProgramMemory describeMemory(tile::ProgramOp program, const flow::Target &target) {
   const Fabric fabric = target.fabric();
-  ProgramMemory memory{
-      {{}, fabric.capacityBytes(Memory::Hbm), fabric.capacityBytes(Memory::Ddr), target.chips}};
+  ProgramMemory memory{{{}, fabric.capacityBytes(Memory::Hbm), fabric.capacityBytes(Memory::Ddr)}};
   std::vector<Allocation> &allocations = memory.problem.allocations;
   DenseMap<Value, size_t> numbers;
   program.walk([&](tile::Tensor tensor) {
     auto resident = dyn_cast<tile::ResidentOp>(*tensor);
+    // Split by batch, each chip has all the weights.
+    if (resident && resident->hasAttr(graph::shardAttrName))
+      memory.problem.chips = target.chips;
     numbers[tensor->getResult(0)] = allocations.size();
     memory.tensors.push_back(tensor);
     allocations.push_back(

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "runtime/Arch/Limits.h"
 #include "runtime/Base/CommandLine.h"
 #include "sn/Driver/Options.h"
 
@@ -10,10 +11,10 @@ namespace sn {
 class ParallelFlags {
 public:
   void declare(CommandLine &line, CompileOptions &options) {
-    constexpr int64_t mostChips = 16;
+
     line.group("Several chips");
     line.option("--n-chips,--num-chips", "N", options.target.chips,
-                "Chips to use, up to 16; one by default", 1, mostChips);
+                "Chips to use, up to 16; one by default", 1, mostChipsPerProgram);
     line.choice("--tensor-parallel", {"weight", "batch", "none"}, mode,
                 "What the chips divide; the weights by default");
     line.option("--shard", "MODULE=DIM|none", options.parallel.pins,

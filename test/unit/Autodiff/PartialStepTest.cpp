@@ -28,9 +28,13 @@ func.func @main(%x: tensor<2xf32> {graph.name = "x"}) -> (tensor<2xf32> {graph.n
     %scaled = arith.mulf %sum, %d : f32
     graph.yield %scaled : f32
   }
-  %doubled = graph.map %count : (tensor<2xf32>) -> tensor<2xf32> with (%a: f32) {
-    %sum = arith.addf %a, %a : f32
-    graph.yield %sum : f32
+  %doubled = graph.composite "add" %count : (tensor<2xf32>) -> tensor<2xf32>
+      with (%old: tensor<2xf32>) {
+    %new = graph.map %old : (tensor<2xf32>) -> tensor<2xf32> with (%a: f32) {
+      %sum = arith.addf %a, %a : f32
+      graph.yield %sum : f32
+    }
+    graph.yield %new : tensor<2xf32>
   }
   graph.assign %count = %doubled : tensor<2xf32>
   return %y : tensor<2xf32>

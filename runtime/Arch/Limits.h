@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace sn {
+
+/// The largest node that the vendor builds has this many.
+inline constexpr int64_t mostChipsPerProgram = 16;
+
+} // namespace sn
