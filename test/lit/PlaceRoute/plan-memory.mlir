@@ -35,7 +35,16 @@ module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
 // -----
 
 module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
-  // expected-error @below {{too few; use a lower precision (--graphamp-preset mp4) or divide the weights with --tensor-parallel weight --n-chips}}
+  // expected-error @below {{too few; use a lower precision (--graphamp-preset mp4) or divide the weights with --tensor-parallel weight --n-chips 3}}
+  tile.program {
+    %w = tile.resident weight ["w"] : tensor<100000x100000xf32>
+  }
+}
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  // expected-error @below {{the weights would take 233 of these and a program has at most 16}}
   tile.program {
     %w = tile.resident weight ["w"] : tensor<1000000x1000000xf32>
   }
