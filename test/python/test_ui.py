@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import csv
 import http.client
 import json
 import os
@@ -26,88 +25,18 @@ MARKUP = '<a href="x"><b>'
 PATIENCE_MS = 120_000
 
 
-def write_csv(path, rows):
-    path.parent.mkdir(exist_ok=True)
-    with path.open("w", newline="") as file:
-        writer = csv.DictWriter(file, rows[0])
-        writer.writeheader()
-        writer.writerows(rows)
-
-
-def write_sheets(reports, report):
-    sections = list(enumerate(report["sections"]))
-    sheets = {
-        "section_report": [
-            {
-                "section_id": index,
-                "measured latency (sec)": section["execution_cycles"] / 1e9,
-                "O/E ratio": 1,
-                "section name": section["name"],
-                "bound by": "memory",
-                "source": section["operators"][0]["source"],
-            }
-            for index, section in sections
-        ],
-        "stage_report": [
-            {
-                "section id": index,
-                "stage name": stage["name"],
-                "latency (cycles)": stage["busy_cycles"],
-                "limit": stage["limit"],
-                "source": section["operators"][0]["source"],
-            }
-            for index, section in sections
-            for stage in section["stages"]
-        ],
-        "stack_report": [
-            {"section id": index, **operator}
-            for index, section in sections
-            for operator in section["operators"]
-        ],
-        "snprof/summary": [
-            {"Breakdown": name, "Percentage": share}
-            for name, share in [("TOTAL", 100), ("XFER", 10), ("RUN HW", 90)]
-        ],
-        "sweep": [
-            {"arch": "tiny", "seconds": 1, "samples_per_second": 64, "error": "", "best": "yes"},
-            {"arch": "none", "seconds": "", "samples_per_second": "", "error": "no", "best": ""},
-        ],
-    }
-    for name in "stalls", "bandwidth", "paths", "ddr", "pcie", "tensor":
-        sheets[f"{name}_report"] = [{"section id": index} for index, _ in sections]
-    for name, rows in sheets.items():
-        write_csv(reports / f"{name}.csv", rows)
-
-
 def write_run(folder, scratch):
-    """The layout of docs/tuning.md around a real report and real floor plans."""
-    reports = folder / "reports"
-    for name in "reports/analysis", "reports/plots", "test_lists":
-        (folder / name).mkdir(parents=True)
-    model = ROOT / "examples" / "digits" / "digits.pt2"
-    trace = reports / "rdu_chrome_tracing_report.json"
-    results = ["--report", reports / "report.json", "--trace", trace]
-    for command in (
-        [TOOLS / "sn-compile", model, "--arch", "tiny", "-o0", "--plot"],
-        [TOOLS / "sn-run", "out/digits/digits.pef", "--timing-only", *results],
-    ):
-        subprocess.run(command, check=True, cwd=scratch)
-    for picture in scratch.glob("out/digits/*.svg"):
-        shutil.copy(picture, reports / "plots")
-    write_sheets(reports, json.loads((reports / "report.json").read_text()))
-    record = {"format": "openrdu-tuning-run", "version": 1, "status": "success", "steps": []}
-    record |= {"started": "2026-01-01T00:00:00Z", "app": model.name}
-    (folder / "run.json").write_text(json.dumps(record | {"model_args": [], "compile_args": []}))
-    (folder / "test_lists" / "config.yaml").write_text(f"app: {model.name}\n")
-    advice = {"why": "fuses", "flags": ["-o3"], "seconds_before": 4, "seconds_after": 3}
-    insights = {
-        "Overview": ["host", "RDU", "RDU bound"],
-        "Host": [{"Top 3 time-consuming processes": ["XFER"]}],
-        "RDU": [{"section 3": {"Analysis": ["memory"]}}],
-        "Diagnoses": [{"kind": "memory", "section_id": 3, "stage_id": None, "text": "DDR"}],
-        "Advice": [advice | {"changes_numerics": True, "needs_more_chips": False}],
+    """With a section per operator, so that there are several to tell apart."""
+    config = {
+        "app": str(ROOT / "examples" / "digits" / "digits.pt2"),
+        "compile-args": "--arch tiny -o0",
+        "compiler-sweep-parameters": {"graphamp-preset": ["mp0", "mp4"]},
     }
-    (reports / "analysis" / "summary.json").write_text(json.dumps(insights))
+    (scratch / "digits.yaml").write_text(json.dumps(config))
+    flags = ["--artifact-root", scratch, "--timing-only", "--no-advice"]
+    subprocess.run([TOOLS / "sambatune", scratch / "digits.yaml", *flags], check=True)
+    (run,) = (scratch / "sambatune_gen").iterdir()
+    run.rename(folder)
 
 
 def replace(path, old, new):
@@ -226,7 +155,7 @@ def test_clicks_lead_from_the_slowest_section_to_its_source_line(page, report):
 
 def test_tables_sort_and_filter_and_the_link_keeps_both(page, report):
     page.goto("/runs/good/stack")
-    page.get_by_role("link", name="section id").click()
+    page.get_by_role("link", name="section id", exact=True).click()
     page.get_by_label("Filter").fill("RELU")
     page.keyboard.press("Enter")
     page.wait_for_url("**/*filter=RELU*")
