@@ -21,6 +21,14 @@ target_link_libraries(SNMlirHeaders PRIVATE SNMlir)
 target_compile_options(SNMlirHeaders PRIVATE ${SN_MLIR_OPTIONS})
 target_precompile_headers(SNMlirHeaders PRIVATE ${PROJECT_SOURCE_DIR}/cmake/MlirHeaders.h)
 
+# ccache hashes the precompiled header, which holds absolute paths, unless a checksum lies beside
+# it and no other flag names it. With both, a clone in another folder hits the cache.
+set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
+file(SHA256 ${PROJECT_SOURCE_DIR}/cmake/MlirHeaders.h headerSum)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/MlirHeaders.h)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/CMakeFiles/SNMlirHeaders.dir/cmake_pch.hxx.pch.sum
+     CONTENT "${headerSum} ${LLVM_PACKAGE_VERSION}")
+
 function(sn_add_mlir_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE;TABLEGEN" ${ARGN})
   sn_add_library(${name} SOURCES ${ARG_SOURCES} PUBLIC SNMlir ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
