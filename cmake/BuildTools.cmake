@@ -1,7 +1,8 @@
 # The toolchain file of a `pip install`. It chooses the compiler, and names everything that is
 # missing before any of the build begins.
 
-if(NOT DEFINED ENV{CXX})
+# The build needs Clang, and pip sets CXX to the compiler that built Python if the user has not.
+if(NOT "$ENV{CXX}" MATCHES "clang")
   find_program(CMAKE_C_COMPILER clang-22)
   find_program(CMAKE_CXX_COMPILER clang++-22)
 endif()
@@ -12,12 +13,14 @@ if(inTryCompile)
 endif()
 
 set(missing)
-if(NOT DEFINED ENV{CXX} AND NOT CMAKE_CXX_COMPILER)
+if(NOT "$ENV{CXX}" MATCHES "clang" AND NOT CMAKE_CXX_COMPILER)
   list(APPEND missing clang-22)
 endif()
 foreach(need IN ITEMS
     libcli11-dev=CLI/App.hpp libdeflate-dev=libdeflate.h libfmt-dev=fmt/core.h
-    libhwy-dev=hwy/highway.h libyaml-cpp-dev=yaml-cpp/yaml.h nlohmann-json3-dev=nlohmann/json.hpp
+    libhwy-dev=hwy/highway.h libprotozero-dev=protozero/pbf_reader.hpp
+    libxlsxwriter-dev=xlsxwriter.h
+    libyaml-cpp-dev=yaml-cpp/yaml.h nlohmann-json3-dev=nlohmann/json.hpp
     zlib1g-dev=zlib.h libmlir-22-dev=mlir/IR/Builders.h llvm-22-dev=llvm/ADT/APInt.h
     mlir-22-tools=../bin/mlir-tblgen)
   string(REPLACE = ";" need ${need})
