@@ -15,17 +15,10 @@ target_link_libraries(SNMlir INTERFACE MLIR LLVM SNCompilerHeaders SNBase)
 # Code on IR spends its time inside MLIR's shared library, so a lower level only shortens the build.
 set(SN_MLIR_OPTIONS -O1 -Wno-unused-parameter "SHELL:-Xclang -fno-pch-timestamp")
 
-function(sn_set_mlir_options target)
-  target_compile_options(${target} PRIVATE ${SN_MLIR_OPTIONS})
-  if(NOT OPENRDU_SANITIZE_IR)
-    set_target_properties(${target} PROPERTIES SN_UNSANITIZED ON)
-  endif()
-endfunction()
-
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/Empty.cpp CONTENT "")
 add_library(SNMlirHeaders OBJECT ${PROJECT_BINARY_DIR}/generated/Empty.cpp)
 target_link_libraries(SNMlirHeaders PRIVATE SNMlir)
-sn_set_mlir_options(SNMlirHeaders)
+target_compile_options(SNMlirHeaders PRIVATE ${SN_MLIR_OPTIONS})
 target_precompile_headers(SNMlirHeaders PRIVATE ${PROJECT_SOURCE_DIR}/cmake/MlirHeaders.h)
 
 # ccache hashes the precompiled header, which holds absolute paths, unless a checksum lies beside
@@ -42,7 +35,7 @@ function(sn_add_mlir_library name)
   if(NOT ARG_SOURCES)
     return()
   endif()
-  sn_set_mlir_options(${name})
+  target_compile_options(${name} PRIVATE ${SN_MLIR_OPTIONS})
   target_precompile_headers(${name} REUSE_FROM SNMlirHeaders)
   if(ARG_TABLEGEN)
     add_dependencies(${name} ${ARG_TABLEGEN})

@@ -6,7 +6,7 @@
 #   speed       host time and memory, against PyTorch
 #   scaling     host time and memory, as the operators, the batch and the steps grow tenfold
 #   validation  predicted times, against published measurements
-#   sanitizers  the runtime's unit tests under ASan and UBSan
+#   sanitizers  the unit and lit tests under ASan and UBSan, and the runtime's under TSan
 #   fuzz        ten minutes of fuzzing for each reader of files
 #   install     the installed tools compile, run and profile the demo's model
 #   wheel       a wheel, and an install from the git URL, work in new environments
@@ -41,10 +41,13 @@ check_validation() {
 }
 
 check_sanitizers() {
-  local build=build-runtime-sanitizers
-  cmake --preset sanitizers -B $build --log-level=WARNING -DOPENRDU_BUILD_COMPILER=OFF
-  cmake --build $build
-  ctest --test-dir $build --output-on-failure --no-tests=error
+  local preset
+  for preset in sanitizers thread-sanitizer; do
+    cmake --preset $preset --log-level=WARNING >/dev/null
+    cmake --build --preset $preset
+    ctest --test-dir build-$preset --output-on-failure --no-tests=error \
+      --parallel "$CMAKE_BUILD_PARALLEL_LEVEL"
+  done
 }
 
 check_fuzz() {

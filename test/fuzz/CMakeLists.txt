@@ -11,7 +11,7 @@ target_compile_options(SNFuzzTargets PRIVATE -O1)
 sn_add_unit_test(FuzzReplayTest SOURCES ReplayTest.cpp LINK SNFuzzTargets)
 target_compile_definitions(FuzzReplayTest PRIVATE SN_FUZZ_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 
-if(OPENRDU_SANITIZE)
+if(OPENRDU_SANITIZE STREQUAL "address")
   add_executable(fuzz Fuzzer.cpp JsonMutator.cpp Mutator.cpp ProtobufMutator.cpp)
   target_include_directories(fuzz SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
   target_link_libraries(fuzz PRIVATE SNFuzzTargets)
