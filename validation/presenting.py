@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from openrdu.files import atomic_file
 from validation.chips import CHIPS, Chip
 from validation.predicting import Settings
-from validation.results import Result, errors_of, folded
+from validation.results import Result, errors_of, folded, unfolded
 
 _ORIGIN = "Written by `python -m validation`; do not edit."
 _COLUMNS = {
@@ -66,7 +66,7 @@ def page(results: Sequence[Result]) -> str:
             "Times are in ms. All but the measured ones are predicted.",
             _rows(folded(results, chip.name), list(_COLUMNS)),
         ]
-        if others := [each for each in results if each.chip == chip.name and not each.fold]:
+        if others := unfolded(results, chip.name):
             parts += [
                 "No fit sees these rows:",
                 _rows(others, ["fitted", "roofline"]),
@@ -79,7 +79,7 @@ def plot(path: Path, results: Sequence[Result]) -> None:
     figure = Figure(figsize=(4 * len(chips), 4.4), layout="constrained")
     for axes, chip in zip(figure.subplots(1, len(chips), squeeze=False)[0], chips, strict=True):
         rows = folded(results, chip.name)
-        others = [each for each in results if each.chip == chip.name and not each.fold]
+        others = unfolded(results, chip.name)
         for shown, column, label, style in (
             (rows, "roofline", "roofline, held out", {"marker": "+", "color": "#777777"}),
             (others, "fitted", "never fitted", {"marker": "^", "color": "#e69f00"}),
@@ -116,10 +116,12 @@ def expected_errors(results: Sequence[Result]) -> str:
     lines = [f"# {_ORIGIN}"]
     for chip in _chips_of(results):
         errors = errors_of(folded(results, chip.name), "held_out")
+        others = errors_of(unfolded(results, chip.name), "fitted")
         lines += [
             f"{chip.fitted_name}:",
             f"  workloads: {chip.workloads}",
             f"  median_percent: {errors.median:.1f}",
             f"  worst_percent: {errors.worst:.1f}",
+            f"  worst_other_percent: {others.worst:.1f}",
         ]
     return "\n".join(lines) + "\n"

@@ -39,6 +39,11 @@ def folded(results: Iterable[Result], chip: str) -> list[Result]:
     return [result for result in results if result.chip == chip and result.fold]
 
 
+def unfolded(results: Iterable[Result], chip: str) -> list[Result]:
+    """The chip's rows that no fit sees: other sources, and other kinds of workload."""
+    return [result for result in results if result.chip == chip and not result.fold]
+
+
 def errors_of(results: Sequence[Result], column: str) -> Errors:
     sizes = {result.id: abs(result.error(column)) for result in results}
     worst = max(sizes, key=sizes.__getitem__)

@@ -29,8 +29,10 @@ ExpectedError expectedErrorOf(const Arch &arch) {
   const double median = (*entry)["median_percent"].number();
   const double worst = (*entry)["worst_percent"].number();
   return {median, worst,
-          fmt::format("median {:.0f}%, worst {:.0f}%, on held-out measurements of {}", median,
-                      worst, (*entry)["workloads"].string())};
+          fmt::format("median {:.0f}%, worst {:.0f}% on {} that the fit left out; up to {:.0f}% on "
+                      "other workloads",
+                      median, worst, (*entry)["workloads"].string(),
+                      (*entry)["worst_other_percent"].number())};
 }
 
 } // namespace sn
