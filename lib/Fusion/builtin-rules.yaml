@@ -21,6 +21,41 @@ written_out_attention:
     dropout: {op_type: dropout, required: false, child: mix}
     mix: {op_type: *batched_product}
 
+# One token attends to a cache and to itself, with one softmax over both.
+cached_attention:
+  priority: -2
+  pattern:
+    scores: {op_type: *batched_product, child: scale}
+    scale: {op_type: mul, child: uncapped}
+    uncapped: {op_type: div, required: false, child: cap}
+    cap: {op_type: tanh, required: false, child: capped}
+    capped: {op_type: mul, required: false, child: mask}
+    mask: {op_type: *masking, children: [cache_peak, shifted]}
+    cache_peak: {op_type: amax, child: peak}
+
+    query: {op_type: to, required: false, child: own_product}
+    key: {op_type: to, required: false, child: own_product}
+    own_product: {op_type: mul, child: own_score}
+    own_score: {op_type: sum, child: own_scale}
+    own_scale: {op_type: mul, child: own_uncapped}
+    own_uncapped: {op_type: div, required: false, child: own_cap}
+    own_cap: {op_type: tanh, required: false, child: own_capped}
+    own_capped: {op_type: mul, required: false, children: [peak, own_shifted]}
+
+    peak: {op_type: maximum, children: [shifted, own_shifted]}
+    shifted: {op_type: sub, child: weights}
+    weights: {op_type: exp, children: [mix, total]}
+    own_shifted: {op_type: sub, child: own_weight}
+    own_weight: {op_type: exp, children: [own_mix, denominator]}
+    value: {op_type: to, required: false, child: own_mix}
+    mix: {op_type: *batched_product, child: numerator}
+    own_mix: {op_type: mul, child: numerator}
+    numerator: {op_type: add, child: result}
+    total: {op_type: sum, child: denominator}
+    denominator: {op_type: add, child: result}
+    result: {op_type: div, child: narrowed}
+    narrowed: {op_type: to, required: false}
+
 rotary_embedding:
   priority: -3
   pattern:
@@ -79,6 +114,7 @@ mlp:
 rms_norm_qkv:
   priority: -20
   pattern:
+    widened: {op_type: to, required: false, children: [square, normalized]}
     <<: &rms_norm
       square: {op_type: pow, child: mean}
       mean: {op_type: mean, child: epsilon}

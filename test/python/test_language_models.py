@@ -132,6 +132,15 @@ def test_all_layers_share_a_launch_where_launches_loop(kind, tmp_path):
     assert len(report["launches"]) <= 5
 
 
+@pytest.mark.parametrize("kind", ["llama", pytest.param("gemma2", marks=pytest.mark.slow)])
+def test_the_built_in_rules_fuse_attention_over_the_cache(kind, tmp_path):
+    model = Checkpoint("small").without_weights(small_config(kind))
+    request = exporting.Request(1, 6, 5)
+    files = exporting.export(model, request, tmp_path, repeat=True)
+    deployed = Deployment(files, request, {"output_folder": tmp_path, "o1": True}, timing_only=True)
+    assert deployed.summary["rules"]["cached_attention"] == SMALL["num_hidden_layers"]
+
+
 def test_lists_give_a_table_and_a_chart(openrdu, tmp_path, capsys):
     config, chart = small_config("llama"), tmp_path / "chart.svg"
     config.save_pretrained(tmp_path)
