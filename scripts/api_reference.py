@@ -1,17 +1,18 @@
-"""Writes docs/python-reference.md from the docstrings of the Python packages."""
+"""Writes docs/reference/python.md from the docstrings of the Python packages."""
 
 import ast
 from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGE = ROOT / "docs" / "python-reference.md"
+PAGE = ROOT / "docs" / "reference" / "python.md"
 
 # The name by which users reach each module's contents, and the modules.
 SECTIONS = {
     "openrdu": ["openrdu/module.py", "openrdu/program.py"],
     "openrdu.data": ["openrdu/data.py"],
-    "sambaflow.samba": ["conversion.py", "sambatensor.py", "nn/parameter.py"],
+    "sambaflow.samba": ["conversion.py", "sambatensor.py"],
+    "samba.nn": ["nn/parameter.py"],
     "samba.session": ["_session.py", "profiler.py"],
     "samba.utils": ["utils/utils.py", "utils/measuring.py", "_ranks/group.py"],
     **{
@@ -29,6 +30,8 @@ INTERNAL = {
     *("DeviceTensor", "Placement", "format_type", "plain"),
     *("apply", "load", "recording", "use_arguments"),
 }
+# Users get their instances, and make none.
+NOT_CONSTRUCTED = {"CompiledModule", "Profiler", "SambaSession"}
 
 
 def signature(function: ast.FunctionDef) -> str:
@@ -39,6 +42,9 @@ def signature(function: ast.FunctionDef) -> str:
         if isinstance(node, ast.arg):
             node.annotation = None
     function.args.args = [arg for arg in function.args.args if arg.arg not in ("self", "cls")]
+    # Those that come last and have an underscore are internal.
+    while function.args.kwonlyargs and function.args.kwonlyargs[-1].arg.startswith("_"):
+        del function.args.kwonlyargs[-1], function.args.kw_defaults[-1]
     return f"({ast.unparse(function.args)})"
 
 
@@ -52,7 +58,8 @@ def entries(scope: ast.Module | ast.ClassDef, indent: str = "") -> Iterator[str]
         candidates = node.body if isinstance(node, ast.ClassDef) else [node]
         functions = (each for each in candidates if isinstance(each, ast.FunctionDef))
         called = next((f for f in functions if f.name in (node.name, "__new__", "__init__")), None)
-        yield f"{indent}- `{node.name}{signature(called) if called else ''}`  \n{indent}  {text}"
+        parameters = signature(called) if called and node.name not in NOT_CONSTRUCTED else ""
+        yield f"{indent}- `{node.name}{parameters}`  \n{indent}  {text}"
         if isinstance(node, ast.ClassDef):
             yield from entries(node, indent + "  ")
 

@@ -1,4 +1,4 @@
-"""Writes docs/dialects.md and docs/passes.md from the TableGen files."""
+"""Writes docs/internals/dialects.md and docs/internals/passes.md from the TableGen files."""
 
 import json
 import shutil
@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
+FOLDER = ROOT / "docs" / "internals"
 DIALECTS = ("Graph", "Flow", "Tile")
 NOTICE = (
     "`scripts/ir_reference.py` writes this page from the `.td` files. The IR and its passes are\n"
-    "[internal](architecture.md#what-is-public)."
+    "[internal](../reference/compatibility.md)."
 )
 
 Record = dict[str, Any]
@@ -43,7 +44,7 @@ def describe_dialect(folder: str) -> list[str]:
     records = Records(ROOT / "dialects" / folder / f"{folder}Ops.td")
     name = folder.lower()
     (dialect,) = (each for each in records.of("Dialect") if each["name"] == name)
-    parts = [*entry(f"## {name}", dialect), f"[Why it is so](rationale/{name}.md)."]
+    parts = [*entry(f"## {name}", dialect), f"[Why it is so]({name}.md)."]
     for record in records.own("Op", "opDialect", dialect):
         parts += entry(f"### `{name}.{record['opName']}`", record)
     for kind, sigil in (("TypeDef", "!"), ("AttrDef", "#")):
@@ -71,7 +72,7 @@ def render() -> dict[Path, str]:
     for path in sorted(ROOT.glob("include/sn/*/Passes.td")):
         passes += describe_passes(path)
     pages = {"dialects.md": dialects, "passes.md": passes}
-    return {ROOT / "docs" / name: "\n\n".join(parts) + "\n" for name, parts in pages.items()}
+    return {FOLDER / name: "\n\n".join(parts) + "\n" for name, parts in pages.items()}
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Usage: sn-compile --list-operators | scripts/operator_table.py > docs/operators.md"""
+"""Usage: sn-compile --list-operators | scripts/operator_table.py > docs/reference/operators.md"""
 
 import itertools
 import re
@@ -10,7 +10,7 @@ INTRODUCTION = """\
 # Supported operators
 
 `scripts/operator_table.py` writes this page from `sn-compile --list-operators`, which also gives
-each operator's overloads and arguments. [Models](models.md) has the limits.
+each operator's overloads and arguments. [Models](../models.md) has the limits.
 """
 
 

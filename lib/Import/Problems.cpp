@@ -29,7 +29,7 @@ void Problems::raise(std::string_view file) const {
         notes.empty() ? fmt::format("\n  {}", text) : fmt::format("\n  {} ({})", text, join(notes));
   }
   fail("{}: the model uses what cannot be compiled; rewrite these lines with other operators, or "
-       "see docs/adding-an-operator.md:{}",
+       "see docs/internals/contributing.md:{}",
        file, list);
 }
 

@@ -1,4 +1,4 @@
-"""Reads run folders, as docs/tuning-reports.md lays them out. `Run.find` opens every file."""
+"""Reads run folders (docs/reference/tuning-reports.md). `Run.find` opens every file."""
 
 import csv
 import functools

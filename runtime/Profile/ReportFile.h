@@ -1,4 +1,4 @@
-// The JSON that `sn-run --report` writes. `docs/profiling.md` explains the keys.
+// The JSON that `sn-run --report` writes. `docs/reference/formats.md` explains the keys.
 
 #pragma once
 

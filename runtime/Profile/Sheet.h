@@ -1,4 +1,4 @@
-// A report's rows. `docs/tuning-reports.md` explains the columns of each.
+// A report's rows. `docs/reference/tuning-reports.md` explains the columns of each.
 
 #pragma once
 

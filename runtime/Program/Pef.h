@@ -1,4 +1,4 @@
-// The PEF: a program and its weights in one file. `docs/formats.md` describes the layout.
+// The PEF: a program and its weights in one file. `docs/reference/formats.md` describes the layout.
 
 #pragma once
 

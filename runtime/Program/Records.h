@@ -1,5 +1,5 @@
 // The tables that make up most of a program, as lines of text inside `program.json`. A JSON value
-// per number would take ten times the space and time. `docs/formats.md` gives the syntax.
+// per number would take ten times the space and time. `docs/reference/formats.md` gives the syntax.
 
 #pragma once
 

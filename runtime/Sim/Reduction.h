@@ -1,4 +1,4 @@
-// The time in which replicas average their gradients. `docs/data-parallel.md` gives the rules.
+// The time in which replicas average their gradients. `docs/parallelism.md` gives the rules.
 
 #pragma once
 

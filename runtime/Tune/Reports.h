@@ -5,7 +5,7 @@
 
 namespace sn {
 
-/// Writes the files that `docs/tuning-reports.md` lists, from what `workload` has simulated.
+/// Writes the files of `docs/reference/tuning-reports.md`, from what `workload` has simulated.
 void writeReports(const Workload &workload, const Insights &insights);
 /// Only `summary.json`, which changes once there is advice.
 void writeInsights(const RunFolder &run, const Insights &insights);

@@ -1,9 +1,10 @@
-"""The commands that the README and the docs show work.
+"""The commands that the README and the docs show work, and their links lead somewhere.
 
 A page's `sh` and `python` blocks run in order, in one empty folder that has `examples`, `test`
 and the tools. A fragment that cannot run takes another tag, such as `text` or `py`.
 """
 
+import itertools
 import os
 import re
 import runpy
@@ -21,13 +22,12 @@ SCRIPT = re.compile(r"^(?:scripts/|\.ci/)\S+", re.MULTILINE)
 DEVELOPMENT_COMMAND = re.compile(
     r"^(scripts/|\.ci/|\.venv/|(git|pip|cmake|ctest|ninja|pytest) ).*$", re.MULTILINE
 )
-PAGES = [
-    page
-    for page in sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/**/*.md")])
-    if BLOCK.search(page.read_text(encoding="utf-8"))
-]
+LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
+INDEX = ROOT / "docs" / "README.md"
+MANUAL = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
+PAGES = [page for page in MANUAL if BLOCK.search(page.read_text(encoding="utf-8"))]
 # Each of their commands imports PyTorch and transformers anew.
-SLOW_PAGES = {"apps.md", "cluster-guide.md"}
+SLOW_PAGES = {"apps.md", "cluster.md"}
 
 
 def marked(page):
@@ -69,10 +69,37 @@ def test_the_references_of_the_ir_are_current():
         assert page.read_text(encoding="utf-8") == text, "run scripts/ir_reference.py"
 
 
-def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
-        prose = re.sub(
-            r"^ *```.*?^ *```$|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.M | re.S
-        )
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", prose):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+def prose(page):
+    return re.sub(r"^ *```.*?^ *```$", "", page.read_text(encoding="utf-8"), flags=re.M | re.S)
+
+
+def links(page):
+    """Each link's file, and its anchor or an empty string."""
+    found = LINK.findall(re.sub(r"`[^`\n]*`", "", prose(page)))
+    return [((page.parent / (path or page.name)).resolve(), anchor) for path, anchor in found]
+
+
+def anchors(page):
+    """As GitHub derives them from the headings."""
+    headings = re.findall(r"^#+ (.*)$", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere():
+    others = (ROOT.glob(f"{folder}/**/README.md") for folder in ("examples", "test"))
+    for page in itertools.chain(MANUAL, ROOT.glob("validation/*.md"), *others):
+        for target, anchor in links(page):
+            assert target.exists(), f"{page} links to {target}"
+            assert not anchor or anchor in anchors(target), f"{page} links to {target}#{anchor}"
+
+
+def test_the_index_lists_every_page():
+    assert set(ROOT.glob("docs/**/*.md")) - {target for target, _ in links(INDEX)} == {INDEX}
+
+
+def test_pages_that_the_code_names_exist():
+    folders = ("bench", "dialects", "include", "lib", "python", "runtime", "scripts", "tools")
+    for source in itertools.chain.from_iterable(ROOT.glob(f"{name}/**/*") for name in folders):
+        if source.suffix in (".cpp", ".h", ".py", ".td", ".yaml"):
+            for path in re.findall(r"\bdocs/[\w/-]+\.md", source.read_text(encoding="utf-8")):
+                assert (ROOT / path).exists(), f"{source} names {path}"

@@ -13,7 +13,7 @@ import zoo
 from harness import ROOT, assert_matches, run_eager, run_tool
 
 DIGITS = ROOT / "examples" / "digits" / "digits.pt2"
-SCHEMA = json.loads((ROOT / "docs" / "fusion-rules.schema.json").read_text())
+SCHEMA = json.loads((ROOT / "docs/reference/fusion-rules.schema.json").read_text())
 
 
 class Tangle(nn.Module):

@@ -46,7 +46,7 @@ def test_every_core_operator_with_static_shapes_is_there_with_all_its_arguments(
 
 def test_the_table_in_the_docs_is_current(listing):
     script = runpy.run_path(str(ROOT / "scripts" / "operator_table.py"))
-    page = (ROOT / "docs" / "operators.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/operators.md").read_text(encoding="utf-8")
     assert page == script["render"](listing), script["__doc__"]
 
 

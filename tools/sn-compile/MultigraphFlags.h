@@ -1,4 +1,4 @@
-// The flags for graphs that share state. `docs/multigraph.md` explains them.
+// The flags for graphs that share state. `docs/language-models.md` explains them.
 
 #pragma once
 

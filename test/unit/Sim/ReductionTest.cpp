@@ -1,4 +1,4 @@
-// The expected times are worked out by hand from the rules in `docs/data-parallel.md`.
+// The expected times are worked out by hand from the rules in `docs/parallelism.md`.
 
 #include "runtime/Sim/Reduction.h"
 
