@@ -15,6 +15,12 @@ using namespace mlir;
 using namespace sn::graph;
 
 namespace sn::catalog {
+namespace {
+
+/// One operator can unroll into many, and a model's loops multiply that.
+constexpr int64_t maxOperations = int64_t{1} << 22;
+
+} // namespace
 
 struct Builder::State {
   /// Where the operations of the function or of an open composite go.
@@ -30,6 +36,7 @@ struct Builder::State {
   Scope scope;
   /// Nothing if composites keep the scope's location.
   std::optional<int64_t> nextOrdinal;
+  Tally tally;
 
   MLIRContext *context() const { return scope.at.getContext(); }
 
@@ -93,8 +100,19 @@ struct Builder::State {
       throw Error(message);
   }
 
+  void count(Operation *op) {
+    if (++tally.operations > maxOperations)
+      fail("the model unrolls into more than {} primitives; shorten its loops and sequences",
+           maxOperations);
+    for (Value result : op->getResults())
+      tally.elements =
+          std::min(tally.elements + llvm::cast<ShapedType>(result.getType()).getNumElements(),
+                   int64_t{1} << 62);
+  }
+
   Tensors insert(OwningOpRef<Operation *> op) {
     verify(*op);
+    count(*op);
     for (NamedAttribute attribute : scope.attributes)
       op->setDiscardableAttr(attribute.getName(), attribute.getValue());
     return wrap(scope.at.insert(op.release())->getResults());
@@ -181,6 +199,8 @@ Builder buildAt(const OpBuilder &at, Location location, ArrayRef<NamedAttribute>
 
 Builder::Builder(std::unique_ptr<State> state) : state(std::move(state)) {}
 Builder::~Builder() = default;
+
+Builder::Tally Builder::tally() const { return state->tally; }
 
 Tensor Builder::input(const std::string &name, DType type, const Shape &shape) {
   func::FuncOp function = state->function();

@@ -275,6 +275,65 @@ def test_branches_of_different_shapes_need_a_known_condition(tmp_path):
     assert "'If': it needs at compile time" in check_error(tmp_path, graph)
 
 
+MISTYPED = {
+    "Add(f, h)": "inputs 0 and 1 are float32 and float16",
+    "Less(i, f)": "inputs 0 and 1 are int64 and float32",
+    "Max(f, f, h)": "inputs 0 and 2 are float32 and float16",
+    "Where(b, i, f)": "inputs 1 and 2 are int64 and float32",
+    "Where(f, f, f)": "input 0 is float32, where ONNX takes booleans",
+    "Sqrt(i)": "input 0 is int64, where ONNX takes floats",
+    "Mul(b, b)": "input 0 is bool, where ONNX takes numbers",
+    "Reshape(f, half)": "input 1 is float32, where ONNX takes integers",
+}
+
+
+def test_operand_types_that_onnx_forbids_are_refused(tmp_path):
+    nodes = "  ".join(f"y{index} = {node}" for index, node in enumerate(MISTYPED))
+    inputs = "float[2] f, float16[2] h, int64[2] i, bool[2] b"
+    graph = f"({inputs}) => (float[2] y0) <float[1] half = {{2.5}}> {{ {nodes} }}"
+    lines = check_error(tmp_path, graph).splitlines()[1:]
+    for cause, line in zip(MISTYPED.values(), lines, strict=True):
+        assert cause in line
+
+
+def typings(schema, names):
+    """Lists of input types, in which each type variable in turn takes each type that it may."""
+    allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
+    variadic = onnx.defs.OpSchema.FormalParameterOption.Variadic
+    slots = [
+        (each.type_str if each.is_homogeneous else (each.name, copy), each.type_str)
+        for each in schema.inputs
+        for copy in range(2 if each.option == variadic else 1)
+    ]
+    choices = {
+        key: [name for name in names if f"tensor({name})" in allowed.get(kind, [kind])] or [""]
+        for key, kind in slots
+    }
+    for varied, types in choices.items():
+        for chosen in types:
+            yield tuple(chosen if key == varied else choices[key][0] for key, _ in slots)
+
+
+def test_operand_types_that_any_opset_allows_are_not_refused(tmp_path):
+    names = ["float", "double", "float16", "bfloat16", "int64", "int32", "int8", "uint8", "bool"]
+    table = run_tool("sn-compile", "--list-operators").stdout.splitlines()
+    supported = {line.split()[1] for line in table if line.startswith("ONNX")}
+    nodes = {
+        (schema.name, types)
+        for schema in onnx.defs.get_all_schemas_with_history()
+        if schema.name in supported
+        for types in typings(schema, names)
+    }
+    model = parse(f"({', '.join(f'{name}[1] {name}_' for name in names)}) => (bool[1] bool_) {{}}")
+    for index, (operator, types) in enumerate(sorted(nodes)):
+        inputs = [name and f"{name}_" for name in types]
+        model.graph.node.append(onnx.helper.make_node(operator, inputs, [f"y{index}"]))
+    onnx.save(model, tmp_path / "m.onnx")
+    lines = tool_error("sn-compile", "--check", tmp_path / "m.onnx").splitlines()
+    assert "cannot be compiled" in lines[0]
+    assert [line for line in lines if "where ONNX takes" in line] == []
+
+
 def test_a_size_given_by_its_place_holds_for_its_name(workspace):
     path = workspace.folder / "m.onnx"
     onnx.save(parse("(float[n] a, float[n] b) => (float[n] y) { y = Add(a, b) }"), path)
@@ -336,3 +395,21 @@ def test_huge_claims_are_refused_within_a_second_and_a_gibibyte(tmp_path, cause)
     process = subprocess.run(command, check=False, capture_output=True, text=True, preexec_fn=cap)
     assert process.returncode == 1
     assert cause in process.stderr
+
+
+# Each body has only a few nodes, and each node is within its own limits.
+COSTLY_BODIES = [
+    ("s = SplitToSequence(x)", "nodes and pieces"),
+    ("s = ConcatFromSequence<axis=0>(pieces)", "operands and primitives"),
+    pytest.param("s = RNN(x, w, w)", "operands and primitives", marks=pytest.mark.slow),
+    ("s = SequenceErase(pieces)", "elements to compute"),
+]
+
+
+@pytest.mark.parametrize(("body", "cause"), COSTLY_BODIES)
+def test_a_loop_is_charged_for_all_that_its_nodes_do(tmp_path, body, cause):
+    graph = f"""(float[8192,1,1] x, float[1,1,1] w) => (float[1,1,1] y) <int64 n = {{50000}}> {{
+        pieces = SplitToSequence(x)
+        y = Loop<body = b (int64 i, bool c, float[1,1,1] a) => (bool c, float[1,1,1] a) {{
+            {body} }}>(n, "", w) }}"""
+    assert cause in check_error(tmp_path, graph)

@@ -61,12 +61,21 @@ struct ParameterSource {
 };
 
 /// Appends to one function. Dimensions are never negative, and nothing broadcasts or converts by
-/// itself. A method whose arguments do not fit throws `Error`.
+/// itself. A method whose arguments do not fit throws `Error`, as all do once the function is too
+/// large to compile.
 class Builder {
 public:
   struct State;
   explicit Builder(std::unique_ptr<State> state);
   ~Builder();
+
+  /// All that has been built, even inside composites that then failed.
+  struct Tally {
+    int64_t operations = 0;
+    /// Of the results. It stops growing at 2^62.
+    int64_t elements = 0;
+  };
+  Tally tally() const;
 
   Tensor input(const std::string &name, DType type, const Shape &shape);
   void output(const std::string &name, Tensor value);

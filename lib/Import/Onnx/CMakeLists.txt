@@ -3,6 +3,7 @@ find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 sn_add_library(SNOnnx
   SOURCES Attention.cpp
           Bits.cpp
+          Budget.cpp
           Constants.cpp
           Containers.cpp
           ControlFlow.cpp
@@ -16,6 +17,7 @@ sn_add_library(SNOnnx
           NGrams.cpp
           Node.cpp
           Onnx.cpp
+          OperandTypes.cpp
           Patterns.cpp
           Pointwise.cpp
           Quantization.cpp

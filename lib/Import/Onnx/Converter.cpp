@@ -1,12 +1,31 @@
 #include "lib/Import/Onnx/Converter.h"
 
 namespace sn::onnx {
+namespace {
+
+/// Charges what is built while it lives, also if the node is refused in the end.
+class Meter {
+public:
+  Meter(const Builder &builder, Budget &budget)
+      : builder(builder), budget(budget), before(builder.tally().operations) {}
+  Meter(const Meter &) = delete;
+  ~Meter() { budget.addParts(builder.tally().operations - before); }
+
+private:
+  const Builder &builder;
+  Budget &budget;
+  int64_t before;
+};
+
+} // namespace
 
 struct Converter::Job {
   const Conversion &conversion;
   const Application &application;
+  Budget &budget;
 
   Tensors build(Builder &target, Tensors standIns) const {
+    const Meter meter(target, budget);
     Scope scope(target);
     Node node(scope, application.opset, application.operation, application.inputs,
               std::move(standIns));
@@ -65,12 +84,13 @@ Items Converter::convert(const Conversion &conversion, const Application &node, 
       continue;
     require(!item->sequence, "it takes tensors, but got a sequence");
     areKnown &= item->known.has_value();
+    budget.addElements(item->known ? elementCount(item->shape) : 0);
     lineage.isLearned |= item->isLearned;
     lineage.isPlaceholder |= item->isPlaceholder;
     if (lineage.input.empty())
       lineage.input = item->input;
   }
-  const Job job{conversion, node};
+  const Job job{conversion, node, budget};
   Items folded = areKnown ? fold(job) : Items();
   if (!folded.empty() && !lineage.isLearned)
     return folded;
@@ -102,6 +122,7 @@ Tensor Converter::tensorOf(Item &item) {
 
 Items Converter::fold(const Job &job) {
   Items results;
+  int64_t elements = 0;
   std::vector<std::string> values = evaluate([&](Builder &scratch) {
     for (const Tensor result : job.build(scratch, Tensors(job.application.inputs.size()))) {
       if (elementCount(result.shape()) > maxFoldedElements)
@@ -109,8 +130,10 @@ Items Converter::fold(const Job &job) {
       scratch.output(std::to_string(results.size()), result);
       results.push_back(describe(result));
     }
+    elements = scratch.tally().elements;
     return true;
   });
+  budget.addElements(values.empty() ? 0 : elements);
   results.resize(values.size());
   for (size_t index = 0; index < values.size(); ++index)
     results[index]->known = std::move(values[index]);

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "lib/Import/Onnx/Budget.h"
 #include "lib/Import/Onnx/Idioms.h"
 #include "lib/Import/Onnx/Node.h"
 #include "sn/Import/Onnx.h"
@@ -10,8 +11,8 @@ namespace sn::onnx {
 
 class Converter {
 public:
-  Converter(Builder &builder, const ConstantEvaluator &evaluate)
-      : builder(builder), evaluate(evaluate) {}
+  Converter(Builder &builder, const ConstantEvaluator &evaluate, Budget &budget)
+      : builder(builder), evaluate(evaluate), budget(budget) {}
 
   /// The operator must be in `allConversions`. `origin` gets its type here.
   Items convert(Application node, Origin origin);
@@ -29,6 +30,7 @@ private:
 
   Builder &builder;
   const ConstantEvaluator &evaluate;
+  Budget &budget;
   Idioms idioms;
 };
 

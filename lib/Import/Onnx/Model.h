@@ -15,7 +15,7 @@ inline constexpr int64_t newestIrVersion = 14;
 inline constexpr int64_t newestOpset = 29;
 /// Of graphs inside nodes, and of calls of functions.
 inline constexpr int deepestNesting = 32;
-/// After functions are inlined and loops unrolled.
+/// After functions are inlined and loops unrolled. A node counts once for each of its results.
 inline constexpr int64_t maxNodes = int64_t{1} << 18;
 
 using Names = std::vector<std::string_view>;

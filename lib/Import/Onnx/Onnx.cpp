@@ -108,8 +108,9 @@ ImportResult importModel(const MappedFile &file, const ImportOptions &options, B
   const Model model = parseModel(asText(file.bytes()));
   require(!model.graph.outputs.empty(), "the model has no output, so there is nothing to compile");
   Storage storage(file, builder);
-  Converter converter(builder, evaluate);
-  Walker walker(model, storage, converter, problems);
+  Budget budget;
+  Converter converter(builder, evaluate, budget);
+  Walker walker(model, storage, converter, budget, problems);
   const std::optional<Items> outputs =
       walker.walk(model.graph, declareInputs(model, options, builder, walker));
   ImportResult result;

@@ -36,7 +36,8 @@ Items Step::enter(std::string_view name, const Items &arguments, size_t resultCo
 
 Items Step::derive(const std::string &type, const Items &operands, const Integers &attributes,
                    size_t outputCount) const {
-  walker.spend(1);
+  walker.budget.addParts(std::ssize(operands));
+  walker.budget.enter(outputCount);
   Operation derived{.type = type, .outputs = Names(outputCount, "result")};
   for (const auto &[name, value] : attributes)
     derived.attributes[name] = std::make_shared<Attribute>(Attribute{.integers = {value}});

@@ -1,5 +1,6 @@
 #include "lib/Import/Onnx/Walker.h"
 
+#include "lib/Import/Onnx/OperandTypes.h"
 #include "runtime/Base/Text.h"
 
 #include <algorithm>
@@ -80,7 +81,9 @@ std::optional<ItemRef> placeholderFor(std::string_view name, const Graph &graph,
 std::optional<Items> Walker::walk(const Graph &graph, Frame frame) {
   require(frame.depth <= deepestNesting, "graphs and calls of functions nest more than {} deep",
           deepestNesting);
-  spend(1);
+  budget.addParts(std::ssize(graph.initializers) + std::ssize(graph.inputs) +
+                  std::ssize(graph.outputs));
+  budget.enter();
   for (const StoredTensor &tensor : graph.initializers)
     frame.items.emplace(tensor.name, admitsType(tensor.typeCode, tensor.name)
                                          ? std::optional(storage.load(tensor, /*mayLearn=*/true))
@@ -100,12 +103,6 @@ std::optional<Items> Walker::walk(const Graph &graph, Frame frame) {
     outputs.push_back(*item);
   }
   return outputs;
-}
-
-void Walker::spend(int64_t nodes) {
-  nodeCount += std::min(nodes, maxNodes + 1);
-  require(nodeCount <= maxNodes,
-          "the model has more than {} nodes once its functions and loops are unrolled", maxNodes);
 }
 
 bool Walker::admitsType(int64_t typeCode, std::string_view name) try {
@@ -146,8 +143,9 @@ void Walker::survey(const Operation &operation) {
 }
 
 Items Walker::visit(const Operation &operation, int64_t position, const Frame &frame) {
-  spend(1);
-  const int64_t countBefore = nodeCount;
+  budget.addParts(std::ssize(operation.inputs) + std::ssize(operation.attributes));
+  budget.enter(operation.outputs.size());
+  const int64_t countBefore = budget.nodeCount();
   const std::string name = nameOf(operation, position);
   try {
     if (!admitsOperator(operation, position))
@@ -158,6 +156,8 @@ Items Walker::visit(const Operation &operation, int64_t position, const Frame &f
               {.module = moduleOf(operation), .file = name, .line = position},
               {}};
     step.operation.attributes = resolveReferences(operation.attributes, frame.callAttributes);
+    for (const auto &[key, attribute] : step.operation.attributes)
+      budget.addElements(std::ssize(attribute->integers) + std::ssize(attribute->reals));
     for (const std::string_view input : operation.inputs) {
       const std::optional<ItemRef> item = lookUp(frame, input);
       if (!item)
@@ -165,16 +165,18 @@ Items Walker::visit(const Operation &operation, int64_t position, const Frame &f
       step.inputs.push_back(*item);
     }
     Items results = dispatch(step);
+    for (const ItemRef &result : results)
+      if (result && result->sequence)
+        budget.addElements(std::ssize(*result->sequence));
     for (size_t index = results.size(); index < operation.outputs.size(); ++index)
       require(operation.outputs[index].empty(), "its output {} is not supported", index);
     return results;
   } catch (const Blocked &) { // NOLINT(bugprone-empty-catch): its cause is among the problems.
   } catch (const Error &error) {
-    if (nodeCount > maxNodes)
-      throw;
+    budget.check();
     problems.add({.module = name}, fmt::format("{}: {}", quote(operation.type), error.what()));
   }
-  if (nodeCount == countBefore)
+  if (budget.nodeCount() == countBefore)
     survey(operation);
   return {};
 }
@@ -184,6 +186,7 @@ Items Walker::dispatch(const Step &step) {
   if (const auto function = model.functions.find(type); function != model.functions.end())
     return call(step, function->second);
   require(step.frame.opset > 0, "the model names no version of the standard operators");
+  checkOperandTypes(type, step.inputs);
   if (const auto resolver = allResolvers().find(type); resolver != allResolvers().end())
     return resolver->second(step);
   return converter.convert({step.operation, step.frame.opset, step.inputs}, step.origin);

@@ -24,8 +24,9 @@ struct Frame {
 
 class Walker {
 public:
-  Walker(const Model &model, Storage &storage, Converter &converter, Problems &problems)
-      : model(model), storage(storage), converter(converter), problems(problems) {}
+  Walker(const Model &model, Storage &storage, Converter &converter, Budget &budget,
+         Problems &problems)
+      : model(model), storage(storage), converter(converter), budget(budget), problems(problems) {}
 
   /// Gives the graph's outputs, or nothing if they depend on what went to `problems`.
   std::optional<Items> walk(const Graph &graph, Frame frame);
@@ -43,13 +44,12 @@ private:
   bool admitsOperator(const Operation &operation, int64_t position);
   /// Notes the unknown operators in the graphs and functions of a node that was not entered.
   void survey(const Operation &operation);
-  void spend(int64_t nodes);
 
   const Model &model;
   Storage &storage;
   Converter &converter;
+  Budget &budget;
   Problems &problems;
-  int64_t nodeCount = 0;
   std::set<const Graph *> surveyed;
 };
 
