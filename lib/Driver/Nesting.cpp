@@ -3,6 +3,9 @@
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "llvm/Support/MemoryBufferRef.h"
+
 #include <algorithm>
 #include <cctype>
 #include <unordered_map>
@@ -162,6 +165,10 @@ private:
 } // namespace
 
 void checkNesting(std::string_view text, std::string_view file) {
+  if (mlir::isBytecode(llvm::MemoryBufferRef(text, file)))
+    fail("{}: it is MLIR bytecode, and only the text of IR is read; write it without "
+         "--emit-bytecode",
+         file);
   NestingChecker(text, file).run();
 }
 

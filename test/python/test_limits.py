@@ -1,4 +1,4 @@
-"""The limits in docs/limits.md are those of the code, and input past them is refused cheaply."""
+"""The limits in docs/reference/limits.md are the code's, and input past them is refused cheaply."""
 
 import ast
 import io
@@ -34,7 +34,7 @@ def number(text):
 
 
 def test_the_documented_limits_are_the_constants_of_the_code():
-    page = ROOT / "docs/limits.md"
+    page = ROOT / "docs/reference/limits.md"
     rows = [row for row in ROW.findall(page.read_text(encoding="utf-8")) if row[0] != "At most"]
     assert rows
     for stated, links in rows:
@@ -74,6 +74,15 @@ def test_ir_that_nests_too_deep_is_refused(kind, workspace):
     for message in (workspace.compile_error(file), tool_error("sn-opt", file)):
         assert "deep.mlir:" in message
         assert cause in message
+
+
+def test_bytecode_is_refused_as_its_depth_is_hidden(workspace):
+    text, binary = workspace.folder / "m.mlir", workspace.folder / "m.mlirbc"
+    text.write_text("module {}")
+    run_tool("sn-opt", text, "--emit-bytecode", "-o", binary)
+    assert "MLIR bytecode" in tool_error("sn-opt", binary)
+    assert "MLIR bytecode" in workspace.compile_error(binary)
+    assert "text" in workspace.compile_error(binary.replace(text))
 
 
 def test_ir_at_the_limits_is_read(tmp_path):

@@ -5,7 +5,6 @@
 #include "sn/Driver/Nesting.h"
 #include "sn/Driver/Registration.h"
 
-#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
@@ -26,8 +25,7 @@ mlir::LogicalResult optimize(const std::string &inputName, const std::string &ou
   std::unique_ptr<llvm::MemoryBuffer> input = mlir::openInputFile(inputName, &reason);
   if (!input)
     throw sn::Error(reason);
-  if (!mlir::isBytecode(*input))
-    sn::checkNesting(input->getBuffer(), input->getBufferIdentifier());
+  sn::checkNesting(input->getBuffer(), input->getBufferIdentifier());
   const std::unique_ptr<llvm::ToolOutputFile> output = mlir::openOutputFile(outputName, &reason);
   if (!output)
     throw sn::Error(reason);
