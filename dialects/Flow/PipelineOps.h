@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dialects/Flow/FlowOps.h"
-#include "sn/Mapping/Pipeline.h"
+#include "dialects/Flow/Pipeline.h"
 
 namespace sn::flow {
 

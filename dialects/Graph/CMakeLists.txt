@@ -14,5 +14,6 @@ add_dependencies(SNGraphIncGen SNGraphBaseIncGen)
 
 sn_add_mlir_library(SNGraphDialect
   SOURCES Factors.cpp Folders.cpp GraphDialect.cpp Origin.cpp ResultShapes.cpp
-          ScalarRegion.cpp Types.cpp Verifiers.cpp
+          ScalarRegion.cpp Sections.cpp Types.cpp Verifiers.cpp
+  PUBLIC SNProgram
   TABLEGEN SNGraphIncGen)

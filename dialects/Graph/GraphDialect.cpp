@@ -2,6 +2,7 @@
 
 #include "dialects/Graph/GraphOps.h"
 #include "dialects/Graph/ScalarRegion.h"
+#include "runtime/Program/Program.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -60,6 +61,10 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
     return op->emitOpError() << "needs an i64 for '" << groupAttrName << "'";
   if (attribute.getName() == ruleAttrName && !isa<StringAttr>(attribute.getValue()))
     return op->emitOpError() << "needs a string for '" << ruleAttrName << "'";
+  if (auto type = dyn_cast<StringAttr>(attribute.getValue());
+      attribute.getName() == sectionTypeAttrName && !(type && parseSectionType(type.getValue())))
+    return op->emitOpError() << "needs 'fwd', 'bckwd', 'gradnorm' or 'opt' for '"
+                             << sectionTypeAttrName << "'";
   if (auto shard = dyn_cast<DenseI64ArrayAttr>(attribute.getValue());
       attribute.getName() == shardAttrName && (!shard || shard.size() != 3))
     return op->emitOpError() << "needs a dimension, its size and the replicas for '"
@@ -79,6 +84,13 @@ LogicalResult GraphDialect::verifyRegionResultAttribute(Operation *op, unsigned,
   auto function = cast<FunctionOpInterface>(op);
   return verifyName(op, "output", attribute, function.getResultTypes()[index],
                     function.getAllResultAttrs().getValue().take_front(index));
+}
+
+std::optional<Scalar> splatValueOf(Value value) {
+  auto constant = value.getDefiningOp<ConstantOp>();
+  if (!constant || constant.getElements().empty() || !constant.getElements().isSplat())
+    return std::nullopt;
+  return loadScalar(dtypeOf(value), bytesOf(constant.getElements()).data());
 }
 
 SmallVector<NamedAttribute> inheritedAttributes(Operation *op) {

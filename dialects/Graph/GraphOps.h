@@ -36,6 +36,17 @@ class View : public mlir::OpTrait::TraitBase<ConcreteOp, View> {};
 
 inline bool isView(mlir::Operation *op) { return op != nullptr && op->hasTrait<View>(); }
 
+/// What `value` is a view of, or itself. Views of the kinds `Kept` are not looked through.
+template <typename... Kept>
+mlir::Value stripViews(mlir::Value value) {
+  while (isView(value.getDefiningOp()) && !(llvm::isa<Kept>(value.getDefiningOp()) || ...))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+/// The one value of a constant that has no other, in its compute type.
+std::optional<Scalar> splatValueOf(mlir::Value value);
+
 /// The `graph.*` attributes that whatever replaces `op` must carry too.
 llvm::SmallVector<mlir::NamedAttribute> inheritedAttributes(mlir::Operation *op);
 

@@ -49,6 +49,12 @@ def Graph_ParameterOp : Graph_Op<"parameter"> {
     $role $names (`trainable` $trainable^)? (`from` $source^)? (`fill` `(` $fill^ `)`)? attr-dict
     `:` type($result)
   }];
+  let extraClassDeclaration = [{
+    /// The name under which it is saved and reported.
+    ::llvm::StringRef getFirstName() {
+      return ::llvm::cast<::mlir::StringAttr>(getNames()[0]).getValue();
+    }
+  }];
   let hasVerifier = 1;
 }
 

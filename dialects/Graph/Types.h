@@ -35,6 +35,12 @@ inline llvm::ArrayRef<int64_t> sizesOf(mlir::Value value) {
 }
 inline Shape shapeOf(mlir::Value value) { return sizesOf(value).vec(); }
 
+/// Of a tensor's stored elements.
+inline int64_t sizeInBytes(mlir::Type tensor) {
+  return llvm::cast<mlir::RankedTensorType>(tensor).getNumElements() * byteWidth(dtypeOf(tensor));
+}
+inline int64_t sizeInBytes(mlir::Value tensor) { return sizeInBytes(tensor.getType()); }
+
 /// An attribute of `computeType(type)`.
 mlir::TypedAttr attrOf(mlir::MLIRContext *context, DType type, Scalar value);
 /// Of an integer or float attribute of a compute type.

@@ -117,13 +117,10 @@ LogicalResult verifyContents(Operation *parent) {
 
 } // namespace
 
-int64_t sizeInBytes(RankedTensorType type) {
-  return type.getNumElements() * byteWidth(graph::dtypeOf(type));
-}
-
 Region regionOf(Tensor tensor) {
   const AddressAttr address = tensor.getAddressAttr();
-  return {address.getMemory(), address.getOffsetBytes(), sizeInBytes(tensor.getTensorType())};
+  return {address.getMemory(), address.getOffsetBytes(),
+          graph::sizeInBytes(tensor.getTensorType())};
 }
 
 const Access &offChipAccessOf(AddressGeneratorsOp op) {

@@ -26,7 +26,6 @@ llvm::hash_code hash_value(const std::vector<SwitchSetting> &settings);
 
 namespace sn::tile {
 
-int64_t sizeInBytes(mlir::RankedTensorType type);
 /// For a tensor that has its address.
 Region regionOf(Tensor tensor);
 /// The access of a transfer to its argument.

@@ -1,4 +1,5 @@
 #include "dialects/Graph/Origin.h"
+#include "dialects/Graph/Sections.h"
 #include "lib/Autodiff/Optimizers.h"
 #include "lib/Autodiff/TrainingStep.h"
 #include "runtime/Base/Text.h"
@@ -60,11 +61,11 @@ private:
     std::vector<TrainedWeight> trained;
     for (graph::ParameterOp weight : step.weightsOf(optimizer)) {
       if (!claimed.insert(weight).second)
-        fail("two optimizers are given the parameter {}", quote(firstNameOf(weight)));
+        fail("two optimizers are given the parameter {}", quote(weight.getFirstName()));
       if (assignmentTo(weight))
         fail("the forward pass changes {}, so it cannot also be trained; freeze it, or change a "
              "copy",
-             quote(firstNameOf(weight)));
+             quote(weight.getFirstName()));
       graph::ParameterOp resident = step.find(gradientNameOf(weight));
       graph::AssignOp assign = resident ? assignmentTo(resident) : nullptr;
       if (!assign)
@@ -101,7 +102,7 @@ private:
           return built;
         });
     auto composite = catalog::unwrap(results.front()).getDefiningOp<graph::CompositeOp>();
-    setSectionType(composite, type);
+    graph::setSectionType(composite, type);
     if (grouped)
       composite.setGroupAttr(step.newGroup());
     NamedValues named;
@@ -125,9 +126,10 @@ private:
     for (auto [optimizer, weights] : llvm::zip_equal(options.optimizers, trained)) {
       if (!optimizer.maxGradNorm)
         continue;
-      for (const TrainedWeight &each : weights) {
+      for (TrainedWeight each : weights) {
         sum["gradient"] = each.gradient;
-        sum = addOperator(type, "grad_norm", firstNameOf(each.weight), sum, addToSquaredNorm);
+        sum =
+            addOperator(type, "grad_norm", each.weight.getFirstName().str(), sum, addToSquaredNorm);
       }
     }
     if (sum.empty())
@@ -170,7 +172,7 @@ private:
 
   void buildUpdate(size_t index, TrainedWeight trained, NamedValues given) {
     const OptimizerOptions &optimizer = options.optimizers[index];
-    const std::string name = firstNameOf(trained.weight);
+    const std::string name = trained.weight.getFirstName().str();
     const Value weight = given["weight"] = trained.weight;
     given["gradient"] = trained.gradient;
     for (const std::string &state : stateNamesOf(optimizer, graph::dtypeOf(weight)))

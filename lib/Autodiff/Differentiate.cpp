@@ -1,3 +1,4 @@
+#include "dialects/Graph/Sections.h"
 #include "lib/Autodiff/Dropout.h"
 #include "lib/Autodiff/Pullback.h"
 #include "lib/Autodiff/Rules.h"
@@ -172,7 +173,7 @@ private:
           return catalog::Tensors{
               accumulate(scope.wrap(operands[0]), scope.wrap(operands[1])).tensor()};
         })[0]);
-    setSectionType(sum.getDefiningOp(), SectionType::Backward);
+    graph::setSectionType(sum.getDefiningOp(), SectionType::Backward);
     return sum;
   }
 
@@ -183,7 +184,7 @@ private:
     CompositeOp backward = pullBack(forward, active, gradients, at);
     if (!backward)
       return;
-    setSectionType(backward, SectionType::Backward);
+    graph::setSectionType(backward, SectionType::Backward);
     if (!group)
       return;
     IntegerAttr &mirrored = backwardGroups[group];
@@ -200,7 +201,7 @@ private:
     if (producer)
       place.setInsertionPointAfter(producer);
     auto assign = graph::AssignOp::create(place, gradient.getLoc(), resident, gradient);
-    setSectionType(assign, SectionType::Backward);
+    graph::setSectionType(assign, SectionType::Backward);
     if (producer && producer.getGroup())
       assign->setDiscardableAttr(graph::groupAttrName, producer.getGroupAttr());
   }

@@ -1,26 +1,25 @@
 #include "lib/Autodiff/Recomputation.h"
 
 #include "dialects/Graph/ScalarRegion.h"
+#include "runtime/Base/Real.h"
 
 using namespace mlir;
 
 namespace sn::autodiff {
 namespace {
 
-double elementsOf(Value value) { return static_cast<double>(elementCount(graph::sizesOf(value))); }
+double elementsOf(Value value) { return real(elementCount(graph::sizesOf(value))); }
 
 double multiplyAddsOf(graph::ContractOp op) {
   double count = elementsOf(op.getResult());
   for (auto [label, size] : llvm::zip_equal(op.getLhsLabels(), graph::sizesOf(op.getLhs())))
-    count *= llvm::is_contained(op.getResultLabels(), label) ? 1 : static_cast<double>(size);
+    count *= llvm::is_contained(op.getResultLabels(), label) ? 1 : real(size);
   return count;
 }
 
 } // namespace
 
-double bytesOf(Value value) {
-  return elementsOf(value) * static_cast<double>(byteWidth(graph::dtypeOf(value)));
-}
+double bytesOf(Value value) { return real(graph::sizeInBytes(value)); }
 
 std::optional<double> arithmeticCostOf(Operation *op, const Prices &prices) {
   if (graph::isView(op) || isa<graph::ConstantOp, graph::IotaOp>(op))

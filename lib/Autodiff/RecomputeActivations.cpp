@@ -1,5 +1,5 @@
+#include "dialects/Graph/Sections.h"
 #include "lib/Autodiff/Recomputation.h"
-#include "runtime/Program/Program.h"
 #include "sn/Autodiff/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -18,22 +18,11 @@ namespace {
 /// function, or a product over fewer than 256 terms.
 constexpr Prices prices{.operation = 1.0 / 64, .function = 1.0 / 8, .multiplyAdd = 1.0 / 48};
 
-bool hasType(Operation *op, SectionType type) {
-  auto name = op->getAttrOfType<StringAttr>(graph::sectionTypeAttrName);
-  return (name ? parseSectionType(name.getValue()) : SectionType::Forward) == type;
-}
-
-Value baseOf(Value value) {
-  while (graph::isView(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
-}
-
 /// The forward pass replaces it, so the backward pass could read it only from a copy.
 bool isOverwritten(Value value) {
   return value.getDefiningOp<graph::ParameterOp>() &&
          llvm::any_of(value.getUsers(), [](Operation *user) {
-           return isa<graph::AssignOp>(user) && hasType(user, SectionType::Forward);
+           return isa<graph::AssignOp>(user) && graph::sectionTypeOf(user) == SectionType::Forward;
          });
 }
 
@@ -48,14 +37,15 @@ public:
   Chooser(ArrayRef<Operation *> readers, double leastBytes) : leastBytes(leastBytes) {
     for (Operation *reader : readers)
       for (Value operand : reader->getOperands())
-        needed.insert(baseOf(operand));
+        needed.insert(graph::stripViews(operand));
   }
 
   /// Operations come in program order.
   void visit(Operation *op) {
     const std::optional<double> arithmetic = arithmeticCostOf(op, prices);
     if (!arithmetic || op->getNumResults() != 1 || isa<graph::ConstantOp>(op) ||
-        llvm::any_of(op->getOperands(), [](Value each) { return isOverwritten(baseOf(each)); }))
+        llvm::any_of(op->getOperands(),
+                     [](Value each) { return isOverwritten(graph::stripViews(each)); }))
       return;
     Recipe recipe{.arithmetic = *arithmetic};
     for (Value operand : llvm::SmallSetVector<Value, 4>(op->operand_begin(), op->operand_end())) {
@@ -95,11 +85,11 @@ private:
 void recomputeIn(Block &block, double leastBytes) {
   SmallVector<Operation *> readers;
   for (Operation &op : block)
-    if (hasType(&op, SectionType::Backward) && !isa<graph::AssignOp>(op))
+    if (graph::sectionTypeOf(&op) == SectionType::Backward && !isa<graph::AssignOp>(op))
       readers.push_back(&op);
   Chooser chooser(readers, leastBytes);
   for (Operation &op : block)
-    if (hasType(&op, SectionType::Forward))
+    if (graph::sectionTypeOf(&op) == SectionType::Forward)
       chooser.visit(&op);
   Recomputer recomputer(chooser.recomputed());
   for (Operation *reader : readers)

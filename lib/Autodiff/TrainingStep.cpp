@@ -8,12 +8,8 @@ using namespace mlir;
 
 namespace sn::autodiff {
 
-std::string firstNameOf(graph::ParameterOp parameter) {
-  return cast<StringAttr>(parameter.getNames()[0]).str();
-}
-
 std::string gradientNameOf(graph::ParameterOp weight) {
-  return std::string(gradientFolder) + firstNameOf(weight);
+  return std::string(gradientFolder) + weight.getFirstName().str();
 }
 
 TrainingStep::TrainingStep(func::FuncOp function) : main(function) {
@@ -66,17 +62,12 @@ Value TrainingStep::addHyperparameter(const std::string &name, double value) {
 }
 
 void TrainingStep::removeParameter(graph::ParameterOp parameter) {
-  parameters.erase(firstNameOf(parameter));
+  parameters.erase(parameter.getFirstName());
   parameter.erase();
 }
 
 IntegerAttr TrainingStep::newGroup() {
   return Builder(main.getContext()).getI64IntegerAttr(nextGroup++);
-}
-
-void setSectionType(Operation *op, SectionType type) {
-  op->setDiscardableAttr(graph::sectionTypeAttrName,
-                         StringAttr::get(op->getContext(), nameOf(type)));
 }
 
 LogicalResult

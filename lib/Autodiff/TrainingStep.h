@@ -3,7 +3,6 @@
 #pragma once
 
 #include "dialects/Graph/GraphOps.h"
-#include "runtime/Program/Program.h"
 #include "sn/Autodiff/Options.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -11,7 +10,6 @@
 
 namespace sn::autodiff {
 
-std::string firstNameOf(graph::ParameterOp parameter);
 std::string gradientNameOf(graph::ParameterOp weight);
 
 class TrainingStep {
@@ -42,8 +40,6 @@ private:
   mlir::Operation *lastAdded = nullptr;
   int64_t nextGroup = 0;
 };
-
-void setSectionType(mlir::Operation *op, SectionType type);
 
 /// Calls `change` on the module's model, with `given` or else the options that `configFile` holds.
 /// An `Error` becomes a diagnostic.

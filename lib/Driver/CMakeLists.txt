@@ -13,8 +13,7 @@ sn_add_mlir_library(SNRegistration
     SNStreaming)
 
 sn_add_mlir_library(SNDriver
-  SOURCES Compiler.cpp Frontend.cpp MacResources.cpp Messages.cpp Multigraph.cpp NumericsReport.cpp
-          PrecisionStudies.cpp
-          Summary.cpp Trials.cpp
+  SOURCES Capacity.cpp Compiler.cpp Frontend.cpp MacResources.cpp Messages.cpp Multigraph.cpp
+          NumericsReport.cpp PhaseRunner.cpp PrecisionStudies.cpp Summary.cpp Trials.cpp
   PUBLIC SNPrecisionPolicy SNProgram
   PRIVATE SNBuilder SNEmit SNImport SNOnnx SNRegistration SNSession nlohmann_json::nlohmann_json)

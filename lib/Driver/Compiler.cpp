@@ -4,10 +4,10 @@
 #include "dialects/Graph/GraphOps.h"
 #include "lib/Driver/Frontend.h"
 #include "lib/Driver/MacResources.h"
+#include "lib/Driver/PhaseRunner.h"
 #include "lib/Driver/PrecisionStudies.h"
 #include "lib/Driver/Summary.h"
 #include "runtime/Base/Error.h"
-#include "runtime/Base/Progress.h"
 #include "runtime/Base/Text.h"
 #include "sn/Catalog/Catalog.h"
 #include "sn/Driver/Pipelines.h"
@@ -18,99 +18,13 @@
 #include "sn/Fusion/RuleRecorder.h"
 #include "sn/Import/Onnx.h"
 
-#include "mlir/Pass/PassInstrumentation.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
-
-#include <chrono>
 
 using namespace mlir;
 
 namespace sn {
 namespace {
-
-/// Shows progress, logs each pass's time, and remembers which one failed.
-class PassWatcher : public PassInstrumentation {
-public:
-  PassWatcher(Messages &messages, std::string &failedPass)
-      : messages(messages), failedPass(failedPass) {}
-
-  void runBeforePass(Pass *pass, Operation *) override {
-    progress.emplace("running " + pass->getArgument().str());
-    start = std::chrono::steady_clock::now();
-  }
-  void runAfterPass(Pass *pass, Operation *) override {
-    progress.reset();
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    messages.note(fmt::format("{} took {} on this computer", pass->getArgument().str(),
-                              formatSeconds(elapsed.count())));
-  }
-  void runAfterPassFailed(Pass *pass, Operation *) override {
-    progress.reset();
-    failedPass = pass->getArgument();
-  }
-
-private:
-  Messages &messages;
-  std::string &failedPass;
-  std::optional<Progress> progress;
-  std::chrono::steady_clock::time_point start;
-};
-
-/// Takes a module through the phases that it has not been through.
-class PhaseRunner {
-public:
-  PhaseRunner(OwningOpRef<ModuleOp> &module, CompileOptions options, Messages &messages,
-              fusion::RuleRecorder *ruleRecorder = nullptr, MacResources *resources = nullptr)
-      : module(module), options(std::move(options)), messages(messages), ruleRecorder(ruleRecorder),
-        resources(resources) {}
-
-  void runTo(Phase last) {
-    if (phaseOf(*module) < Phase::Graph && last >= Phase::Graph)
-      messages.check(runPhase(Phase::Graph));
-    if (last >= Phase::Flow)
-      map(last);
-  }
-
-private:
-  LogicalResult runPhase(Phase phase) {
-    PassManager passes(module->getContext());
-    passes.addInstrumentation(std::make_unique<PassWatcher>(messages, failedPass));
-    buildPhase(passes, phase, options);
-    return passes.run(*module);
-  }
-
-  /// A section of one loop nest can always be routed, so halving the sections ends in success.
-  void map(Phase last) {
-    const Phase first = phaseOf(*module);
-    const OwningOpRef<ModuleOp> unmapped = module->clone();
-    while (first < Phase::Tile) {
-      if (first < Phase::Flow)
-        messages.check(runPhase(Phase::Flow));
-      if (ruleRecorder != nullptr)
-        ruleRecorder->recordLaunches(*module);
-      if (resources != nullptr)
-        resources->recordFlow(*module);
-      const LogicalResult result = last == Phase::Tile ? runPhase(Phase::Tile) : success();
-      if (succeeded(result) || failedPass != "tile-route" || first == Phase::Flow ||
-          options.mapping.maxStages == 1)
-        return messages.check(result);
-      messages.clearErrors();
-      options.mapping.maxStages /= 2;
-      messages.note(
-          fmt::format("the links are too crowded; trying sections of at most {} loop nests",
-                      options.mapping.maxStages));
-      module = unmapped.get().clone();
-    }
-  }
-
-  OwningOpRef<ModuleOp> &module;
-  CompileOptions options;
-  Messages &messages;
-  fusion::RuleRecorder *ruleRecorder;
-  MacResources *resources;
-  std::string failedPass;
-};
 
 /// The flags that steer a phase which `module` has already been through.
 std::vector<std::string> findIdleFlags(ModuleOp module, const CompileOptions &options) {

@@ -40,10 +40,10 @@ llvm::BLAKE3Result<> digestOf(ParameterOp parameter) {
 }
 
 void requireEqual(ParameterOp first, ParameterOp other) {
-  const std::string name = quote(*namesOf(other).begin());
+  const std::string name = quote(other.getFirstName());
   if (first->getParentOp() == other->getParentOp())
     fail("{} and {} are two tensors in graph {}, but one tied weight in another graph",
-         quote(*namesOf(first).begin()), name, graphOf(first));
+         quote(first.getFirstName()), name, graphOf(first));
   if (first.getType() != other.getType())
     fail("{} is {} in graph {}, but {} in graph {}; graphs share the tensors of one name, so "
          "rename one of them",
@@ -160,12 +160,12 @@ void shareParameters(ModuleOp module) {
       if (parameter.getRole() == graph::Role::Constant)
         makePrivate(parameter, function.getSymName());
       for (StringRef name : namesOf(parameter))
-        tied.unionSets(*namesOf(parameter).begin(), name);
+        tied.unionSets(parameter.getFirstName(), name);
       parameters.push_back(parameter);
     }
   llvm::MapVector<StringRef, SmallVector<ParameterOp>> groups;
   for (ParameterOp parameter : parameters)
-    groups[tied.getLeaderValue(*namesOf(parameter).begin())].push_back(parameter);
+    groups[tied.getLeaderValue(parameter.getFirstName())].push_back(parameter);
   for (const auto &[name, group] : groups)
     merge(group);
 }

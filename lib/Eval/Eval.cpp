@@ -10,10 +10,6 @@ using namespace mlir;
 namespace sn::eval {
 namespace {
 
-std::string keyOf(graph::ParameterOp parameter) {
-  return cast<StringAttr>(parameter.getNames()[0]).str();
-}
-
 bool hasTypeOf(const Tensor &tensor, Value value) {
   return value.getType() == graph::tensorTypeOf(value.getContext(), tensor.type(), tensor.shape());
 }
@@ -42,7 +38,7 @@ private:
       return run(composite.getBody().front(), operandsOf(op));
     if (auto assign = dyn_cast<graph::AssignOp>(op)) {
       auto parameter = assign.getParameter().getDefiningOp<graph::ParameterOp>();
-      const Tensor &value = next[keyOf(parameter)] = values.at(assign.getValue());
+      const Tensor &value = next[parameter.getFirstName().str()] = values.at(assign.getValue());
       if (parameter.getRole() == graph::Role::Gradient)
         values[parameter] = value;
       return std::vector<Tensor>();
@@ -63,7 +59,7 @@ private:
   }
 
   Tensor valueOf(graph::ParameterOp parameter) {
-    const std::string key = keyOf(parameter);
+    const std::string key = parameter.getFirstName().str();
     const auto found = current.find(key);
     Tensor value = found == current.end() ? readParameter(parameter) : found->second;
     if (!hasTypeOf(value, parameter))

@@ -1,6 +1,7 @@
 #include "lib/Mapping/BodyFusion.h"
 
 #include "dialects/Graph/ScalarRegion.h"
+#include "dialects/Graph/Sections.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -33,19 +34,7 @@ Value stripReshapes(Value value) {
 }
 
 bool isSplat(Operation *op) {
-  auto constant = dyn_cast_or_null<graph::ConstantOp>(op);
-  return constant && !constant.getElements().empty() && constant.getElements().isSplat();
-}
-
-SectionType sectionTypeOf(Operation *op) {
-  auto name = op->getAttrOfType<StringAttr>(graph::sectionTypeAttrName);
-  return parseSectionType(name ? name.getValue() : "").value_or(SectionType::Forward);
-}
-
-bool inSameGroup(Operation *first, Operation *second) {
-  return sectionTypeOf(first) == sectionTypeOf(second) &&
-         first->getDiscardableAttr(graph::groupAttrName) ==
-             second->getDiscardableAttr(graph::groupAttrName);
+  return isa_and_nonnull<graph::ConstantOp>(op) && graph::splatValueOf(op->getResult(0));
 }
 
 BodyFusion::BodyFusion(Block &block, const Arch::Pcu &pcu)
@@ -74,7 +63,8 @@ std::optional<BodyFusion::Size> BodyFusion::sizeIfFused(OpOperand &operand) cons
   Size size = found->second;
   const bool isTrivial = producer->getNumOperands() == 0;
   const bool isCheap = size.inputs == 0 && size.operations <= mostRepeatedOperations;
-  if (!isTrivial && !((isCheap || isUsedOnce) && inSameGroup(producer, operand.getOwner())))
+  if (!isTrivial &&
+      !((isCheap || isUsedOnce) && graph::mayShareSection(producer, operand.getOwner())))
     return std::nullopt;
   const DType stored = graph::dtypeOf(value);
   size.operations += !isTrivial && stored != computeType(stored) ? 1 : 0;

@@ -8,9 +8,6 @@ namespace sn {
 /// The value whose storage `value` is: itself, or what it is a reshape of.
 mlir::Value stripReshapes(mlir::Value value);
 bool isSplat(mlir::Operation *op);
-SectionType sectionTypeOf(mlir::Operation *op);
-/// Whether the two may share a section.
-bool inSameGroup(mlir::Operation *first, mlir::Operation *second);
 
 /// Decides which operands are computed inside the body of their user, and not read from a buffer.
 class BodyFusion {

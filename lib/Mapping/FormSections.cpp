@@ -1,4 +1,4 @@
-#include "lib/Mapping/BodyFusion.h"
+#include "dialects/Graph/Sections.h"
 #include "lib/Mapping/DecisionNames.h"
 #include "lib/Mapping/NestReader.h"
 #include "lib/Mapping/SectionForming.h"
@@ -94,7 +94,7 @@ private:
     OpBuilder builder(function);
     auto section =
         flow::SectionOp::create(builder, location, "section_" + std::to_string(sectionCount++),
-                                nameOf(sectionTypeOf(stages.front())),
+                                nameOf(graph::sectionTypeOf(stages.front())),
                                 stages.front()->getAttrOfType<StringAttr>(graph::ruleAttrName),
                                 /*expected_cycles=*/nullptr);
     symbols.insert(section);
@@ -145,7 +145,7 @@ public:
       const auto [nest, runsIt] = problem.originOf(index);
       if (!runsIt)
         continue;
-      decisions[first + nest].blocks = stage.blocks;
+      decisions[first + nest].blocks.assign(stage.blocks.begin(), stage.blocks.end());
       if (stage.outputs.size() == 1)
         decisions[first + nest].bufferDepth = layout.buffers[stage.outputs.front()].depth;
     }

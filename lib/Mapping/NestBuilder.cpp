@@ -1,6 +1,7 @@
 #include "lib/Mapping/NestBuilder.h"
 
 #include "dialects/Graph/ScalarRegion.h"
+#include "dialects/Graph/Sections.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -29,7 +30,7 @@ NestBuilder::NestBuilder(KernelKind kind, Operation *root, const BodyFusion &fus
 }
 
 void NestBuilder::note(Operation *op) {
-  if (inSameGroup(op, root))
+  if (graph::mayShareSection(op, root))
     locations.insert(op->getLoc());
 }
 
@@ -100,9 +101,7 @@ Register NestBuilder::use(OpOperand &operand, Element element) {
 }
 
 std::optional<Affine> NestBuilder::asAffine(Value indices, const Point &point) {
-  Value source = indices;
-  while (graph::isView(source.getDefiningOp()))
-    source = source.getDefiningOp()->getOperand(0);
+  const Value source = graph::stripViews(indices);
   auto iota = source.getDefiningOp<graph::IotaOp>();
   if (!iota)
     return std::nullopt;

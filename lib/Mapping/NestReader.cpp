@@ -2,7 +2,7 @@
 
 #include "dialects/Flow/Target.h"
 #include "dialects/Graph/Origin.h"
-#include "lib/Mapping/BodyFusion.h"
+#include "dialects/Graph/Sections.h"
 #include "lib/Mapping/Hints.h"
 #include "sn/Mapping/Passes.h"
 
@@ -16,17 +16,13 @@ using namespace mlir;
 namespace sn {
 namespace {
 
-int64_t bytesOf(Value tensor) {
-  return elementCount(graph::shapeOf(tensor)) * byteWidth(graph::dtypeOf(tensor));
-}
-
 /// Numbers nests so that equal numbers mean one configuration, written by the same Python lines.
 /// Reports can then attribute a shared section's time to those lines.
 class Identities {
 public:
   int64_t of(flow::StageOp stage, const Kernel &kernel) {
     // Layers share equal views, so the order and number of a line's operators say nothing.
-    std::set<std::string> lines{std::string(nameOf(sectionTypeOf(stage)))};
+    std::set<std::string> lines{std::string(nameOf(graph::sectionTypeOf(stage)))};
     for (const graph::OperatorOrigin &origin : graph::collectOperators(stage.getLoc()))
       lines.insert(origin.type + '\n' + origin.file + '\n' + std::to_string(origin.line));
     const Key key{stage.getKernel(), stage->getDiscardableAttr(graph::hintsAttrName),
@@ -64,7 +60,7 @@ FailureOr<BlockNests> readNests(Block &block) {
       if (isNew) {
         result.values.push_back(value);
         result.graph.tensors.push_back(
-            {.bytes = bytesOf(value),
+            {.bytes = graph::sizeInBytes(value),
              .escapes = value.getDefiningOp<flow::StageOp>() &&
                         !llvm::all_of(value.getUsers(), llvm::IsaPred<flow::StageOp>)});
       }
@@ -86,7 +82,7 @@ FailureOr<BlockNests> readNests(Block &block) {
     if (failed(hints))
       return failure();
     nest.hints = *hints;
-    nest.type = sectionTypeOf(stage);
+    nest.type = graph::sectionTypeOf(stage);
     nest.identity = identities.of(stage, nest.kernel);
     result.graph.append(std::move(nest));
     result.stages.push_back(stage);
@@ -104,7 +100,7 @@ FailureOr<Machine> readMachine(ModuleOp module) {
   for (func::FuncOp function : module.getOps<func::FuncOp>())
     for (graph::ParameterOp parameter : function.getOps<graph::ParameterOp>())
       if (counted.insert(parameter.getNames()).second)
-        weightBytes += static_cast<double>(bytesOf(parameter));
+        weightBytes += static_cast<double>(graph::sizeInBytes(parameter));
   const bool usesHbm = weightBytes < static_cast<double>(fabric.capacityBytes(Memory::Hbm)) ||
                        fabric.capacityBytes(Memory::Ddr) == 0;
   Machine machine(fabric, usesHbm ? Memory::Hbm : Memory::Ddr);

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "dialects/Flow/Pipeline.h"
 #include "lib/Mapping/Schedule.h"
-#include "sn/Mapping/Pipeline.h"
 
 namespace sn {
 

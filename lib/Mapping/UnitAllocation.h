@@ -1,8 +1,8 @@
 #pragma once
 
+#include "dialects/Flow/Pipeline.h"
 #include "lib/Mapping/CostModel.h"
 #include "lib/Mapping/NestGraph.h"
-#include "sn/Mapping/Pipeline.h"
 
 namespace sn {
 

@@ -1,4 +1,5 @@
 #include "dialects/Flow/KernelAttrs.h"
+#include "dialects/Graph/Sections.h"
 #include "lib/Mapping/NestBuilder.h"
 #include "lib/Mapping/NestGraph.h"
 #include "sn/Mapping/Passes.h"
@@ -94,7 +95,7 @@ void updateInPlace(graph::AssignOp assign, Operation *deadline) {
   // A step may be run one type of section at a time, so the copy waits for the last that reads.
   Operation *neighbour = assign;
   for (Operation *reader : parameter.getUsers())
-    if (sectionTypeOf(reader) > sectionTypeOf(neighbour))
+    if (graph::sectionTypeOf(reader) > graph::sectionTypeOf(neighbour))
       neighbour = reader;
   OpBuilder builder(deadline);
   const Value copy = buildCopy(builder, neighbour, assign.getValue(), parameter).getResult(0);

@@ -1,8 +1,8 @@
 #include "lib/Partition/Collectives.h"
 
-#include "lib/Simplify/ProgramWriter.h"
 #include "runtime/Base/Tensor.h"
 #include "runtime/Base/Text.h"
+#include "sn/Catalog/ProgramWriter.h"
 
 #include <numeric>
 
@@ -46,8 +46,7 @@ bool repeatsAlong(Value value, int64_t dim) {
 }
 
 bool liesInMemory(Value value) {
-  while (graph::isView(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
+  value = graph::stripViews(value);
   return isa<BlockArgument>(value) ||
          isa<graph::ParameterOp, graph::ConstantOp>(value.getDefiningOp());
 }
@@ -95,7 +94,8 @@ Tensor CollectiveBuilder::exchange(StringRef collective, Tensor input, bool scat
   if (context.explain)
     emitRemark(op.getLoc()) << collective << " of " << formatTensorType(input.type(), input.shape())
                             << ": each chip receives "
-                            << formatBytes(bytesOf(op) / chips * (chips - 1));
+                            << formatBytes(graph::sizeInBytes(op.getResult()) / chips *
+                                           (chips - 1));
   return catalog::wrap(op.getResult());
 }
 

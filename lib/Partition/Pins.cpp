@@ -1,5 +1,6 @@
 #include "lib/Partition/Pins.h"
 
+#include "dialects/Graph/Sections.h"
 #include "lib/Partition/Search.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
@@ -48,7 +49,7 @@ void readPin(Plan &plan, const std::string &pin, PinnedDims &pinned) {
     auto parameter = dyn_cast<graph::ParameterOp>(node.op());
     if (!parameter)
       continue;
-    const StringRef name = cast<StringAttr>(parameter.getNames()[0]);
+    const StringRef name = parameter.getFirstName();
     if (!isMeant(pattern, parameter)) {
       others.push_back(name.rsplit('.').first.str());
       continue;
@@ -98,9 +99,8 @@ void applyHints(Plan &plan) {
   for (Node &node : plan.nodes) {
     const auto hints = node.op()->getAttrOfType<DictionaryAttr>(graph::hintsAttrName);
     const StringAttr wanted = hints ? hints.getAs<StringAttr>("tp_dim") : nullptr;
-    const auto type = node.op()->getAttrOfType<StringAttr>(graph::sectionTypeAttrName);
     if (!wanted || !llvm::is_contained({"Column", "Row", "None"}, wanted.getValue()) ||
-        (type && type != "fwd"))
+        graph::sectionTypeOf(node.op()) != SectionType::Forward)
       continue;
     for (unsigned operand : weightOperandsOf(node))
       restrict(node, operand, [&](size_t factor) {

@@ -126,7 +126,7 @@ void Plan::link(const Node &node, unsigned firstFactor) {
   const auto join = [&](ValueRange values, ArrayRef<graph::DimFactors> factors) {
     for (auto [value, dims] : llvm::zip(values, factors))
       for (auto [dim, factor] : llvm::enumerate(dims))
-        if (factor && node.factors.factors[*factor].size > 1 && !isSplat(value))
+        if (factor && node.factors.factors[*factor].size > 1 && !graph::splatValueOf(value))
           classes.join(firstDims.at(value) + dim, firstFactor + *factor);
   };
   for (Operation *op : node.ops) {
@@ -169,19 +169,10 @@ Sharding Plan::wantedByAll(Value value) const {
   return first.replicas == 1 && llvm::all_of(value.getUses(), agrees) ? first : Sharding();
 }
 
-bool isSplat(Value value) {
-  auto constant = value.getDefiningOp<graph::ConstantOp>();
-  return constant && constant.getElements().isSplat();
-}
-
 bool refines(const Sharding &from, const Sharding &to) {
   return !from.divides() ||
          (to.divides() && from.dim == to.dim && from.replicas % to.replicas == 0 &&
           from.chunk == to.chunk * (from.replicas / to.replicas));
-}
-
-int64_t bytesOf(Value value) {
-  return elementCount(sizesOf(value)) * byteWidth(graph::dtypeOf(value));
 }
 
 graph::ParameterOp weightBehind(Value value) {

@@ -76,11 +76,8 @@ private:
   unsigned idCount = 0;
 };
 
-/// Any shard of one costs nothing.
-bool isSplat(mlir::Value value);
 /// Whether each chip's part under `to` lies within its part under `from`.
 bool refines(const Sharding &from, const Sharding &to);
-int64_t bytesOf(mlir::Value value);
 /// The weight that `value` is a view or a cast of, or null.
 graph::ParameterOp weightBehind(mlir::Value value);
 

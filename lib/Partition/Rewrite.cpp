@@ -67,8 +67,7 @@ private:
     };
     if (auto parameter = dyn_cast<graph::ParameterOp>(op);
         parameter && (node.division || node.resultSizes[0].size() > 1))
-      emitRemark(op->getLoc()) << quote(cast<StringAttr>(parameter.getNames()[0]).getValue()) << " "
-                               << sharding();
+      emitRemark(op->getLoc()) << quote(parameter.getFirstName()) << " " << sharding();
     else if (node.isPartial())
       emitRemark(op->getLoc()) << "each chip has a partial result of "
                                << formatShape(node.resultSizes[0]);
@@ -110,11 +109,10 @@ private:
       if (!isSource(source) || wanted == plan.given(source))
         continue;
       CollectiveBuilder collectives(context, op, op);
-      if (isSplat(source)) {
+      if (const std::optional<Scalar> splat = graph::splatValueOf(source)) {
         const DType type = graph::dtypeOf(source);
-        const auto bytes = graph::bytesOf(source.getDefiningOp<graph::ConstantOp>().getElements());
-        use.set(unwrap(collectives.builder.splat(type, wanted.shapeOnChip(graph::shapeOf(source)),
-                                                 loadScalar(type, bytes.data()))));
+        use.set(unwrap(
+            collectives.builder.splat(type, wanted.shapeOnChip(graph::shapeOf(source)), *splat)));
         continue;
       }
       Forms &forms = sources.try_emplace(source, Forms{{{}, {wrap(source)}}}).first->second;

@@ -77,7 +77,8 @@ SmallVector<unsigned, 2> weightOperandsOf(const Node &node) {
   if (isa<graph::ContractOp>(node.op()))
     operands = {0, 1};
   if (auto gather = dyn_cast<graph::GatherOp>(node.op());
-      gather && bytesOf(gather.getTable()) >= leastTableRatio * bytesOf(gather))
+      gather && graph::sizeInBytes(gather.getTable()) >=
+                    leastTableRatio * graph::sizeInBytes(gather.getResult()))
     operands = {0};
   llvm::erase_if(operands,
                  [&](unsigned operand) { return !weightBehind(node.op()->getOperand(operand)); });
@@ -93,7 +94,8 @@ Cluster::Cluster(const Fabric &fabric, int64_t chips)
                     fabric.arch().cyclesPerSecond()) {}
 
 Sharding Cluster::scatteringOf(Value partial) const {
-  const double savedBytes = real(bytesOf(partial)) * real(chips - 1) * (1 - 2 / real(chips));
+  const double savedBytes =
+      real(graph::sizeInBytes(partial)) * real(chips - 1) * (1 - 2 / real(chips));
   const graph::Sizes sizes = graph::sizesOf(partial);
   if (savedBytes / linkBytesPerCycle <= exchangeCycles || sizes.empty())
     return {};
@@ -122,7 +124,7 @@ SmallVector<Node *> Search::divide(unsigned axis, Share share) {
 double Search::workCycles(const Node &node) const {
   double weightBytes = 0;
   for (unsigned operand : weightOperandsOf(node))
-    weightBytes += real(bytesOf(node.op()->getOperand(operand)));
+    weightBytes += real(graph::sizeInBytes(node.op()->getOperand(operand)));
   double flops = isa<graph::ContractOp>(node.op()) ? 2 : 0;
   for (const graph::Factor &factor : node.factors.factors)
     flops *= real(factor.size);
@@ -130,9 +132,10 @@ double Search::workCycles(const Node &node) const {
 }
 
 double Search::conversionCycles(Value value) const {
-  if (isSplat(value))
+  // Any shard of a splat costs nothing.
+  if (graph::splatValueOf(value))
     return 0;
-  const double bytes = real(bytesOf(value));
+  const double bytes = real(graph::sizeInBytes(value));
   const auto sending = [&](double sent) {
     return cluster.exchangeCycles + sent / cluster.linkBytesPerCycle;
   };
@@ -252,7 +255,7 @@ void Search::narrowBeforeGathering() {
     const Value sum = narrowing.getInput();
     const Node *producer = plan.nodeOf(sum.getDefiningOp());
     if (producer == nullptr || !producer->isPartial() || !sum.hasOneUse() ||
-        bytesOf(narrowing) >= bytesOf(sum))
+        graph::sizeInBytes(narrowing) >= graph::sizeInBytes(sum))
       continue;
     if (const Sharding scattered = cluster.scatteringOf(sum); scattered.divides())
       node.division = {static_cast<size_t>(scattered.dim),

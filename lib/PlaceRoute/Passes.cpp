@@ -12,6 +12,8 @@
 
 #include "mlir/IR/Threading.h"
 
+#include <future>
+
 using namespace mlir;
 
 namespace sn {
@@ -101,7 +103,7 @@ ProgramMemory describeMemory(tile::ProgramOp program, const flow::Target &target
     numbers[tensor->getResult(0)] = allocations.size();
     memory.tensors.push_back(tensor);
     allocations.push_back(
-        {.bytes = tile::sizeInBytes(tensor.getTensorType()),
+        {.bytes = graph::sizeInBytes(tensor.getTensorType()),
          .lifetime = isa<tile::TemporaryOp>(*tensor) ? std::optional(Range()) : std::nullopt,
          .isWeight = resident && resident.getRole() == graph::Role::Parameter});
     memory.problem.hasWideWeights |=
@@ -155,7 +157,11 @@ LogicalResult checkLegality(ModuleOp module) {
   if (failed(program))
     return failure();
   tile::ProgramOp op = tile::findProgram(module);
-  if (const std::vector<std::string> violations = findViolations(*program); !violations.empty()) {
+  // The checker allocates for each switch setting. A new thread has a heap of its own, without the
+  // holes that erased IR has left in this one, which for a large model make it three times as slow.
+  const std::vector<std::string> violations =
+      std::async([&] { return findViolations(*program); }).get();
+  if (!violations.empty()) {
     // Going over the sections again costs time only when there is something to locate.
     bool located = false;
     for (auto [sectionOp, section] :

@@ -1,5 +1,6 @@
 // Writes each operator's roundings into its composite.
 
+#include "dialects/Graph/Sections.h"
 #include "lib/Precision/Casts.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
@@ -188,7 +189,7 @@ private:
         continue;
       for (Value operand : op.getOperands())
         if (Operation *producer = operand.getDefiningOp())
-          if (trainingPartOf(producer) == TrainingPart::Backward)
+          if (graph::sectionTypeOf(producer) == SectionType::Backward)
             weightGradients.insert(operand);
     }
   }
@@ -196,7 +197,7 @@ private:
   bool isAlwaysRounded(Value value) const {
     return llvm::all_of(value.getUsers(), [&](Operation *user) {
       const std::optional<size_t> position = operators.find(user);
-      if (!position || trainingPartOf(user) != TrainingPart::Forward)
+      if (!position || graph::sectionTypeOf(user) != SectionType::Forward)
         return true;
       if (operators.facts()[*position].kind != Kind::Movement)
         return chosen[*position] == Precision::Bf16;

@@ -1,6 +1,7 @@
 #include "sn/Precision/Operators.h"
 
 #include "dialects/Graph/Origin.h"
+#include "dialects/Graph/Sections.h"
 #include "lib/Precision/Patterns.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -66,16 +67,9 @@ bool multiplies(const OperatorFacts *facts) {
 
 bool onlyMovesData(graph::CompositeOp composite) { return kindOfBody(composite) == Kind::Movement; }
 
-TrainingPart trainingPartOf(Operation *op) {
-  auto type = op->getAttrOfType<StringAttr>(graph::sectionTypeAttrName);
-  if (!type || type == "fwd")
-    return TrainingPart::Forward;
-  return type == "bckwd" ? TrainingPart::Backward : TrainingPart::Update;
-}
-
 bool isTrainingStep(Block &function) {
-  return llvm::any_of(function,
-                      [](Operation &op) { return trainingPartOf(&op) != TrainingPart::Forward; });
+  return llvm::any_of(
+      function, [](Operation &op) { return graph::sectionTypeOf(&op) != SectionType::Forward; });
 }
 
 Operators::Operators(ModuleOp module) {
@@ -103,11 +97,11 @@ OperatorFacts *Operators::forwardFacts(Operation *op) {
 void Operators::read(Block &function) {
   llvm::DenseMap<Location, size_t> byLocation;
   for (graph::CompositeOp composite : function.getOps<graph::CompositeOp>()) {
-    const TrainingPart part = trainingPartOf(composite);
+    const SectionType part = graph::sectionTypeOf(composite);
     if (const auto found = byLocation.find(composite.getLoc());
-        part == TrainingPart::Backward && found != byLocation.end())
+        part == SectionType::Backward && found != byLocation.end())
       positions[composite] = found->second;
-    if (part != TrainingPart::Forward)
+    if (part != SectionType::Forward)
       continue;
     const std::vector<graph::OperatorOrigin> origins = graph::collectOperators(composite.getLoc());
     const graph::OperatorOrigin origin =
@@ -150,7 +144,7 @@ void Operators::findResidualSums(Block &function) {
 void Operators::findLogits(Block &function) {
   llvm::DenseSet<Value> feedsContraction;
   for (Operation &op : llvm::reverse(function)) {
-    if (trainingPartOf(&op) != TrainingPart::Forward)
+    if (graph::sectionTypeOf(&op) != SectionType::Forward)
       continue;
     OperatorFacts *facts = forwardFacts(&op);
     const bool isFollowed = llvm::any_of(

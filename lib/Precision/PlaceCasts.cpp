@@ -2,7 +2,6 @@
 // rounds its own result for nothing, while a cast that stands alone is a stage with a buffer.
 
 #include "lib/Precision/Casts.h"
-#include "runtime/Base/Conversion.h"
 #include "runtime/Program/Training.h"
 #include "sn/Precision/Operators.h"
 #include "sn/Precision/Passes.h"
@@ -125,7 +124,7 @@ Value narrowedCopy(graph::ConstantOp constant, RankedTensorType type) {
 Value narrowedCopy(graph::ParameterOp parameter) {
   OpBuilder builder(parameter);
   auto copy = cast<graph::ParameterOp>(builder.clone(*parameter));
-  const auto name = cast<StringAttr>(parameter.getNames()[0]);
+  const StringRef name = parameter.getFirstName();
   copy.setNamesAttr(builder.getStrArrayAttr({std::string(roundedCopyFolder) + name.str()}));
   copy.setRole(graph::Role::Constant);
   copy.setTrainable(false);

@@ -1,6 +1,7 @@
 // Stochastic rounding, as maps that read counter-based random numbers.
 
 #include "dialects/Graph/Origin.h"
+#include "dialects/Graph/Sections.h"
 #include "lib/Precision/Casts.h"
 #include "runtime/Base/Random.h"
 #include "runtime/Program/Training.h"
@@ -60,10 +61,10 @@ public:
 
   void roundWeightGradients(Operation *op) {
     auto handsOver = [](OpOperand &use) {
-      return trainingPartOf(use.getOwner()) == TrainingPart::Update ||
+      return graph::sectionTypeOf(use.getOwner()) > SectionType::Backward ||
              keepsWeightGradient(use.getOwner());
     };
-    if (trainingPartOf(op) != TrainingPart::Backward)
+    if (graph::sectionTypeOf(op) != SectionType::Backward)
       return;
     for (Value result : op->getResults())
       if (dtypeOf(result) == DType::F32 && llvm::any_of(result.getUses(), handsOver))
@@ -118,7 +119,7 @@ private:
   static bool keepsWeightGradient(Operation *op) {
     auto assign = dyn_cast<graph::AssignOp>(op);
     auto target = assign ? assign.getParameter().getDefiningOp<graph::ParameterOp>() : nullptr;
-    return target && cast<StringAttr>(target.getNames()[0]).getValue().starts_with(gradientFolder);
+    return target && target.getFirstName().starts_with(gradientFolder);
   }
 
   /// The producer comes to give FP32, and the chosen readers get that rounded, in their old type.
@@ -154,7 +155,7 @@ private:
     if (state)
       return state;
     for (graph::ParameterOp parameter : block.getOps<graph::ParameterOp>()) {
-      if (cast<StringAttr>(parameter.getNames()[0]) == StringRef(randomStateName) &&
+      if (parameter.getFirstName() == StringRef(randomStateName) &&
           parameter.getType() == graph::tensorTypeOf(parameter.getContext(), DType::I64, {})) {
         if (parameter != &block.front())
           parameter->moveBefore(&block.front());

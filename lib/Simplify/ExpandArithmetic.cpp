@@ -2,7 +2,7 @@
 
 #include "dialects/Graph/ScalarRegion.h"
 #include "lib/Simplify/Expansions.h"
-#include "lib/Simplify/ProgramWriter.h"
+#include "sn/Catalog/ProgramWriter.h"
 
 #include <bit>
 

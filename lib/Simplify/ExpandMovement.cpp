@@ -2,8 +2,8 @@
 
 #include "dialects/Graph/ScalarRegion.h"
 #include "lib/Simplify/Expansions.h"
-#include "lib/Simplify/ProgramWriter.h"
 #include "runtime/Base/Error.h"
+#include "sn/Catalog/ProgramWriter.h"
 
 namespace sn::simplify {
 namespace {

@@ -28,11 +28,8 @@ bool touchesEmptyTensor(Operation *op) {
 }
 
 bool comesFromData(Value index) {
-  Operation *producer = index.getDefiningOp();
   // Padding puts values among the counted ones.
-  while (isView(producer) && !isa<PadOp>(producer))
-    producer = producer->getOperand(0).getDefiningOp();
-  return !isa_and_nonnull<IotaOp>(producer);
+  return !stripViews<PadOp>(index).getDefiningOp<IotaOp>();
 }
 
 template <typename Op>

@@ -7,8 +7,8 @@
 // which would otherwise take a fifth input.
 
 #include "lib/Simplify/Expansions.h"
-#include "lib/Simplify/ProgramWriter.h"
 #include "runtime/Base/Error.h"
+#include "sn/Catalog/ProgramWriter.h"
 
 #include <bit>
 #include <limits>

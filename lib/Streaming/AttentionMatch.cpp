@@ -1,6 +1,7 @@
 #include "lib/Streaming/AttentionMatch.h"
 
 #include "dialects/Graph/ScalarRegion.h"
+#include "dialects/Graph/Sections.h"
 #include "lib/Streaming/Support.h"
 
 #include <fmt/core.h>
@@ -62,7 +63,7 @@ public:
       return std::nullopt;
     collectScoring();
     auto isSelfContained = [&](Operation *op) {
-      return mayShareSection(op, found.mixing) && hasRoomForBlocks(op) &&
+      return graph::mayShareSection(op, found.mixing) && hasRoomForBlocks(op) &&
              (op == found.mixing || isPrivate(op));
     };
     if (llvm::none_of(found.scoring, llvm::IsaPred<graph::ContractOp>) ||
@@ -160,7 +161,7 @@ private:
       Operation *op = pending.pop_back_val().getDefiningOp();
       const bool isProduct = isa_and_nonnull<graph::ContractOp>(op);
       if (!(isProduct || isPointwise(op) || reshapesRows(op)) || !isPrivate(op) ||
-          !mayShareSection(op, found.mixing) || !members.insert(op).second)
+          !graph::mayShareSection(op, found.mixing) || !members.insert(op).second)
         continue;
       found.scoring.push_back(op);
       if (!isProduct)

@@ -1,5 +1,6 @@
 #include "lib/Streaming/ImageRuns.h"
 
+#include "dialects/Graph/Sections.h"
 #include "lib/Streaming/Support.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -140,7 +141,7 @@ private:
   }
 
   bool fitsRun(Operation *window) const {
-    return mayShareSection(window, open.ops.front().op) &&
+    return graph::mayShareSection(window, open.ops.front().op) &&
            axesOf(window) == open.ops.front().operandDims;
   }
 
@@ -160,7 +161,8 @@ private:
       return other == nullptr || (&operand != image->weight && other->dims == input.dims &&
                                   other->pitch == input.pitch);
     };
-    if (!image || !mayShareSection(op, input.op) || !llvm::all_of(op->getOpOperands(), agrees))
+    if (!image || !graph::mayShareSection(op, input.op) ||
+        !llvm::all_of(op->getOpOperands(), agrees))
       return false;
     add(std::move(*image));
     return true;
@@ -173,7 +175,7 @@ private:
     auto concat = image.getDefiningOp<graph::ConcatOp>();
     SmallVector<Operation *> ops{window};
     if (concat && concat->hasOneUse() && !positionOf(dims, concat.getDim()) &&
-        !taken.contains(concat) && mayShareSection(concat, window)) {
+        !taken.contains(concat) && graph::mayShareSection(concat, window)) {
       if (image != window->getOperand(0))
         ops.push_back(window->getOperand(0).getDefiningOp());
       ops.push_back(concat);

@@ -109,7 +109,7 @@ Tensor KeyBlocks::rebuild(catalog::Builder &builder, Value value, const Shape &p
   Operation *op = value.getDefiningOp();
   if (const std::optional<Shape> before = placesBefore(op, places))
     return rebuild(builder, op->getOperand(0), *before, shape);
-  if (const std::optional<Scalar> splat = splatValueOf(value))
+  if (const std::optional<Scalar> splat = graph::splatValueOf(value))
     return builder.splat(graph::dtypeOf(value), shape, *splat);
   if (auto iota = value.getDefiningOp<graph::IotaOp>(); iota && sizesOf(value)[iota.getDim()] > 1) {
     const int64_t place = places[iota.getDim()];

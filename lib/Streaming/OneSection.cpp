@@ -11,13 +11,6 @@ namespace {
 /// forbidding cuts would only narrow its search.
 constexpr int64_t amplePmusPerBuffer = 16;
 
-/// Stops at a slice, as parts of one tensor are loaded apart.
-Value sourceOf(Value value) {
-  while (graph::isView(value.getDefiningOp()) && !value.getDefiningOp<graph::SliceOp>())
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
-}
-
 /// Whether the mapper computes it in the body of its one reader.
 bool isFused(Value value) {
   if (!value.hasOneUse())
@@ -39,7 +32,8 @@ std::optional<int64_t> countBuffers(ArrayRef<Operation *> ops, const Arch &arch)
     if (op == ops.back() || !isPointwise(op) || !isFused(op->getResult(0)))
       buffers += op->getNumResults();
     for (Value operand : op->getOperands()) {
-      const Value source = sourceOf(operand);
+      // Parts of one tensor are loaded apart.
+      const Value source = graph::stripViews<graph::SliceOp>(operand);
       Operation *producer = source.getDefiningOp();
       if (inside.contains(producer) || isGenerated(source))
         continue;

@@ -1,9 +1,9 @@
 // Rewrites attention so that no operation needs a whole row of scores.
 
-#include "lib/Simplify/ProgramWriter.h"
 #include "lib/Streaming/AttentionMatch.h"
 #include "lib/Streaming/KeyBlocks.h"
 #include "lib/Streaming/OneSection.h"
+#include "sn/Catalog/ProgramWriter.h"
 #include "sn/Streaming/Passes.h"
 
 #include <limits>

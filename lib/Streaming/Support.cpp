@@ -28,13 +28,6 @@ LogicalResult rewriteFunctions(ModuleOp module,
   return success();
 }
 
-bool mayShareSection(Operation *first, Operation *second) {
-  auto agreeOn = [&](StringRef name) {
-    return first->getDiscardableAttr(name) == second->getDiscardableAttr(name);
-  };
-  return agreeOn(graph::groupAttrName) && agreeOn(graph::sectionTypeAttrName);
-}
-
 catalog::Builder buildInPlaceOf(Operation *op) {
   return catalog::buildAt(OpBuilder(op), op->getLoc(), graph::inheritedAttributes(op));
 }
@@ -54,13 +47,6 @@ Tensor repeatPointwise(catalog::Builder &builder, Operation *op, const Tensors &
   if (auto map = dyn_cast<graph::MapOp>(op))
     return builder.map(operands, graph::programOf(map.getBody()), {type}).front();
   return builder.cast(operands.front(), type);
-}
-
-std::optional<Scalar> splatValueOf(Value value) {
-  auto constant = value.getDefiningOp<graph::ConstantOp>();
-  if (!constant || constant.getElements().empty() || !constant.getElements().isSplat())
-    return std::nullopt;
-  return loadScalar(graph::dtypeOf(value), graph::bytesOf(constant.getElements()).data());
 }
 
 Shape firstDims(int64_t count) {

@@ -17,9 +17,6 @@ mlir::LogicalResult
 rewriteFunctions(mlir::ModuleOp module,
                  llvm::function_ref<void(mlir::Block &, const flow::Target &)> rewrite);
 
-/// Whether the mapper may put both in one section.
-bool mayShareSection(mlir::Operation *first, mlir::Operation *second);
-
 /// Builds before `op`, with its location and inherited attributes.
 catalog::Builder buildInPlaceOf(mlir::Operation *op);
 
@@ -30,12 +27,9 @@ Tensor spread(catalog::Builder &builder, Tensor tensor, const Shape &places, con
 /// Repeats a map with one result, or a cast, on other operands.
 Tensor repeatPointwise(catalog::Builder &builder, mlir::Operation *op, const Tensors &operands);
 
-/// The one value of a constant that has no other.
-std::optional<Scalar> splatValueOf(mlir::Value value);
-
 /// Whether a PCU makes it without reading anything.
 inline bool isGenerated(mlir::Value value) {
-  return value.getDefiningOp<graph::IotaOp>() || splatValueOf(value);
+  return value.getDefiningOp<graph::IotaOp>() || graph::splatValueOf(value);
 }
 
 /// 0, 1, .., `count` - 1.

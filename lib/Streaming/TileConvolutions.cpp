@@ -1,9 +1,9 @@
 // Rebuilds each planned chain on tiles. A tiled tensor has one leading dimension for each axis.
 
 #include "dialects/Graph/ScalarRegion.h"
-#include "lib/Simplify/ProgramWriter.h"
 #include "lib/Streaming/Support.h"
 #include "lib/Streaming/TilePlan.h"
+#include "sn/Catalog/ProgramWriter.h"
 #include "sn/Streaming/Passes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -126,7 +126,7 @@ private:
     if (const auto found = tiled.find(operand); found != tiled.end())
       return crop(found->second, image.operandDims, operandTilings);
     const Shape shape = tiledShape(operand, image.operandDims, operandTilings);
-    if (const std::optional<Scalar> splat = splatValueOf(operand))
+    if (const std::optional<Scalar> splat = graph::splatValueOf(operand))
       return builder.splat(graph::dtypeOf(operand), shape, *splat);
     auto broadcast = operand.getDefiningOp<graph::BroadcastOp>();
     auto isRepeated = [&](int64_t dim) { return sizesOf(broadcast.getInput())[dim] == 1; };

@@ -24,10 +24,6 @@ constexpr double usableShare = 0.5;
 constexpr double slotsPerLayer = 4;
 constexpr double slotsPerInput = 2;
 
-double bytesOf(Value value) {
-  return real(elementCount(sizesOf(value)) * byteWidth(graph::dtypeOf(value)));
-}
-
 /// The share of an image that one tile holds.
 double shareOf(Value image, const PerAxis &dims, const Tilings &tilings) {
   double share = 1;
@@ -161,13 +157,13 @@ private:
       const Value result = image->op->getResult(0);
       const double share = shareOf(result, image->dims, tilings);
       if (isa<graph::ContractOp, graph::ReduceOp, graph::ConcatOp>(image->op))
-        images += slotsPerLayer * share * bytesOf(result);
+        images += slotsPerLayer * share * real(graph::sizeInBytes(result));
       for (OpOperand &operand : image->op->getOpOperands()) {
         Operation *producer = operand.get().getDefiningOp();
         if (&operand == image->weight)
-          weights += bytesOf(operand.get());
+          weights += real(graph::sizeInBytes(operand.get()));
         else if (!positions.contains(producer) && !isa_and_nonnull<graph::BroadcastOp>(producer))
-          images += slotsPerInput * share * bytesOf(operand.get());
+          images += slotsPerInput * share * real(graph::sizeInBytes(operand.get()));
       }
     }
     return weights + images / real(batchSize);

@@ -108,6 +108,8 @@ def test_the_advice_for_a_model_that_does_not_fit_works(workspace):
     layers = (nn.Linear(16384, 16384, bias=False, device="meta") for _ in range(5))
     model = workspace.export(nn.Sequential(*layers), (torch.empty(1, 16384, device="meta"),))
     small = "--arch-set", "ddr.capacity_gib=2"
-    assert "--n-chips 3" in workspace.compile_error(model, *small)
+    message = workspace.compile_error(model, *small)
+    assert "even without its activations" in message
+    assert "--n-chips 3" in message
     assert "--n-chips 3" in workspace.compile_error(model, *small, *on(2))
     workspace.compile(model, *small, *on(3))

@@ -11,10 +11,10 @@ namespace sn {
 class ParallelFlags {
 public:
   void declare(CommandLine &line, CompileOptions &options) {
-
     line.group("Several chips");
     line.option("--n-chips,--num-chips", "N", options.target.chips,
-                "Chips to use, up to 16; one by default", 1, mostChipsPerProgram);
+                fmt::format("Chips to use, up to {}; one by default", mostChipsPerProgram), 1,
+                mostChipsPerProgram);
     line.choice("--tensor-parallel", {"weight", "batch", "none"}, mode,
                 "What the chips divide; the weights by default");
     line.option("--shard", "MODULE=DIM|none", options.parallel.pins,

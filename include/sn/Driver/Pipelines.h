@@ -14,7 +14,8 @@ namespace sn {
 /// Their remarks say why each decision was taken.
 void buildPhase(mlir::OpPassManager &passes, Phase phase, const CompileOptions &options);
 
-/// The last phase whose result the module holds.
+/// The last phase whose result the module holds. Never `Graph`, which leaves no mark and may be run
+/// again.
 Phase phaseOf(mlir::ModuleOp module);
 
 void registerPipelines();

@@ -2,8 +2,8 @@
 
 #pragma once
 
+#include "dialects/Flow/Pipeline.h"
 #include "runtime/Program/Program.h"
-#include "sn/Mapping/Pipeline.h"
 
 namespace sn {
 

@@ -38,9 +38,6 @@ inline bool holdsFloats(mlir::Value value) { return isFloat(graph::dtypeOf(value
 /// Whether its body does no arithmetic on floats.
 bool onlyMovesData(graph::CompositeOp composite);
 
-enum class TrainingPart : uint8_t { Forward, Backward, Update };
-
-TrainingPart trainingPartOf(mlir::Operation *op);
 bool isTrainingStep(mlir::Block &function);
 
 } // namespace sn::precision

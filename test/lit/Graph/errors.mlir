@@ -549,6 +549,14 @@ func.func @group_type() {
 
 // -----
 
+func.func @section_type() {
+  // expected-error @+1 {{needs 'fwd', 'bckwd', 'gradnorm' or 'opt' for 'graph.section_type'}}
+  %0 = graph.iota dim 0 {graph.section_type = "backward"} : tensor<4xi64>
+  return
+}
+
+// -----
+
 func.func @rule_type() {
   // expected-error @+1 {{needs a string for 'graph.rule'}}
   %0 = graph.iota dim 0 {graph.rule = 1} : tensor<4xi64>

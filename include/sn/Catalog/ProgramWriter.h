@@ -1,3 +1,5 @@
+// The bodies of maps, for passes that use the `Builder` without the catalogue's promotion.
+
 #pragma once
 
 #include "runtime/Base/ScalarProgram.h"

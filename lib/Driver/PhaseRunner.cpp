@@ -1,0 +1,96 @@
+#include "lib/Driver/PhaseRunner.h"
+
+#include "lib/Driver/Capacity.h"
+#include "runtime/Base/Error.h"
+#include "runtime/Base/Progress.h"
+#include "runtime/Base/Text.h"
+#include "sn/Driver/Pipelines.h"
+
+#include "mlir/Pass/PassInstrumentation.h"
+
+#include <chrono>
+
+using namespace mlir;
+
+namespace sn {
+namespace {
+
+/// Shows progress, logs each pass's time, and remembers which one failed.
+class PassWatcher : public PassInstrumentation {
+public:
+  PassWatcher(Messages &messages, std::string &failedPass)
+      : messages(messages), failedPass(failedPass) {}
+
+  void runBeforePass(Pass *pass, Operation *) override {
+    progress.emplace("running " + pass->getArgument().str());
+    start = std::chrono::steady_clock::now();
+  }
+  void runAfterPass(Pass *pass, Operation *) override {
+    progress.reset();
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    messages.note(fmt::format("{} took {} on this computer", pass->getArgument().str(),
+                              formatSeconds(elapsed.count())));
+  }
+  void runAfterPassFailed(Pass *pass, Operation *) override {
+    progress.reset();
+    failedPass = pass->getArgument();
+  }
+
+private:
+  Messages &messages;
+  std::string &failedPass;
+  std::optional<Progress> progress;
+  std::chrono::steady_clock::time_point start;
+};
+
+} // namespace
+
+void PhaseRunner::runTo(Phase last) {
+  const Phase first = phaseOf(*module);
+  if (first < Phase::Graph && last >= Phase::Graph)
+    messages.check(runPhase(Phase::Graph));
+  if (first == Phase::Tile || last < Phase::Flow)
+    return;
+  if (first < Phase::Flow && last == Phase::Tile) {
+    messages.check(checkParametersFit(*module));
+    return mapUntilRouted();
+  }
+  map();
+  if (last == Phase::Tile)
+    messages.check(runPhase(Phase::Tile));
+}
+
+LogicalResult PhaseRunner::runPhase(Phase phase) {
+  PassManager passes(module->getContext());
+  passes.addInstrumentation(std::make_unique<PassWatcher>(messages, failedPass));
+  buildPhase(passes, phase, options);
+  return passes.run(*module);
+}
+
+void PhaseRunner::map() {
+  if (phaseOf(*module) < Phase::Flow)
+    messages.check(runPhase(Phase::Flow));
+  if (ruleRecorder != nullptr)
+    ruleRecorder->recordLaunches(*module);
+  if (resources != nullptr)
+    resources->recordFlow(*module);
+}
+
+/// A section of one loop nest can always be routed, so halving the sections ends in success.
+void PhaseRunner::mapUntilRouted() {
+  while (true) {
+    // The passes work in place, and only the last of them shows whether the graph is needed again.
+    OwningOpRef<ModuleOp> unmapped = module->clone();
+    map();
+    const LogicalResult result = runPhase(Phase::Tile);
+    if (succeeded(result) || failedPass != "tile-route" || options.mapping.maxStages == 1)
+      return messages.check(result);
+    messages.clearErrors();
+    options.mapping.maxStages /= 2;
+    messages.note(fmt::format("the links are too crowded; trying sections of at most {} loop nests",
+                              options.mapping.maxStages));
+    module = std::move(unmapped);
+  }
+}
+
+} // namespace sn

@@ -1,0 +1,65 @@
+"""Each folder of C++ includes only the layers below it, as the architecture page describes."""
+
+import re
+from collections.abc import Iterator
+
+from harness import ROOT
+
+INCLUDE = re.compile(r'^#include ["<]([^">]+)', re.MULTILINE)
+FORMATS = {"runtime/Base", "runtime/Arch", "runtime/Program"}
+RUNTIME = {
+    "runtime/Base": set(),
+    "runtime/Arch": {"runtime/Base"},
+    "runtime/Program": FORMATS,
+    "runtime/Kernels": FORMATS,
+    "runtime/Profile": FORMATS,
+    "runtime/Node": FORMATS | {"runtime/Profile"},
+    "runtime/Sim": FORMATS | {"runtime/Profile", "runtime/Kernels"},
+    "runtime/Session": FORMATS | {"runtime/Profile", "runtime/Node", "runtime/Sim"},
+    "runtime/Tune": FORMATS | {"runtime/Profile", "runtime/Node"},
+}
+DIALECTS = {
+    "dialects/Graph": FORMATS,
+    "dialects/Flow": FORMATS | {"dialects/Graph"},
+    "dialects/Tile": FORMATS | {"dialects/Graph", "dialects/Flow"},
+}
+FOR_EVERY_JOB = FORMATS | set(DIALECTS) | {"lib/Catalog"}
+FURTHER = {"lib/Emit": {"lib/PlaceRoute"}}
+FREE_OF_MLIR = ("runtime/", "python/", "lib/Catalog/", "lib/Import/", "include/sn/Import/")
+
+
+def layer_of(path: str) -> str:
+    return "/".join(re.sub("^(include/)?sn/", "lib/", path).split("/")[:2])
+
+
+def includes(*folders: str) -> Iterator[tuple[str, str]]:
+    """Each file's path with each header that it names."""
+    for folder in folders:
+        for file in (ROOT / folder).rglob("*"):
+            if file.suffix in (".h", ".cpp"):
+                for header in INCLUDE.findall(file.read_text(encoding="utf-8")):
+                    yield file.relative_to(ROOT).as_posix(), header
+
+
+def may_use(user: str, used: str) -> bool:
+    if user in (used, "lib/Driver"):
+        return True
+    if user.startswith("lib/"):
+        return used in FOR_EVERY_JOB | FURTHER.get(user, set())
+    return used in (RUNTIME | DIALECTS)[user]
+
+
+def test_includes_go_only_downward():
+    ours = re.compile("(runtime|dialects|sn|lib|tools|python|test)/")
+    found = [
+        each for each in includes("runtime", "dialects", "include", "lib") if ours.match(each[1])
+    ]
+    assert found
+    assert [each for each in found if not may_use(*map(layer_of, each))] == []
+
+
+def test_the_runtime_and_the_readers_are_free_of_mlir():
+    on_mlir = re.compile("(mlir|llvm|dialects)/|sn/Catalog/IrBuilder")
+    found = list(includes(*FREE_OF_MLIR))
+    assert found
+    assert [each for each in found if on_mlir.match(each[1])] == []
