@@ -144,3 +144,19 @@ def test_scaling_factors_leave_units_idle(workspace):
     (part,) = workspace.compile(model, *flags).summary["sections"]
     assert part["pcus"] <= 320 < whole["pcus"]
     assert part["pmus"] <= 64 < whole["pmus"]
+
+
+def test_sections_that_cannot_be_routed_are_cut_smaller(workspace):
+    def chain(x):
+        values = [x]
+        for index in range(60):
+            values.append(torch.tanh(values[index] @ values[index // 2]) / 2 + torch.eye(32) / 4)
+        return values[-1]
+
+    # All routes share one row, and loading is so slow that the mapper wants few sections.
+    keys = "tile.rows=1 tile.columns=256 tile.address_generators=64 pmu.capacity_kib=64"
+    flags = [f"--arch-set={key}" for key in (*keys.split(), "launch.program_load_us=1000")]
+    inputs = (torch.randn(32, 32) / 16,)
+    pef = workspace.compile(workspace.export(chain, inputs), "--arch", "tiny", *flags)
+    assert "too crowded" in pef.path.with_suffix(".mac.log").read_text()
+    assert_matches(pef.run(inputs).outputs, run_eager(chain, inputs))
