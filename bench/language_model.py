@@ -4,12 +4,11 @@ It also compares the mapping time of 80 layers with that of 8, and times `openrd
 """
 
 import json
-import re
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from measuring import GIB, cost_of, mapping_seconds, timed
 
 from openrdu.installation import program_path
 from openrdu.llm import exporting
@@ -25,24 +24,6 @@ CONFIG = {
     "num_key_value_heads": 8,
 }
 CHIPS = ["--arch=sn40", "--n-chips=8"]
-SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
-# The passes that search: sections, tiles, units, places and routes.
-MAPPING = re.compile(
-    r"(?:flow-(?:form-sections|tile-sections|allocate-units)|tile-(?:place|route)) took (\S+) (\w+)"
-)
-# A child of this large process would inherit its peak memory, so a small one starts the tool.
-MEASURED = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
-
-def measure(*command: object) -> tuple[float, float]:
-    """Seconds, and the peak of memory in GiB."""
-    start = time.perf_counter()
-    peak_kib = subprocess.check_output([sys.executable, "-c", MEASURED, *map(str, command)])
-    return time.perf_counter() - start, int(peak_kib) / 2**20
 
 
 def build(layers: int, folder: Path) -> tuple[float, float, float]:
@@ -50,24 +31,22 @@ def build(layers: int, folder: Path) -> tuple[float, float, float]:
     (folder / "config.json").write_text(json.dumps(CONFIG | {"num_hidden_layers": layers}))
     checkpoint = Checkpoint(str(folder))
     model = checkpoint.without_weights(checkpoint.config())
-    start = time.perf_counter()
-    files = exporting.export(model, exporting.Request(1, 128, 128), folder, repeat=False)
-    tracing = time.perf_counter() - start
+    request = exporting.Request(1, 128, 128)
+    files, tracing = timed(lambda: exporting.export(model, request, folder, repeat=False))
     graphs = [f"--graph={name}={file}" for name, file in files.items()]
     flags = [*graphs, *CHIPS, "--pef-name=llama", f"--output-folder={folder}"]
     pef = folder / "llama" / "llama.pef"
-    runs = [measure(program_path("sn-compile"), *flags)]
-    runs += [measure(program_path("sn-run"), pef, "--timing-only", "--graph", g) for g in files]
+    runs = [cost_of(program_path("sn-compile"), *flags)]
+    runs += [cost_of(program_path("sn-run"), pef, "--timing-only", "--graph", g) for g in files]
     seconds, peaks = zip(*runs, strict=True)
-    passes = MAPPING.findall(pef.with_suffix(".mac.log").read_text())
-    return sum(seconds) / tracing, max(peaks), sum(float(n) * SECONDS[unit] for n, unit in passes)
+    return sum(seconds) / tracing, max(peaks) / GIB, mapping_seconds(pef)
 
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         *_, shallow_mapping = build(8, Path(scratch))
         ratio, peak, mapping = build(80, Path(scratch))
-        planning, _ = measure(sys.executable, "-m", "openrdu", "plan", scratch, *CHIPS)
+        planning, _ = cost_of(sys.executable, "-m", "openrdu", "plan", scratch, *CHIPS)
     results = [
         ("compiling and timing, over tracing", ratio, 1),
         ("peak memory in GiB", peak, 2),

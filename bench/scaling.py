@@ -21,10 +21,10 @@ from torch import Tensor, nn
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "test" / "python"))
 
-from host_speed import MIB, peak_bytes
+from measuring import MIB, cost_of
 
 import openrdu
-from harness import Workspace, run_tool
+from harness import TOOLS, Workspace, run_tool
 from sambaflow import samba
 
 FACTOR = 10
@@ -174,7 +174,8 @@ def check_steps(workspace: Workspace, runs: int) -> Iterator[bool]:
         commands = [with_values(pef, steps) for steps in (STEPS // FACTOR, STEPS)]
         title = f"steps, {mode}, sn-run"
         yield time_holds(title, *(cpu_seconds(runs, "sn-run", *words) for words in commands))
-        yield memory_holds(title, *(peak_bytes("sn-run", *words) for words in commands))
+        peaks = (cost_of(TOOLS / "sn-run", *words).peak_bytes for words in commands)
+        yield memory_holds(title, *peaks)
 
     yield from check_python_steps(
         "steps, inference, Python", partial(openrdu.compile(module, x), x)
