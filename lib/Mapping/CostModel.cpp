@@ -116,31 +116,31 @@ double memoryCycles(const Machine &machine, double bytes, double contiguousBytes
 }
 
 void TaskGraph::findDepths(std::vector<int64_t> &depths) {
-  // Time is in units of a stage's whole run, so a reader trails its writer by one token's share.
+  // A reader trails its writer by one token's share.
   // Sources start as late as they can, or a short side branch would pile up its blocks.
-  starts.assign(tasks.size(), 0);
+  readPhases.assign(tasks.size(), 0);
   for (size_t index = channels.size(); index-- > 0;) {
     const Channel &channel = channels[index];
-    starts[channel.producer] =
-        std::min(starts[channel.producer], starts[channel.consumer] - 1 / channel.tokens);
+    readPhases[channel.producer] =
+        std::min(readPhases[channel.producer], readPhases[channel.consumer] - 1 / channel.tokens);
   }
   for (size_t index = 0; index < channels.size(); ++index) {
     const Channel &channel = channels[index];
-    const double ready = starts[channel.producer] + 1 / channel.tokens;
+    const double ready = readPhases[channel.producer] + 1 / channel.tokens;
     const bool isFirst = index == 0 || channels[index - 1].consumer != channel.consumer;
-    starts[channel.consumer] = isFirst ? ready : std::max(starts[channel.consumer], ready);
+    readPhases[channel.consumer] = isFirst ? ready : std::max(readPhases[channel.consumer], ready);
   }
   // A load has nothing to wait for, so it too starts as late as its earliest reader allows.
-  writerStarts.assign(tasks.size(), HUGE_VAL);
+  writePhases.assign(tasks.size(), HUGE_VAL);
   for (const Channel &channel : channels)
-    writerStarts[channel.producer] =
-        std::min(writerStarts[channel.producer], starts[channel.consumer] - 1 / channel.tokens);
+    writePhases[channel.producer] =
+        std::min(writePhases[channel.producer], readPhases[channel.consumer] - 1 / channel.tokens);
   for (const Channel &channel : channels)
-    writerStarts[channel.consumer] = starts[channel.consumer];
+    writePhases[channel.consumer] = readPhases[channel.consumer];
   depths.clear();
   for (const Channel &channel : channels) {
     const double trailing =
-        (starts[channel.consumer] - writerStarts[channel.producer]) * channel.tokens;
+        (readPhases[channel.consumer] - writePhases[channel.producer]) * channel.tokens;
     depths.push_back(
         static_cast<int64_t>(std::min(channel.tokens, std::ceil(trailing - 1e-3) + 1)));
   }
@@ -175,37 +175,37 @@ void TaskGraph::sharePcus(int64_t pcus) {
     totalWork += task.work;
     spare -= task.isPinned ? task.pcus : task.work > 0 ? 1 : 0;
   }
-  weights.assign(tasks.size(), 1);
+  pcuWeights.assign(tasks.size(), 1);
   for (const Channel &channel : channels)
-    weights[channel.producer] = 1 / channel.tokens;
+    pcuWeights[channel.producer] = 1 / channel.tokens;
   double totalWeight = 0;
   for (size_t index = 0; index < tasks.size(); ++index) {
     const double work = tasks[index].work;
-    weights[index] = work > 0 && !tasks[index].isPinned
-                         ? std::sqrt(work * (work / totalWork + weights[index]))
-                         : 0;
-    totalWeight += weights[index];
+    pcuWeights[index] = work > 0 && !tasks[index].isPinned
+                            ? std::sqrt(work * (work / totalWork + pcuWeights[index]))
+                            : 0;
+    totalWeight += pcuWeights[index];
   }
   // Stages that cannot use their share hand the rest back; a few rounds settle it closely enough.
   for (int round = 0; round < 3; ++round) {
     const double perWeight = std::max(0.0, spare) / totalWeight;
     for (size_t index = 0; index < tasks.size(); ++index) {
-      if (weights[index] == 0)
+      if (pcuWeights[index] == 0)
         continue;
       Task &task = tasks[index];
-      task.pcus = std::floor(std::min(task.parallelism, 1 + perWeight * weights[index]));
+      task.pcus = std::floor(std::min(task.parallelism, 1 + perWeight * pcuWeights[index]));
       if (task.pcus + 1 > task.parallelism) {
         spare -= task.pcus - 1;
-        totalWeight -= weights[index];
-        weights[index] = 0;
+        totalWeight -= pcuWeights[index];
+        pcuWeights[index] = 0;
       }
     }
   }
 }
 
 double TaskGraph::estimateCycles(const Machine &machine) {
-  starts.assign(tasks.size(), 0);
-  finishes.assign(tasks.size(), 0);
+  startCycles.assign(tasks.size(), 0);
+  finishCycles.assign(tasks.size(), 0);
   double memoryBusy = 0;
   double linksBusy = 0;
   double wholeLoadsDone = 0;
@@ -224,8 +224,9 @@ double TaskGraph::estimateCycles(const Machine &machine) {
     double finish = 0;
     for (; next < channels.size() && channels[next].consumer == index; ++next) {
       const auto [producer, consumer, tokens] = channels[next];
-      start = std::max(start, starts[producer] + (finishes[producer] - starts[producer]) / tokens);
-      finish = std::max(finish, finishes[producer] + task.cycles / tokens);
+      start = std::max(start, startCycles[producer] +
+                                  (finishCycles[producer] - startCycles[producer]) / tokens);
+      finish = std::max(finish, finishCycles[producer] + task.cycles / tokens);
       // A writer gets only so far ahead before this stage starts; the rest comes at its pace.
       duration = std::max(duration, tasks[producer].cycles * (1 - slotsAhead / tokens));
     }
@@ -233,11 +234,11 @@ double TaskGraph::estimateCycles(const Machine &machine) {
     linksBusy += task.linkCycles;
     if (isTransfer && task.firings == 1 && start == wholeLoadsDone)
       wholeLoadsDone += task.memoryCycles;
-    starts[index] = start;
-    finishes[index] = std::max({finish, start + duration, isTransfer ? memoryBusy : 0,
-                                isExchange ? linksBusy : 0}) +
-                      latency;
-    end = std::max(end, finishes[index]);
+    startCycles[index] = start;
+    finishCycles[index] = std::max({finish, start + duration, isTransfer ? memoryBusy : 0,
+                                    isExchange ? linksBusy : 0}) +
+                          latency;
+    end = std::max(end, finishCycles[index]);
   }
   return end;
 }

@@ -120,11 +120,13 @@ public:
   double estimateCycles(const Machine &machine);
 
 private:
-  // Per task. They are kept between calls, of which a search makes thousands.
-  std::vector<double> starts;
-  std::vector<double> writerStarts;
-  std::vector<double> finishes;
-  std::vector<double> weights;
+  // Per task, and each for one function. They are kept between calls, of which a search makes
+  // thousands. A phase is a time in units of a stage's whole run.
+  std::vector<double> readPhases;
+  std::vector<double> writePhases;
+  std::vector<double> pcuWeights;
+  std::vector<double> startCycles;
+  std::vector<double> finishCycles;
 };
 
 } // namespace sn

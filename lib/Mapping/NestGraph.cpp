@@ -1,6 +1,7 @@
 #include "lib/Mapping/NestGraph.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <set>
 #include <unordered_map>
 
@@ -56,7 +57,8 @@ bool NestGraph::leaves(size_t tensor, NestRange range) const {
 }
 
 std::vector<int64_t> NestGraph::structureOf(NestRange range) const {
-  std::unordered_map<size_t, int64_t> numbers;
+  std::pmr::monotonic_buffer_resource nodes;
+  std::pmr::unordered_map<size_t, int64_t> numbers(&nodes);
   auto numberOf = [&](size_t tensor) {
     return numbers.try_emplace(tensor, static_cast<int64_t>(numbers.size())).first->second;
   };

@@ -1,30 +1,32 @@
 #include "lib/Mapping/Relays.h"
 
+#include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 
 namespace sn {
 namespace {
 
-/// The readers that a tensor has yet to serve, and the buffer that serves the next.
+/// The readers that a tensor has yet to serve, and the room for them in its latest buffer.
 struct Supply {
-  size_t tensor = 0;
   int64_t freePatterns = 0;
   int64_t readers = 0;
 };
 
 std::unordered_map<size_t, Supply> findCrowdedTensors(const NestGraph &graph, NestRange range,
                                                       int64_t mostReaders) {
-  std::unordered_map<size_t, Supply> supplies;
+  std::pmr::monotonic_buffer_resource nodes;
+  std::pmr::unordered_map<size_t, Supply> supplies(&nodes);
   for (size_t nest = range.begin; nest < range.end; ++nest)
     for (size_t tensor : graph.nests[nest].inputs)
       if (graph.isProducedIn(tensor, range)) {
         const int64_t stores = graph.leaves(tensor, range) ? 1 : 0;
-        ++supplies.try_emplace(tensor, Supply{tensor, mostReaders - stores}).first->second.readers;
+        ++supplies.try_emplace(tensor, Supply{mostReaders - stores}).first->second.readers;
       }
   std::erase_if(supplies, [](const auto &entry) {
     return entry.second.readers <= entry.second.freePatterns;
   });
-  return supplies;
+  return {supplies.begin(), supplies.end()};
 }
 
 /// It has the writer's dimensions and extents, so that it can be tiled like the writer.
@@ -51,28 +53,38 @@ std::optional<RelayedSection> addRelays(const NestGraph &graph, NestRange range,
   if (supplies.empty() || mostReaders < 2)
     return std::nullopt;
   RelayedSection section;
-  std::vector<NestTensor> &tensors = section.graph.tensors;
-  for (size_t tensor = 0; tensor < graph.tensors.size(); ++tensor)
-    tensors.push_back(
-        {.bytes = graph.tensors[tensor].bytes, .escapes = graph.leaves(tensor, range)});
+  const auto addTensor = [&](size_t whole, bool escapes) {
+    section.graph.tensors.push_back({.bytes = graph.tensors[whole].bytes, .escapes = escapes});
+    section.wholeTensors.push_back(whole);
+    return section.wholeTensors.size() - 1;
+  };
+  // From a tensor of the whole graph to the one that its next reader takes.
+  std::unordered_map<size_t, size_t> current;
+  const auto numberOf = [&](size_t whole) {
+    const auto [entry, isNew] = current.try_emplace(whole);
+    if (isNew)
+      entry->second = addTensor(whole, graph.leaves(whole, range));
+    return entry->second;
+  };
   for (size_t index = 0; index < range.size(); ++index) {
     Nest nest = graph.nests[range.begin + index];
     for (size_t &input : nest.inputs) {
-      const auto crowded = supplies.find(input);
-      if (crowded == supplies.end())
-        continue;
-      Supply &supply = crowded->second;
-      if (supply.freePatterns == 1 && supply.readers > 1) {
-        const size_t copy = tensors.size();
-        tensors.push_back({.bytes = graph.tensors[input].bytes});
-        section.graph.append({copyOf(graph, input), {supply.tensor}, {copy}});
-        section.origins.push_back({index, /*runsIt=*/false});
-        supply = {copy, mostReaders, supply.readers};
+      if (const auto crowded = supplies.find(input); crowded != supplies.end()) {
+        Supply &supply = crowded->second;
+        if (supply.freePatterns == 1 && supply.readers > 1) {
+          const size_t copy = addTensor(input, /*escapes=*/false);
+          section.graph.append({copyOf(graph, input), {numberOf(input)}, {copy}});
+          section.origins.push_back({index, /*runsIt=*/false});
+          current[input] = copy;
+          supply.freePatterns = mostReaders;
+        }
+        --supply.freePatterns;
+        --supply.readers;
       }
-      input = supply.tensor;
-      --supply.freePatterns;
-      --supply.readers;
+      input = numberOf(input);
     }
+    for (std::vector<size_t> *written : {&nest.destinations, &nest.outputs})
+      std::ranges::transform(*written, written->begin(), numberOf);
     section.graph.append(std::move(nest));
     section.origins.push_back({index});
   }

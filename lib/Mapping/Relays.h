@@ -11,11 +11,13 @@ struct StageOrigin {
   bool runsIt = true;
 };
 
-/// A section on its own. The tensors of the whole graph keep their numbers.
+/// A section on its own, with only the tensors that it touches.
 struct RelayedSection {
   NestGraph graph;
   /// Per nest of `graph`.
   std::vector<StageOrigin> origins;
+  /// Per tensor of `graph`, the tensor of the whole graph that it is, or is a copy of.
+  std::vector<size_t> wholeTensors;
 };
 
 /// A PMU holds only `mostReaders` read patterns. Where a tensor of the section has more, its last

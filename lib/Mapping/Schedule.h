@@ -5,6 +5,8 @@
 #include "lib/Mapping/CostModel.h"
 #include "lib/Mapping/Relays.h"
 
+#include <memory_resource>
+
 namespace sn {
 
 /// An *axis* is a set of loops, in any of the section's stages, that run through the same
@@ -20,13 +22,16 @@ using Schedule = std::vector<TiledAxis>;
 /// The buffers and the time that a schedule leads to.
 struct Layout {
   struct Stage {
+    explicit Stage(std::pmr::memory_resource *arena)
+        : tiledLoops(arena), blocks(arena), inputs(arena), outputs(arena) {}
+
     /// The tiled loops, outermost first.
-    std::vector<size_t> tiledLoops;
+    std::pmr::vector<size_t> tiledLoops;
     /// Per loop.
-    std::vector<int64_t> blocks;
+    std::pmr::vector<int64_t> blocks;
     /// Indices into `buffers`; unused for an access that is off chip.
-    std::vector<size_t> inputs;
-    std::vector<size_t> outputs;
+    std::pmr::vector<size_t> inputs;
+    std::pmr::vector<size_t> outputs;
   };
 
   struct Buffer {
@@ -82,6 +87,10 @@ public:
   StageOrigin originOf(size_t stage) const {
     return relayed ? relayed->origins[stage] : StageOrigin{stage};
   }
+  /// The number in the whole graph of a tensor that `nest` names.
+  size_t wholeTensorOf(size_t tensor) const {
+    return relayed ? relayed->wholeTensors[tensor] : tensor;
+  }
   std::span<const int64_t> axisSizes() const { return sizes; }
   /// Every stage's loops belong to these axes.
   std::span<const size_t> axesOf(size_t stage) const { return stages[stage].axes; }
@@ -103,21 +112,21 @@ private:
     size_t stage = 0;
     size_t port = 0;
     /// Per loop of that stage, the loop of this one that runs through the same dimension.
-    std::vector<std::optional<size_t>> loops;
+    std::pmr::vector<std::optional<size_t>> loops;
   };
 
   struct Input {
     /// The writer, for a tensor of this section.
     std::optional<Link> producer;
     /// Earlier readers of the same off-chip tensor, whose load this input may share.
-    std::vector<Link> twins;
+    std::pmr::vector<Link> twins;
     uint64_t usedLoops = 0;
   };
 
   struct Stage {
-    std::vector<Input> inputs;
-    std::vector<size_t> axes;
-    std::vector<LoopRole> roles;
+    std::pmr::vector<Input> inputs;
+    std::pmr::vector<size_t> axes;
+    std::pmr::vector<LoopRole> roles;
     UnitSpeed speed;
   };
 
@@ -129,7 +138,8 @@ private:
   };
 
   Link link(size_t fromStage, size_t fromPort, const Access &from, size_t toStage,
-            const Access &to) const;
+            const Access &to);
+  void addStage(const Kernel &kernel);
   void findLinks();
   void findAxes();
   void gatherHints();
@@ -145,6 +155,9 @@ private:
   void sizeBuffers();
   bool refetchUntilItFits();
 
+  /// Holds the small lists of every stage. On the heap they would fill the holes that a large
+  /// model's IR has left, and each would miss the caches.
+  std::pmr::monotonic_buffer_resource arena;
   std::optional<RelayedSection> relayed;
   const NestGraph &graph;
   NestRange range;

@@ -57,8 +57,8 @@ void ScheduleProblem::tileStages(const Schedule &schedule) {
 }
 
 size_t ScheduleProblem::agreedLevel(const Link &link, size_t stage) const {
-  const std::vector<size_t> &theirs = layout.stages[link.stage].tiledLoops;
-  const std::vector<size_t> &ours = layout.stages[stage].tiledLoops;
+  const std::span<const size_t> theirs = layout.stages[link.stage].tiledLoops;
+  const std::span<const size_t> ours = layout.stages[stage].tiledLoops;
   size_t level = 0;
   while (level < std::min(theirs.size(), ours.size()) && link.loops[theirs[level]] == ours[level] &&
          layout.stages[link.stage].blocks[theirs[level]] ==

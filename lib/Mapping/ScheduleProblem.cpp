@@ -48,28 +48,37 @@ ScheduleProblem::ScheduleProblem(const NestGraph &whole, NestRange section, cons
     : relayed(addRelays(whole, section, machine.arch.pmu.readers)),
       graph(relayed ? relayed->graph : whole), range(relayed ? graph.all() : section),
       chip(machine) {
-  for (size_t stage = 0; stage < range.size(); ++stage) {
-    const Kernel &kernel = nest(stage).kernel;
-    stages.push_back({std::vector<Input>(kernel.inputs.size()),
-                      {},
-                      loopRolesOf(kernel),
-                      UnitSpeed(kernel, machine.arch)});
-    for (size_t port = 0; port < kernel.inputs.size(); ++port)
-      for (size_t loop = 0; loop < kernel.loops.size(); ++loop)
-        for (const Affine &index : kernel.inputs[port].indices)
-          if (index.coefficients[loop] != 0)
-            stages.back().inputs[port].usedLoops |= uint64_t{1} << loop;
-  }
+  stages.reserve(range.size());
+  layout.stages.reserve(range.size());
+  for (size_t stage = 0; stage < range.size(); ++stage)
+    addStage(nest(stage).kernel);
   findLinks();
   findAxes();
   gatherHints();
-  layout.stages.resize(stages.size());
+}
+
+void ScheduleProblem::addStage(const Kernel &kernel) {
+  std::pmr::vector<Input> inputs(&arena);
+  inputs.reserve(kernel.inputs.size());
+  for (const Access &access : kernel.inputs) {
+    inputs.push_back({.twins = std::pmr::vector<Link>(&arena)});
+    for (size_t loop = 0; loop < kernel.loops.size(); ++loop)
+      for (const Affine &index : access.indices)
+        if (index.coefficients[loop] != 0)
+          inputs.back().usedLoops |= uint64_t{1} << loop;
+  }
+  const std::vector<LoopRole> roles = loopRolesOf(kernel);
+  stages.push_back({std::move(inputs), std::pmr::vector<size_t>(&arena),
+                    std::pmr::vector<LoopRole>(roles.begin(), roles.end(), &arena),
+                    UnitSpeed(kernel, chip.arch)});
+  layout.stages.emplace_back(&arena);
 }
 
 ScheduleProblem::Link ScheduleProblem::link(size_t fromStage, size_t fromPort, const Access &from,
-                                            size_t toStage, const Access &to) const {
+                                            size_t toStage, const Access &to) {
   const Kernel &fromKernel = nest(fromStage).kernel;
-  Link result{fromStage, fromPort, std::vector<std::optional<size_t>>(fromKernel.loops.size())};
+  Link result{fromStage, fromPort,
+              std::pmr::vector<std::optional<size_t>>(fromKernel.loops.size(), &arena)};
   const Shape fromStrides = rowMajorStrides(from.shape);
   const Shape toStrides = rowMajorStrides(to.shape);
   for (size_t fromDim = 0; fromDim < from.shape.size(); ++fromDim)
@@ -83,7 +92,7 @@ ScheduleProblem::Link ScheduleProblem::link(size_t fromStage, size_t fromPort, c
 }
 
 void ScheduleProblem::findLinks() {
-  std::unordered_map<size_t, std::vector<std::pair<size_t, size_t>>> loads;
+  std::pmr::unordered_map<size_t, std::pmr::vector<std::pair<size_t, size_t>>> loads(&arena);
   for (size_t stage = 0; stage < stages.size(); ++stage) {
     const Kernel &kernel = nest(stage).kernel;
     for (size_t port = 0; port < kernel.inputs.size(); ++port) {
@@ -130,7 +139,7 @@ void ScheduleProblem::findAxes() {
       std::ranges::for_each(input.twins, unite);
     }
   }
-  std::unordered_map<size_t, size_t> axisOfSet;
+  std::pmr::unordered_map<size_t, size_t> axisOfSet(&arena);
   for (size_t stage = 0; stage < stages.size(); ++stage)
     for (const Loop &loop : nest(stage).kernel.loops) {
       const size_t set = sets.find(firstLoop[stage] + stages[stage].axes.size());
@@ -169,7 +178,8 @@ std::string ScheduleProblem::findShortage() const {
   int64_t pcus = 0;
   int64_t buffers = 0;
   int64_t transfers = 0;
-  std::unordered_map<size_t, int64_t> readers;
+  std::pmr::monotonic_buffer_resource nodes;
+  std::pmr::unordered_map<size_t, int64_t> readers(&nodes);
   for (size_t stage = 0; stage < stages.size(); ++stage) {
     const Kernel &kernel = nest(stage).kernel;
     if (runsOnPcu(kernel.kind))

@@ -9,7 +9,7 @@ namespace {
 
 /// Moves the tiled loops outermost, and gives them their blocks.
 Kernel tile(Kernel kernel, const Layout::Stage &stage) {
-  std::vector<size_t> order = stage.tiledLoops;
+  std::vector<size_t> order(stage.tiledLoops.begin(), stage.tiledLoops.end());
   for (size_t loop = 0; loop < kernel.loops.size(); ++loop) {
     kernel.loops[loop].block = stage.blocks[loop];
     if (std::ranges::find(order, loop) == order.end())
@@ -124,6 +124,7 @@ public:
 
 private:
   static int64_t id(size_t index) { return static_cast<int64_t>(index); }
+  int64_t tensorId(size_t tensor) const { return id(problem.wholeTensorOf(tensor)); }
 
   void append(size_t nest, PipelineStage stage) {
     stage.split.assign(stage.kernel.loops.size(), 1);
@@ -149,7 +150,7 @@ private:
     PipelineStage stage{kernel};
     for (size_t port = 0; port < kernel.inputs.size(); ++port) {
       if (kernel.readsOffChip(port)) {
-        stage.inputs.push_back(id(nest.inputs[port]));
+        stage.inputs.push_back(tensorId(nest.inputs[port]));
         continue;
       }
       const Layout::Buffer &buffer = layout.buffers[tiled.inputs[port]];
@@ -159,11 +160,11 @@ private:
           (buffer.isLoaded ? withinBox : withinSlab)(kernel, access, buffer.level);
       if (buffer.isLoaded && buffer.stage == index && buffer.port == port)
         append(index, {makeTransfer(KernelKind::Load, kernel, access, buffer.level),
-                       {id(nest.inputs[port])},
+                       {tensorId(nest.inputs[port])},
                        {id(tiled.inputs[port])}});
     }
     if (kernel.writesOffChip())
-      stage.outputs.push_back(id(nest.outputs[0]));
+      stage.outputs.push_back(tensorId(nest.outputs[0]));
     for (size_t port = 0; port < tiled.outputs.size(); ++port) {
       stage.outputs.push_back(id(tiled.outputs[port]));
       stage.kernel.outputs[port] =
@@ -174,7 +175,7 @@ private:
       if (const Layout::Buffer &buffer = layout.buffers[tiled.outputs[port]]; buffer.isStored)
         append(index, {makeTransfer(KernelKind::Store, kernel, kernel.outputs[port], buffer.level),
                        {id(tiled.outputs[port])},
-                       {id(nest.outputs[port])}});
+                       {tensorId(nest.outputs[port])}});
   }
 
   const ScheduleProblem &problem;

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <memory_resource>
 
 namespace sn {
 namespace {
@@ -75,7 +76,7 @@ private:
     /// Its index in `occupants`.
     int slot;
     Seat *result;
-    std::vector<Spring> springs;
+    std::pmr::vector<Spring> springs;
   };
 
   int meshSlots() const { return rows * columns; }
@@ -96,7 +97,7 @@ private:
     const auto first = static_cast<int>(units.size());
     for (Seat &seat : seats) {
       const auto unit = static_cast<int>(units.size());
-      units.push_back({slotOf(seat), &seat, {}});
+      units.push_back({slotOf(seat), &seat, std::pmr::vector<Spring>(&springArena)});
       sites.push_back(seat.site);
       occupants[units.back().slot] = unit;
       // Address generators are better apart, where their streams take different links.
@@ -115,7 +116,7 @@ private:
 
   /// A slot of the unit's kind beside one of its partners, or `nobody`.
   int proposeSlot(int unit) {
-    const std::vector<Spring> &springs = units[unit].springs;
+    const std::span<const Spring> springs = units[unit].springs;
     if (units[unit].slot >= meshSlots())
       return meshSlots() + draw(edgeSeats.size());
     if (springs.empty())
@@ -167,6 +168,8 @@ private:
   std::vector<Seat> edgeSeats;
   /// The unit on each site, then on each of `edgeSeats`.
   std::vector<int> occupants;
+  /// Keeps the springs together in the cache, whatever the state of the heap.
+  std::pmr::monotonic_buffer_resource springArena;
   std::vector<Unit> units;
   /// Per unit. The inner loop reads nothing else of a partner.
   std::vector<Site> sites;

@@ -153,6 +153,16 @@ TEST(Relays, NoBufferHasTooManyReaders) {
   }
 }
 
+TEST(Relays, ASectionKeepsOnlyItsOwnTensors) {
+  NestGraph graph;
+  graph.tensors.resize(1000);
+  graph.append(mapOver({700}, 500));
+  graph.append(mapOver({500, 500, 500}, 600));
+  const RelayedSection section = addRelays(graph, graph.all(), 2).value_or(RelayedSection());
+  EXPECT_THAT(section.wholeTensors, ElementsAre(700, 500, 500, 600));
+  EXPECT_EQ(section.graph.tensors.size(), 4);
+}
+
 TEST(NestGraph, AnUpdateInPlaceWaitsOnlyForReadersThatItCouldOvertake) {
   const auto companionOfUpdate = [](size_t updateReads, int64_t step) {
     NestGraph graph;
