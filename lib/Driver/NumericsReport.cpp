@@ -8,6 +8,7 @@
 #include "runtime/Base/Json.h"
 #include "runtime/Base/Progress.h"
 #include "runtime/Profile/Table.h"
+#include "runtime/Base/Text.h"
 #include "sn/Precision/Operators.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -1,6 +1,5 @@
 #include "sn/Emit/ResidentValues.h"
 
-#include "runtime/Base/Conversion.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
 

@@ -4,10 +4,9 @@
 
 #include "lib/Mapping/CostModel.h"
 #include "runtime/Base/Files.h"
+#include "runtime/Program/DecisionsFormat.h"
 
 namespace sn {
-
-inline constexpr int64_t decisionsFormatVersion = 1;
 
 struct Decision {
   /// Its place in the file, for messages.

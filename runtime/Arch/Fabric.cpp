@@ -2,6 +2,8 @@
 
 #include "runtime/Base/Shape.h"
 
+#include <fmt/core.h>
+
 #include <cassert>
 #include <utility>
 
@@ -30,6 +32,8 @@ double shareOfMemory(const Arch &arch, int64_t tiles) {
 }
 
 } // namespace
+
+std::string formatSite(Site site) { return fmt::format("({},{})", site.row, site.column); }
 
 Fabric::Fabric(Arch arch, int64_t tiles) : description(std::move(arch)), tileCount(tiles) {
   assert(tiles >= 1 && tiles <= description.tiles);

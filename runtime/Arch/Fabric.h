@@ -4,6 +4,7 @@
 
 #include <compare>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace sn {
@@ -14,6 +15,9 @@ struct Site {
   int column = 0;
   auto operator<=>(const Site &) const = default;
 };
+
+/// `(row,column)`, without a space, so that it is one word in a table.
+std::string formatSite(Site site);
 
 /// Where a unit plugs into the mesh. Seat 0 is the site's PCU or PMU; address generators follow.
 struct Seat {

@@ -20,12 +20,6 @@ class Option;
 
 namespace sn {
 
-/// A wrong command line, found after parsing. The tool exits with 2.
-class UsageError : public Error {
-public:
-  using Error::Error;
-};
-
 /// The job failed and has already said why. The tool exits with 1 and adds nothing.
 class ReportedFailure : public std::exception {};
 

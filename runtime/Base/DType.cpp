@@ -1,7 +1,5 @@
 #include "runtime/Base/DType.h"
 
-#include "runtime/Base/Conversion.h"
-
 #include <array>
 #include <bit>
 #include <cmath>

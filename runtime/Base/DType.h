@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -36,5 +37,10 @@ struct Scalar {
 Scalar loadScalar(DType type, const void *address);
 /// Stores a value of `computeType(type)`. Floats round to nearest even and integers wrap.
 void storeScalar(DType type, Scalar value, void *address);
+
+/// As `storeScalar` of `loadScalar` for each element, between types of one compute type. The result
+/// is contiguous.
+void convertElements(DType fromType, const std::byte *from, int64_t fromStrideBytes, int64_t count,
+                     DType toType, std::byte *to);
 
 } // namespace sn

@@ -140,13 +140,6 @@ private:
   std::string header;
 };
 
-Tensor toFloat32(const Tensor &source) {
-  Tensor result = Tensor::zeros(DType::F32, source.shape());
-  for (int64_t index = 0, count = source.elementCount(); index < count; ++index)
-    result.set(index, source.at(index));
-  return result;
-}
-
 /// Version 1, padded so that the data is aligned as in NumPy's own files.
 std::string headerOf(const Tensor &tensor) {
   std::string sizes;
@@ -186,7 +179,7 @@ TensorFile readNpz(const std::shared_ptr<const MappedFile> &file) {
 void writeNpz(const Path &path, const TensorFile &file) {
   ZipWriter archive(path);
   for (const auto &[name, given] : file.tensors) {
-    const Tensor tensor = given.type() == DType::BF16 ? toFloat32(given) : given;
+    const Tensor tensor = given.type() == DType::BF16 ? given.convertedTo(DType::F32) : given;
     const std::string header = headerOf(tensor);
     archive.begin(name + std::string(suffix), std::ssize(header) + std::ssize(tensor.bytes()));
     archive.write(asBytes(header));

@@ -66,6 +66,15 @@ std::span<std::byte> Tensor::mutableBytes() {
   return {const_cast<std::byte *>(contents.data()), contents.size()};
 }
 
+Tensor Tensor::convertedTo(DType type) const {
+  if (type == elementType)
+    return *this;
+  Tensor converted = zeros(type, sizes);
+  convertElements(elementType, contents.data(), byteWidth(elementType), elementCount(), type,
+                  converted.mutableBytes().data());
+  return converted;
+}
+
 Scalar Tensor::at(int64_t index) const {
   return loadScalar(elementType, &contents[static_cast<size_t>(index * byteWidth(elementType))]);
 }

@@ -37,6 +37,9 @@ public:
   /// Not for a borrowed tensor.
   std::span<std::byte> mutableBytes();
 
+  /// Rounded or widened to a type of the same compute type. With its own type, it is this tensor.
+  Tensor convertedTo(DType type) const;
+
   /// The element at a row-major position.
   Scalar at(int64_t index) const;
   void set(int64_t index, Scalar value);

@@ -1,6 +1,5 @@
 #include "runtime/Base/Text.h"
 
-#include "runtime/Base/CommandLine.h"
 #include "runtime/Base/Error.h"
 
 #include <algorithm>
@@ -86,6 +85,18 @@ std::optional<Number> parseNumber(std::string_view text) {
   return value;
 }
 
+std::string quoteWord(const std::string &word) {
+  auto isPlain = [](unsigned char each) {
+    return std::isalnum(each) || std::string_view("_-+=/.,:@%").find(each) != std::string::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, isPlain))
+    return word;
+  std::string quoted = "'";
+  for (char each : word)
+    quoted += each == '\'' ? std::string("'\\''") : std::string(1, each);
+  return quoted + "'";
+}
+
 } // namespace
 
 std::optional<std::string> nearestName(std::string_view name,
@@ -135,6 +146,17 @@ std::string quote(std::string_view text) {
       quoted += character;
   }
   return quoted + (text.empty() ? "'" : "...'");
+}
+
+std::string printable(std::string_view text) {
+  std::string result(text);
+  std::ranges::replace_if(
+      result, [](unsigned char byte) { return byte < ' ' || byte == 127; }, '?');
+  return result;
+}
+
+std::string countOf(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string formatBytes(int64_t bytes) {
@@ -217,6 +239,11 @@ std::string escapeCsv(std::string_view text) {
     field.append(character == '"' ? 2 : 1, character);
   // In many locales a spreadsheet also splits at a semicolon.
   return text.find_first_of(",;\"\t\r\n") == std::string_view::npos ? field : '"' + field + '"';
+}
+
+std::string quoteForShell(std::vector<std::string> words) {
+  std::ranges::transform(words, words.begin(), quoteWord);
+  return join(words, " ");
 }
 
 } // namespace sn

@@ -20,6 +20,12 @@ std::string join(std::span<const std::string> parts, std::string_view separator 
 /// A user's text for a message: in single quotes, cut if long, without control characters.
 std::string quote(std::string_view text);
 
+/// Names come from files, and must not break a line or steer the terminal.
+std::string printable(std::string_view text);
+
+/// `1 tile`, `8 tiles`.
+std::string countOf(int64_t count, std::string_view noun);
+
 /// `512 B`, `1.5 MiB`.
 std::string formatBytes(int64_t bytes);
 /// Three significant digits: `20.0 us`, `1.25 ms`, `3.10 s`.
@@ -45,5 +51,7 @@ Assignment parseAssignment(std::string_view text, std::string_view flag);
 std::string escapeXml(std::string_view text);
 /// One CSV field of text, quoted if need be, that a spreadsheet will not run as a formula.
 std::string escapeCsv(std::string_view text);
+/// A line that a shell splits into these words.
+std::string quoteForShell(std::vector<std::string> words);
 
 } // namespace sn

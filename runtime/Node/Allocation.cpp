@@ -1,5 +1,7 @@
 #include "runtime/Node/Allocation.h"
 
+#include "runtime/Base/Shape.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -75,7 +77,7 @@ std::optional<Offer> offerOf(const Rdu &rdu, int64_t count) {
 } // namespace
 
 Demand demandOf(const Arch &arch, int64_t chips, int64_t tiles, const NodeConfig &node) {
-  return {chips, (tiles * node.chip.tiles + arch.tiles - 1) / arch.tiles};
+  return {chips, ceilDiv(tiles * node.chip.tiles, arch.tiles)};
 }
 
 int64_t roomFor(Demand demand, const NodeConfig &node) {

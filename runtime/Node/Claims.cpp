@@ -3,7 +3,6 @@
 #include "runtime/Base/Text.h"
 #include "runtime/Node/Host.h"
 #include "runtime/Profile/Analysis.h"
-#include "runtime/Profile/Table.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>

@@ -1,10 +1,10 @@
 #include "runtime/Node/Inventory.h"
 
+#include "runtime/Base/Text.h"
 #include "runtime/Base/Version.h"
 #include "runtime/Node/Faults.h"
 #include "runtime/Node/Monitor.h"
 #include "runtime/Node/RuntimeLog.h"
-#include "runtime/Profile/Table.h"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -44,7 +44,7 @@ Json describeNode(const NodeConfig &node, const Json &facts, const DescribePart 
   Json tree = {
       {"Timestamp", timestamp()}, {"Platform Name", node.platformName()}, {"Node Name", "NODE"}};
   tree.update(facts);
-  const int64_t xrdus = (node.rdus + chipsPerXrdu - 1) / chipsPerXrdu;
+  const int64_t xrdus = ceilDiv(node.rdus, chipsPerXrdu);
   tree["XRDUS"] = listParts("XRDU Name", "XRDU", xrdus, [&](Json &part, int64_t xrdu) {
     part["RDUS"] = listParts("RDU name", "RDU", rdusOfXrdu(node, xrdu), [&](Json &rdu, int64_t at) {
       describeRdu(rdu, xrdu * chipsPerXrdu + at);

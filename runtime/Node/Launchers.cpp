@@ -1,7 +1,6 @@
 #include "runtime/Node/Launchers.h"
 
 #include "runtime/Base/Text.h"
-#include "runtime/Profile/Table.h"
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,6 @@
 #include "runtime/Node/Lease.h"
 
 #include "runtime/Base/Text.h"
-#include "runtime/Profile/Table.h"
 
 #include <atomic>
 #include <limits>

@@ -2,7 +2,6 @@
 
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
-#include "runtime/Profile/Table.h"
 
 #include <fcntl.h>
 #include <strings.h>

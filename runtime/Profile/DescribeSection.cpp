@@ -1,3 +1,4 @@
+#include "runtime/Base/Text.h"
 #include "runtime/Profile/Describe.h"
 #include "runtime/Profile/Names.h"
 #include "runtime/Profile/Table.h"

@@ -1,9 +1,9 @@
 #include "runtime/Profile/Diagnosis.h"
 
+#include "runtime/Base/Text.h"
 #include "runtime/Profile/Analysis.h"
 #include "runtime/Profile/Labels.h"
 #include "runtime/Profile/Names.h"
-#include "runtime/Profile/Table.h"
 
 #include <nlohmann/json.hpp>
 

@@ -3,7 +3,6 @@
 #include "runtime/Base/Text.h"
 #include "runtime/Profile/Labels.h"
 #include "runtime/Profile/Statistics.h"
-#include "runtime/Profile/Table.h"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -16,7 +15,6 @@ namespace {
 
 using Lines = std::vector<std::string>;
 
-constexpr int headlineFormatVersion = 1;
 /// The vendor's lists are each a "top 3".
 constexpr size_t listed = 3;
 constexpr size_t printedDiagnoses = 5;

@@ -28,6 +28,8 @@ struct Insights {
   std::string formatText() const;
 };
 
+inline constexpr int64_t headlineFormatVersion = 1;
+
 /// A JSON object with the step's latency, throughput and use of the hardware.
 std::string formatHeadline(const Measurement &measurement);
 

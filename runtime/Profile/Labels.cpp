@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 
 namespace sn {
@@ -21,18 +20,6 @@ std::string labelOf(const SectionReport &section) {
   if (operators.size() > 1)
     label += fmt::format(" to {} ({} operators)", describe(operators.back()), operators.size());
   return label;
-}
-
-std::string quoteWord(const std::string &word) {
-  auto isPlain = [](unsigned char each) {
-    return std::isalnum(each) || std::string_view("_-+=/.,:@%").find(each) != std::string::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, isPlain))
-    return word;
-  std::string quoted = "'";
-  for (char each : word)
-    quoted += each == '\'' ? std::string("'\\''") : std::string(1, each);
-  return quoted + "'";
 }
 
 } // namespace
@@ -75,11 +62,6 @@ std::vector<std::string> labelSections(const Report &report) {
       label += fmt::format(" #{}", count);
   }
   return labels;
-}
-
-std::string quoteForShell(std::vector<std::string> words) {
-  std::ranges::transform(words, words.begin(), quoteWord);
-  return join(words, " ");
 }
 
 } // namespace sn

@@ -1,4 +1,4 @@
-// How the findings of a tuning run speak of operators, stages, sections and flags.
+// How the findings of a tuning run speak of operators, stages and sections.
 
 #pragma once
 
@@ -19,8 +19,5 @@ std::string titleOf(SectionType type);
 /// A distinct label for each section, made of its operators. Unlike a section's name or number it
 /// stays the same when other sections are cut differently, so that two runs can be matched by it.
 std::vector<std::string> labelSections(const Report &report);
-
-/// A line that a shell splits into these words.
-std::string quoteForShell(std::vector<std::string> words);
 
 } // namespace sn

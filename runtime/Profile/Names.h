@@ -10,9 +10,6 @@
 
 namespace sn {
 
-/// `(row,column)`.
-inline std::string formatSite(Site site) { return fmt::format("({},{})", site.row, site.column); }
-
 inline std::string_view compassName(Direction direction) {
   constexpr std::array names{"north", "east", "south", "west"};
   return names[static_cast<size_t>(direction)];

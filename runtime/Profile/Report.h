@@ -127,6 +127,11 @@ struct LaunchReport {
   int64_t programLoadCycles = 0;
   int64_t argumentLoadCycles = 0;
   int64_t executionCycles = 0;
+
+  int64_t executionStartCycle() const {
+    return startCycle + dispatchCycles + programLoadCycles + argumentLoadCycles;
+  }
+  int64_t endCycle() const { return executionStartCycle() + executionCycles; }
 };
 
 struct FiringReport {

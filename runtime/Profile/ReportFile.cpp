@@ -4,6 +4,7 @@
 #include "runtime/Arch/ArchKeys.h"
 #include "runtime/Arch/Limits.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Base/Version.h"
 #include "runtime/Profile/Analysis.h"
 #include "runtime/Profile/Names.h"
 
@@ -19,7 +20,8 @@ constexpr std::string_view formatName = "openrdu-report";
 /// Eight of them still add up without overflow.
 constexpr int64_t maxCount = (int64_t{1} << 60) - 1;
 
-// Each key is named once, here, for both the writer and the reader.
+// Each key is named once, here, for both the writer and the reader. Older reports lack a key that
+// is added, so its member must be a `std::optional`.
 
 void mapFields(auto &field, Arch &arch) {
   field("name", arch.name);
@@ -290,10 +292,7 @@ void checkFormat(const JsonView &root) {
   std::optional<JsonView> format = root.isObject() ? root.find("format") : std::nullopt;
   if (!format || !format->isString() || format->string() != formatName)
     root.fail("this is not the report of a run; write one with 'sn-run PEF --report FILE.json'");
-  int64_t version = root["version"].integer();
-  if (version != reportFormatVersion)
-    root["version"].fail(fmt::format("this release reads version {}, not {}; upgrade OpenRDU",
-                                     reportFormatVersion, version));
+  checkFormatVersion(root["version"], reportFormatVersion);
 }
 
 } // namespace

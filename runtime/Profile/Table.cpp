@@ -1,5 +1,7 @@
 #include "runtime/Profile/Table.h"
 
+#include "runtime/Base/Text.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -32,17 +34,6 @@ std::string listWithin(std::span<const std::string> items, size_t room) {
 }
 
 } // namespace
-
-std::string printable(std::string_view text) {
-  std::string result(text);
-  std::ranges::replace_if(
-      result, [](unsigned char byte) { return byte < ' ' || byte == 127; }, '?');
-  return result;
-}
-
-std::string countOf(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 Table::Table(std::vector<std::string> headings) {
   for (std::string &heading : headings) {

@@ -11,12 +11,6 @@ namespace sn {
 
 inline constexpr size_t terminalColumns = 100;
 
-/// Names come from files, and must not break a line or steer the terminal.
-std::string printable(std::string_view text);
-
-/// `1 tile`, `8 tiles`.
-std::string countOf(int64_t count, std::string_view noun);
-
 /// Columns as wide as their widest cell, two spaces apart.
 class Table {
 public:

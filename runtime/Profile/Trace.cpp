@@ -22,15 +22,6 @@ struct Track {
 
 constexpr int64_t firstSectionProcess = 2;
 
-int64_t executionStartOf(const LaunchReport &launch) {
-  return launch.startCycle + launch.dispatchCycles + launch.programLoadCycles +
-         launch.argumentLoadCycles;
-}
-
-int64_t endCycleOf(const LaunchReport &launch) {
-  return executionStartOf(launch) + launch.executionCycles;
-}
-
 class TraceWriter {
 public:
   explicit TraceWriter(const Report &report) : report(report) {
@@ -58,7 +49,7 @@ public:
       for (const SectionLayer &layer : traceLayers(measurement, section)) {
         if (++track.thread > lastThread)
           addName("thread_name", {1, lastThread = track.thread}, layer.name);
-        addSlice(track, "layer", section.name, launch.startCycle, endCycleOf(launch),
+        addSlice(track, "layer", section.name, launch.startCycle, launch.endCycle(),
                  figuresToJson(layer));
       }
     }
@@ -103,7 +94,7 @@ private:
          {"program load", launch.programLoadCycles},
          {"argument load", launch.argumentLoadCycles},
          {"execution", launch.executionCycles}}};
-    const int64_t endCycle = endCycleOf(launch);
+    const int64_t endCycle = launch.endCycle();
     addSlice({}, "launch", report.sections[launch.section].name, launch.startCycle, endCycle,
              {{"iterations", launch.iterations}, {"cycles", endCycle - launch.startCycle}});
 
@@ -131,7 +122,7 @@ private:
     double start = launch.startCycle;
     for (int64_t call = 1; call <= launch.iterations; ++call) {
       const double end =
-          executionStartOf(launch) + launch.executionCycles * ratio(call, launch.iterations);
+          launch.executionStartCycle() + launch.executionCycles * ratio(call, launch.iterations);
       addSlice({}, "call", section.name, start, end, {{"section id", launch.section}});
       start = end;
     }
@@ -185,7 +176,7 @@ std::vector<std::vector<FiringReport>> readFirstFirings(const Report &report, co
         event["pid"].integer(firstSectionProcess, firstSectionProcess + std::ssize(firings) - 1) -
         firstSectionProcess;
     const LaunchReport &launch = report.launches[firstLaunch[id]];
-    const double start = event["ts"].number() * cyclesPerMicrosecond - executionStartOf(launch);
+    const double start = event["ts"].number() * cyclesPerMicrosecond - launch.executionStartCycle();
     if (firings[id].size() >= limit || start >= launch.executionCycles)
       continue;
     const std::vector<StageReport> &stages = report.sections[id].stages;

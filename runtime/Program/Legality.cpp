@@ -9,7 +9,6 @@ namespace sn {
 namespace {
 
 using legality::Buffers;
-using legality::describe;
 using legality::Violations;
 
 template <typename Container>
@@ -47,13 +46,13 @@ void checkSeats(const Fabric &fabric, const Section &section, Violations &violat
   std::vector<Seat> taken;
   const auto take = [&](Seat seat, UnitKind kind, std::string_view name) {
     if (!fabric.contains(seat.site) || fabric.kindAt(seat) != kind)
-      violations.add("there is no {} on seat {} at {}", name, seat.index, describe(seat.site));
+      violations.add("there is no {} on seat {} at {}", name, seat.index, formatSite(seat.site));
     taken.push_back(seat);
   };
   for (const StageUnit &unit : section.units) {
     if (!isIndexOf(unit.kernel, section.kernels) || !isIndexOf(unit.stage, section.stages))
       violations.add("the unit at {} names a kernel or stage that does not exist",
-                     describe(unit.seat.site));
+                     formatSite(unit.seat.site));
     else if (runsOnPcu(section.kernels[unit.kernel].kind))
       take(unit.seat, UnitKind::Pcu, "PCU");
     else
@@ -63,7 +62,7 @@ void checkSeats(const Fabric &fabric, const Section &section, Violations &violat
     take({pmu.site, 0}, UnitKind::Pmu, "PMU");
   std::ranges::sort(taken);
   if (const auto twice = std::ranges::adjacent_find(taken); twice != taken.end())
-    violations.add("two units take seat {} at {}", twice->index, describe(twice->site));
+    violations.add("two units take seat {} at {}", twice->index, formatSite(twice->site));
 }
 
 /// Whether the shares are the cells of a grid over the block, each once.
@@ -131,7 +130,7 @@ Buffers checkBuffers(const Arch &arch, const Section &section, Violations &viola
       else if (!fitsIn(arch.pmu.capacityBytes(), pmu->type,
                        Shape{pmu->addresses.size(), pmu->depth}))
         violations.add("the PMU at {} holds {} bytes, too few for {} slots of {} {} elements",
-                       describe(pmu->site), arch.pmu.capacityBytes(), pmu->depth,
+                       formatSite(pmu->site), arch.pmu.capacityBytes(), pmu->depth,
                        pmu->addresses.size(), nameOf(pmu->type));
     }
   }

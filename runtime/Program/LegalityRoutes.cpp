@@ -114,22 +114,22 @@ private:
     for (size_t index = 0; index < settings.size(); ++index) {
       const auto &[site, flow, from, to] = settings[index];
       if (!fabric.contains(site)) {
-        violations.add("there is no switch at {}", describe(site));
+        violations.add("there is no switch at {}", formatSite(site));
       } else if (from.link) {
         if (!arrivals[linkInto(site, *from.link)].emplace(flow, index).second)
           violations.add("the switch at {} has two settings for flow {} on one link",
-                         describe(site), flow);
+                         formatSite(site), flow);
         if (std::ssize(arrivals[linkInto(site, *from.link)]) ==
             fabric.arch().network.flowsPerLink + 1)
-          violations.add("a link into {} carries more than {} flows", describe(site),
+          violations.add("a link into {} carries more than {} flows", formatSite(site),
                          fabric.arch().network.flowsPerLink);
       } else if (const std::optional<size_t> port = findPort(site, from, true)) {
         sources.emplace_back(*port, index);
         if (!sending.insert(*port).second)
-          violations.add("output port {} at {} is in two streams", from.port, describe(site));
+          violations.add("output port {} at {} is in two streams", from.port, formatSite(site));
       } else {
         violations.add("flow {} starts at {} on output port {}, which is not in use", flow,
-                       describe(site), from.port);
+                       formatSite(site), from.port);
       }
     }
   }
@@ -139,22 +139,23 @@ private:
       if (const std::optional<size_t> port = findPort(setting.site, to, false))
         return junction.sinks.push_back(*port);
       return violations.add("flow {} ends at {} on input port {}, which is not in use",
-                            setting.flow, describe(setting.site), to.port);
+                            setting.flow, formatSite(setting.site), to.port);
     }
     const std::optional<Site> next = fabric.neighbour(setting.site, *to.link);
     if (!next)
-      return violations.add("flow {} leaves the mesh at {}", setting.flow, describe(setting.site));
+      return violations.add("flow {} leaves the mesh at {}", setting.flow,
+                            formatSite(setting.site));
     const auto &flows = arrivals[linkInto(*next, opposite(*to.link))];
     if (const auto found = flows.find(setting.flow); found != flows.end())
       return junction.next.push_back(found->second);
-    violations.add("flow {} has a dead end at {}", setting.flow, describe(*next));
+    violations.add("flow {} has a dead end at {}", setting.flow, formatSite(*next));
   }
 
   void resolveSettings() {
     for (size_t index = 0; index < settings.size(); ++index) {
       const SwitchSetting &setting = settings[index];
       if (setting.to.empty())
-        violations.add("flow {} has a dead end at {}", setting.flow, describe(setting.site));
+        violations.add("flow {} has a dead end at {}", setting.flow, formatSite(setting.site));
       for (SwitchPort to : setting.to)
         resolveOutput(setting, to, junctions[index]);
     }
@@ -164,19 +165,20 @@ private:
   void join(const Port &source, const Port &sink) {
     if (source.onPmu == sink.onPmu)
       return violations.add("a stream from {} to {} does not join a stage and a buffer",
-                            describe(source.site), describe(sink.site));
+                            formatSite(source.site), formatSite(sink.site));
     const End from{source.group, source.number};
     const End to{sink.group, sink.number};
     auto &[sinkOf, sourceOf] = source.onPmu ? reads : writes;
     if (sinkOf.emplace(from, to).first->second != to ||
         sourceOf.emplace(to, from).first->second != from)
       violations.add("the stream from {} to {} joins ports that belong to other connections",
-                     describe(source.site), describe(sink.site));
+                     formatSite(source.site), formatSite(sink.site));
   }
 
   void deliver(Port &source, Port &sink, size_t walk, const Port *&previous) {
     if (std::exchange(sink.walk, walk) == walk)
-      violations.add("data from {} reaches {} twice", describe(source.site), describe(sink.site));
+      violations.add("data from {} reaches {} twice", formatSite(source.site),
+                     formatSite(sink.site));
     if (!previous || std::tie(previous->onPmu, previous->group, previous->number) !=
                          std::tie(sink.onPmu, sink.group, sink.number))
       join(source, sink);
@@ -199,7 +201,7 @@ private:
         Junction &junction = junctions[index];
         if (std::exchange(junction.walk, walk) == walk)
           return violations.add("flow {} loops, or reaches {} twice", settings[index].flow,
-                                describe(settings[index].site));
+                                formatSite(settings[index].site));
         for (size_t next : junction.next)
           pending.push_back(next);
         for (size_t sink : junction.sinks)
@@ -212,7 +214,7 @@ private:
     const std::string_view side = output ? "output" : "input";
     if (port.partners == 0)
       return violations.add("{} port {} of the unit at {} is not connected", side, port.number,
-                            describe(port.site));
+                            formatSite(port.site));
     const int64_t buffer =
         (output ? writes.sinkOf : reads.sourceOf).at({port.group, port.number}).first;
     const std::vector<const Pmu *> &pmus = buffers.at(buffer);
@@ -229,13 +231,13 @@ private:
             pmus, [&](const Pmu *pmu) { return pmu->addresses.end <= port.addresses.begin; });
     if (port.overlappingPartners != needed)
       violations.add("{} port {} of the unit at {} is joined to {} of the {} PMUs that it touches",
-                     side, port.number, describe(port.site), port.overlappingPartners, needed);
+                     side, port.number, formatSite(port.site), port.overlappingPartners, needed);
   }
 
   void checkDelivery() {
     for (const auto &[seat, unit] : units) {
       if (ports[unit.firstInput].onPmu && ports[unit.firstInput].partners == 0)
-        violations.add("nothing writes the PMU at {}", describe(seat.site));
+        violations.add("nothing writes the PMU at {}", formatSite(seat.site));
       for (size_t index = unit.firstInput; index < unit.end; ++index)
         if (ports[index].access)
           checkStagePort(ports[index], index >= unit.firstOutput);
@@ -246,7 +248,7 @@ private:
     for (size_t index = 0; index < settings.size(); ++index)
       if (junctions[index].walk == 0)
         violations.add("no source feeds flow {} at {}", settings[index].flow,
-                       describe(settings[index].site));
+                       formatSite(settings[index].site));
   }
 
   const Fabric &fabric;

@@ -24,8 +24,6 @@ private:
   std::vector<std::string> messages;
 };
 
-inline std::string describe(Site site) { return fmt::format("({}, {})", site.row, site.column); }
-
 /// The PMUs of each buffer, in the order of their addresses.
 using Buffers = std::map<int64_t, std::vector<const Pmu *>>;
 

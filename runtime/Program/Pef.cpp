@@ -2,6 +2,7 @@
 
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Base/Version.h"
 #include "runtime/Base/Zip.h"
 #include "runtime/Program/ProgramJson.h"
 #include "runtime/Program/Structure.h"
@@ -35,10 +36,7 @@ Program readProgram(const ZipReader &archive) {
   if (const std::optional<JsonView> format = root.find("format");
       !format || format->string() != formatName)
     failNotPef(file);
-  if (const int64_t version = root["version"].integer(1, INT64_MAX); version > pefFormatVersion)
-    fail("{}: the PEF has format version {}, which is newer than this OpenRDU's {}; upgrade "
-         "OpenRDU, or compile the model again",
-         file.name(), version, pefFormatVersion);
+  checkFormatVersion(root["version"], pefFormatVersion);
   archive.verifySeal();
   return parseProgram(root["program"]);
 }

@@ -18,6 +18,10 @@ std::optional<SectionType> parseSectionType(std::string_view name) {
   return std::nullopt;
 }
 
+int64_t byteSize(const DeviceTensor &tensor) {
+  return elementCount(tensor.shape) * byteWidth(tensor.type);
+}
+
 Shape Sharding::shapeOnChip(Shape whole) const {
   if (divides())
     whole[static_cast<size_t>(dim)] = chunk;
@@ -25,8 +29,7 @@ Shape Sharding::shapeOnChip(Shape whole) const {
 }
 
 int64_t Resident::storedBytes() const {
-  return sharding.divides() ? elementCount(tensor.shape) * byteWidth(tensor.type)
-                            : tensor.region.bytes;
+  return sharding.divides() ? byteSize(tensor) : tensor.region.bytes;
 }
 
 DeviceTensor Resident::onChip() const {

@@ -116,6 +116,11 @@ struct Region {
   auto operator<=>(const Region &) const = default;
 };
 
+inline bool overlap(const Region &left, const Region &right) {
+  return left.memory == right.memory && Range{left.address, left.address + left.bytes}.overlaps(
+                                            {right.address, right.address + right.bytes});
+}
+
 /// Loads a section and runs it once per entry of `iterations`, each a list of its arguments. More
 /// than one entry needs a chip whose launches loop.
 struct Launch {
@@ -134,6 +139,9 @@ struct DeviceTensor {
 
   bool operator==(const DeviceTensor &) const = default;
 };
+
+/// Of its elements; its region may be padded.
+int64_t byteSize(const DeviceTensor &tensor);
 
 /// How a tensor is divided among the chips: each holds `chunk` indices of dimension `dim`, and
 /// padding where they lie beyond its end.
@@ -194,6 +202,18 @@ struct Graph {
 
   bool operator==(const Graph &) const = default;
 };
+
+/// Calls `visit` with the region of each input and output, and of each argument of each launch.
+template <typename Visit>
+void forEachRegion(const Graph &graph, const Visit &visit) {
+  for (const auto *tensors : {&graph.inputs, &graph.outputs})
+    for (const DeviceTensor &tensor : *tensors)
+      visit(tensor.region);
+  for (const Launch &launch : graph.launches)
+    for (const std::vector<Region> &arguments : launch.iterations)
+      for (const Region &argument : arguments)
+        visit(argument);
+}
 
 struct Program {
   std::string name;

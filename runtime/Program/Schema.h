@@ -1,5 +1,5 @@
 // The keys of `program.json`, for its printer and its parser alike. To store a new member, add a
-// line here.
+// line here. Older PEFs lack it, so it must be one that may be left out: see `Field::optional`.
 
 #pragma once
 

@@ -64,7 +64,7 @@ private:
   Defect check(Site site) const {
     if (fabric.contains(site))
       return std::nullopt;
-    return fmt::format("site {},{} is off the mesh", site.row, site.column);
+    return fmt::format("site {} is off the mesh", formatSite(site));
   }
 
   Defect check(const Kernel &kernel) const {

@@ -47,10 +47,6 @@ std::optional<size_t> findStagingLaunch(const LoadedProgram &loaded, const Graph
 
 } // namespace
 
-int64_t byteSize(const DeviceTensor &tensor) {
-  return elementCount(tensor.shape) * byteWidth(tensor.type);
-}
-
 void DeviceMemory::Holder::borrow(Bytes bytes, DType type) {
   if (reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<uintptr_t>(byteWidth(type)) != 0)
     own(bytes);
@@ -122,14 +118,8 @@ void DeviceMemory::mapArena(Memory memory) {
       span = {std::min(span.begin, region.address - region.address % arenaAlignment),
               std::max(span.end, region.address + region.bytes)};
   };
-  for (const Graph &graph : program->graphs) {
-    for (const auto *tensors : {&graph.inputs, &graph.outputs})
-      for (const DeviceTensor &tensor : *tensors)
-        cover(tensor.region);
-    for (const Launch &launch : graph.launches)
-      for (const std::vector<Region> &arguments : launch.iterations)
-        std::ranges::for_each(arguments, cover);
-  }
+  for (const Graph &graph : program->graphs)
+    forEachRegion(graph, cover);
   Arena &arena = arenas[static_cast<size_t>(memory)];
   arena = {holders.size(), span.begin, LazyMemory(span.size())};
   holders.push_back({arena.memory.data()});

@@ -84,6 +84,4 @@ private:
   std::vector<std::vector<Input>> inputs;
 };
 
-int64_t byteSize(const DeviceTensor &tensor);
-
 } // namespace sn

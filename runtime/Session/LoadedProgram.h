@@ -45,9 +45,4 @@ private:
   std::vector<LoadedSection> sections;
 };
 
-inline bool overlap(const Region &left, const Region &right) {
-  return left.memory == right.memory && Range{left.address, left.address + left.bytes}.overlaps(
-                                            {right.address, right.address + right.bytes});
-}
-
 } // namespace sn

@@ -2,7 +2,7 @@
 
 #include "runtime/Arch/Limits.h"
 #include "runtime/Base/Error.h"
-#include "runtime/Profile/Table.h"
+#include "runtime/Base/Text.h"
 #include "runtime/Program/Training.h"
 
 #include <algorithm>

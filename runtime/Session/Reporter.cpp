@@ -1,6 +1,6 @@
 #include "runtime/Session/Reporter.h"
 
-#include "runtime/Session/DeviceMemory.h"
+#include "runtime/Base/Error.h"
 #include "runtime/Session/Replicas.h"
 #include "runtime/Sim/Reduction.h"
 #include "runtime/Sim/Streams.h"
@@ -194,9 +194,7 @@ public:
           (count - std::ssize(report.firings)) / static_cast<int64_t>(launches.size() - index);
       if (share <= 0 || launches[index]->iterations.empty())
         continue;
-      const LaunchReport &times = report.launches[index];
-      const auto start = static_cast<double>(times.startCycle + times.dispatchCycles +
-                                             times.programLoadCycles + times.argumentLoadCycles);
+      const auto start = static_cast<double>(report.launches[index].executionStartCycle());
       for (const FiringReport &firing :
            loaded.firings(launches[index]->section, launches[index]->iterations.front(), share))
         report.firings.push_back({static_cast<int64_t>(index), firing.stage, firing.firing,

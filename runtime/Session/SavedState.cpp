@@ -1,8 +1,8 @@
-// The parts of `Session` that work on residents by their roles: state files and hyperparameters.
+// The part of `Session` that saves and loads state files.
 
-#include "runtime/Base/Conversion.h"
 #include "runtime/Base/TensorFiles.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Base/Version.h"
 #include "runtime/Program/Training.h"
 #include "runtime/Session/Session.h"
 
@@ -91,28 +91,6 @@ private:
   std::set<std::string> known;
 };
 
-Tensor convert(const Tensor &tensor, DType type) {
-  if (tensor.type() == type)
-    return tensor;
-  Tensor converted = Tensor::zeros(type, tensor.shape());
-  convertElements(tensor.type(), tensor.bytes().data(), byteWidth(tensor.type()),
-                  tensor.elementCount(), type, converted.mutableBytes().data());
-  return converted;
-}
-
-/// `0/lr` for the resident `hyperparam/0/lr`.
-std::string_view pathOf(const Resident &hyperparameter) {
-  std::string_view name = hyperparameter.tensor.name;
-  if (name.starts_with(hyperparameterFolder))
-    name.remove_prefix(hyperparameterFolder.size());
-  return name;
-}
-
-std::string_view keyOf(const Resident &hyperparameter) {
-  const std::string_view path = pathOf(hyperparameter);
-  return path.substr(path.find('/') + 1);
-}
-
 } // namespace
 
 void Session::saveState(const std::filesystem::path &path) const {
@@ -131,10 +109,9 @@ void Session::saveState(const std::filesystem::path &path) const {
 
 void Session::loadState(const std::filesystem::path &path) {
   const TensorFile file = readTensorFile(path);
-  if (const auto version = file.metadata.find(versionKey);
-      version != file.metadata.end() && parseInteger(version->second) != stateVersion)
-    fail("{}: the state has format version {}, and this OpenRDU reads {}; upgrade OpenRDU",
-         path.string(), quote(version->second), stateVersion);
+  if (const auto found = file.metadata.find(versionKey); found != file.metadata.end())
+    if (const std::optional<std::string> defect = findVersionDefect(found->second, stateVersion))
+      fail("{}: {}", path.string(), *defect);
   StateMatcher matcher(program(), file);
   std::vector<std::string> &problems = matcher.problems;
   if (const size_t count = problems.size(); count > maxProblemsListed) {
@@ -145,34 +122,9 @@ void Session::loadState(const std::filesystem::path &path) {
     fail("{}: this is not the state of this model and optimizer:\n  {}", path.string(),
          join(problems, "\n  "));
   for (const auto &[wanted, given] : matcher.matches) {
-    const Tensor stored = convert(*given, wanted->type);
+    const Tensor stored = given->convertedTo(wanted->type);
     writeResident(wanted->name, {stored.type(), stored.shape(), stored.bytes()});
   }
-}
-
-std::vector<std::string> Session::hyperparameters() const {
-  std::set<std::string> keys;
-  for (const Resident &each : program().residents)
-    if (each.role == Role::Hyperparameter)
-      keys.emplace(keyOf(each));
-  return {keys.begin(), keys.end()};
-}
-
-void Session::setHyperparameter(std::string_view key, double value) {
-  const auto isMeant = [&](const Resident &each) {
-    return each.role == Role::Hyperparameter && (keyOf(each) == key || pathOf(each) == key);
-  };
-  if (std::ranges::none_of(program().residents, isMeant)) {
-    const std::vector<std::string> keys = hyperparameters();
-    fail("the program has no hyperparameter {}; {}", quote(key),
-         keys.empty() ? "compile it with --optimizer" : "it has " + join(keys));
-  }
-  if (const std::optional<std::string_view> range = findRangeViolation(key, value))
-    fail("hyperparameter {} must be {}, not {}", quote(key), *range, value);
-  const auto stored = static_cast<float>(value);
-  for (const Resident &each : program().residents)
-    if (isMeant(each))
-      writeResident(each.tensor.name, {DType::F32, {}, std::as_bytes(std::span(&stored, 1))});
 }
 
 } // namespace sn

@@ -1,7 +1,6 @@
 #include "runtime/Session/Session.h"
 
 #include "runtime/Arch/ArchLoader.h"
-#include "runtime/Base/Conversion.h"
 #include "runtime/Base/Random.h"
 #include "runtime/Base/Tensor.h"
 #include "runtime/Base/Text.h"
@@ -274,11 +273,9 @@ void Session::writeResident(std::string_view name, const TensorView &tensor) {
                                               state->program.residents[index].tensor.name);
   if (copy == state->residentIndex.end())
     return;
-  const int64_t count = elementCount(tensor.shape);
-  std::vector<std::byte> rounded(count * byteWidth(DType::BF16));
-  convertElements(tensor.type, tensor.bytes.data(), byteWidth(tensor.type), count, DType::BF16,
-                  rounded.data());
-  writeResident(copy->first, {DType::BF16, tensor.shape, rounded});
+  const Tensor rounded =
+      Tensor::borrow(tensor.type, tensor.shape, tensor.bytes).convertedTo(DType::BF16);
+  writeResident(copy->first, {DType::BF16, tensor.shape, rounded.bytes()});
 }
 
 } // namespace sn

@@ -136,7 +136,7 @@ void ValueEngine::execute(Execution &execution, const Poll &poll) {
     for (const DeviceMemory::Location location : execution.arguments)
       chips[chip].arguments.push_back(devices[chip].address(location));
   }
-  execution.executor->run(chips, workers, poll);
+  execution.executor->run(chips, workers.get(), poll);
 }
 
 bool ValueEngine::executeWithError(Execution &execution, int64_t section, ErrorSite site,

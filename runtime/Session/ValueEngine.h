@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/Session/DeviceMemory.h"
+#include "runtime/Session/ProcessWorkers.h"
 #include "runtime/Session/Step.h"
 
 namespace sn {
@@ -52,7 +53,7 @@ private:
   std::vector<DeviceMemory> devices;
   std::map<size_t, std::vector<std::byte>> assembledResidents;
   std::vector<BoundGraph> graphs;
-  Workers workers;
+  ProcessWorkers workers;
   /// Per chip. All sections share one, as nothing stays on chip between executions.
   std::vector<LazyMemory> scratchpads;
   std::vector<ChipMemory> chips;

@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t maxArguments = 1 << 20;
 
 void checkUnit(const StageUnit &unit, const Section &section) {
-  const auto where = [&] { return "the unit at " + describeSite(unit.seat.site); };
+  const auto where = [&] { return "the unit at " + formatSite(unit.seat.site); };
   if (unit.stage < 0 || unit.stage >= std::ssize(section.stages))
     fail("{} belongs to stage {} of {}", where(), unit.stage, section.stages.size());
   if (unit.kernel < 0 || unit.kernel >= std::ssize(section.kernels))
@@ -134,7 +134,7 @@ void findHoles(Buffer &buffer) {
   for (const Pmu *pmu : buffer.pmus) {
     const auto [begin, end] = pmu->addresses;
     if (begin < 0 || end > buffer.slotElements)
-      fail("the PMU at {} owns addresses {} to {} of a slot of {}", describeSite(pmu->site), begin,
+      fail("the PMU at {} owns addresses {} to {} of a slot of {}", formatSite(pmu->site), begin,
            end, buffer.slotElements);
     if (begin < end)
       owned.push_back(pmu->addresses);

@@ -18,11 +18,11 @@ public:
     for (size_t index = 0; index < settings.size(); ++index) {
       const SwitchSetting &setting = settings[index];
       if (!fabric.contains(setting.site))
-        fail("the switch at {} is outside the mesh", describeSite(setting.site));
+        fail("the switch at {} is outside the mesh", formatSite(setting.site));
       if (setting.from.link &&
           !listeners.try_emplace({setting.site, setting.flow, *setting.from.link}, index).second)
-        fail("the switch at {} has two settings for flow {} on one port",
-             describeSite(setting.site), setting.flow);
+        fail("the switch at {} has two settings for flow {} on one port", formatSite(setting.site),
+             setting.flow);
     }
     for (size_t index = 0; index < settings.size(); ++index) {
       const SwitchSetting &setting = settings[index];
@@ -82,9 +82,8 @@ private:
   };
 
   static void markFault(WalkedStream &stream, const SwitchSetting &setting, std::string_view what) {
-    stream.fault =
-        fmt::format("the route from {} {} at the switch at {}",
-                    describeSite(stream.source.seat.site), what, describeSite(setting.site));
+    stream.fault = fmt::format("the route from {} {} at the switch at {}",
+                               formatSite(stream.source.seat.site), what, formatSite(setting.site));
   }
 
   std::span<const SwitchSetting> settings;
@@ -109,11 +108,9 @@ std::vector<WalkedStream> walkStreams(std::span<const SwitchSetting> settings,
     const UnitPort source = streams.emplace_back(walker.walk(index)).source;
     if (!sources.insert(source).second)
       fail("output port {} of the unit at {} sends on two flows", source.port,
-           describeSite(source.seat.site));
+           formatSite(source.seat.site));
   }
   return streams;
 }
-
-std::string describeSite(Site site) { return fmt::format("({}, {})", site.row, site.column); }
 
 } // namespace sn

@@ -54,7 +54,4 @@ struct WalkedStream {
 std::vector<WalkedStream> walkStreams(std::span<const SwitchSetting> settings,
                                       const Fabric &fabric);
 
-/// `(row, column)`.
-std::string describeSite(Site site);
-
 } // namespace sn

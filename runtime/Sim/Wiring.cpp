@@ -45,9 +45,9 @@ public:
 private:
   void seat(Seat where, Occupant occupant) {
     if (!fabric.contains(where.site))
-      fail("the unit at {} is outside the mesh", describeSite(where.site));
+      fail("the unit at {} is outside the mesh", formatSite(where.site));
     if (!occupants.try_emplace(where, occupant).second)
-      fail("two units sit at {}", describeSite(where.site));
+      fail("two units sit at {}", formatSite(where.site));
   }
 
   std::optional<PortId> onChipPort(const Occupant &unit, int number, bool isOutput) const {
@@ -81,7 +81,7 @@ private:
       fail("one port of {} is routed to two buffers", netlist.describeStage(id->stage));
     if (joined[unit.member][pmu.member])
       stage.fault =
-          fmt::format("the packets from {} arrive twice", describeSite(stream.source.seat.site));
+          fmt::format("the packets from {} arrive twice", formatSite(stream.source.seat.site));
     joined[unit.member][pmu.member] = true;
     return id;
   }
@@ -95,13 +95,12 @@ private:
                                            ? std::nullopt
                                            : deliver(stream, sender, sink.port, receiver->second);
       if (!id) {
-        stream.fault =
-            fmt::format("the route from {} ends at {}, where nothing takes it",
-                        describeSite(stream.source.seat.site), describeSite(sink.seat.site));
+        stream.fault = fmt::format("the route from {} ends at {}, where nothing takes it",
+                                   formatSite(stream.source.seat.site), formatSite(sink.seat.site));
         continue;
       }
       if (served && served != id)
-        fail("one port of the PMU at {} serves two readers", describeSite(stream.source.seat.site));
+        fail("one port of the PMU at {} serves two readers", formatSite(stream.source.seat.site));
       served = id;
       receivers.push_back(receiver->second.member);
     }
@@ -131,8 +130,8 @@ private:
     for (size_t unit = 0; unit < stage.units.size(); ++unit) {
       const auto lacks = [&](std::string_view peer) {
         return fmt::format("its unit at {} has no route {} {}",
-                           describeSite(stage.units[unit]->seat.site),
-                           port.isOutput ? "to" : "from", peer);
+                           formatSite(stage.units[unit]->seat.site), port.isOutput ? "to" : "from",
+                           peer);
       };
       if (port.touched[unit].size() == 0)
         continue;
@@ -141,7 +140,7 @@ private:
       const std::vector<const Pmu *> &pmus = netlist.buffers[*port.buffer].pmus;
       for (size_t pmu = 0; pmu < pmus.size(); ++pmu)
         if (!joined[unit][pmu] && pmus[pmu]->addresses.overlaps(port.touched[unit]))
-          return lacks("the PMU at " + describeSite(pmus[pmu]->site));
+          return lacks("the PMU at " + formatSite(pmus[pmu]->site));
     }
     return std::nullopt;
   }

@@ -2,7 +2,6 @@
 
 #include "runtime/Base/Progress.h"
 #include "runtime/Base/Text.h"
-#include "runtime/Profile/Labels.h"
 #include "runtime/Profile/Sheet.h"
 #include "runtime/Tune/Candidates.h"
 

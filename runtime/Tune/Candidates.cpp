@@ -4,6 +4,7 @@
 #include "runtime/Base/Text.h"
 #include "runtime/Profile/Analysis.h"
 #include "runtime/Profile/Labels.h"
+#include "runtime/Program/DecisionsFormat.h"
 #include "runtime/Tune/Flags.h"
 
 #include <fmt/core.h>
@@ -63,7 +64,8 @@ private:
   bool uses(FlagNames names) const { return hasFlag(arguments, names); }
 
   Words writeDecisions(const char *name, const Json &decisions) const {
-    writeJsonFile(folder / name, {{"format_version", 1}, {"decisions", decisions}});
+    writeJsonFile(folder / name,
+                  {{"format_version", decisionsFormatVersion}, {"decisions", decisions}});
     return {"--mac-human-decision", folder / name};
   }
 

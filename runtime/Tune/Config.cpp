@@ -2,8 +2,8 @@
 
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Base/Version.h"
 #include "runtime/Base/Yaml.h"
-#include "runtime/Profile/Table.h"
 #include "runtime/Tune/Flags.h"
 
 #include <algorithm>
@@ -243,11 +243,8 @@ TuningConfig readTuningConfig(const std::string &name, const Path &examples) {
          printable(name));
   config.text = readTextFile(config.file, maxYamlBytes);
   const YamlNode root = YamlNode::parse(config.text, config.file.string());
-  if (const YamlNode *version = root.find("format_version");
-      version && version->integer() != formatVersion)
-    version->fail(
-        fmt::format("format_version is {}, but this OpenRDU reads only {}; upgrade OpenRDU",
-                    version->integer(), formatVersion));
+  if (const YamlNode *found = root.find("format_version"))
+    checkFormatVersion(*found, formatVersion);
   root.checkKeys(Words{"format_version", "app", "run-app", "model-args", "compile-args", "run-args",
                        "env", "timing-only", "samba-sweep-parameters", "model-sweep-parameters",
                        "compiler-sweep-parameters", "parameter-sweep-batch"});

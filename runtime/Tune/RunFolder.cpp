@@ -3,7 +3,7 @@
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Json.h"
 #include "runtime/Base/Progress.h"
-#include "runtime/Profile/Table.h"
+#include "runtime/Base/Text.h"
 #include "runtime/Tune/Flags.h"
 
 #include <nlohmann/json.hpp>

@@ -89,8 +89,8 @@ void measure(const Workload &workload, const Path &file, Point &point) {
     const Measurement measurement = trial.tryFlags(point.flags);
     point.seconds = measurement.report.seconds;
     point.samplesPerSecond = measurement.samplesPerSecond();
-    writeFile(file, fmt::format(R"({{"version": 1, "seconds": {}, "samples_per_second": {}}})",
-                                point.seconds, point.samplesPerSecond));
+    writeFile(file, fmt::format(R"({{"seconds": {}, "samples_per_second": {}}})", point.seconds,
+                                point.samplesPerSecond));
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Base/Version.h"
 #include "runtime/Node/NodeFolder.h"
 #include "runtime/Profile/Attribution.h"
 #include "runtime/Profile/ReportFile.h"
@@ -57,8 +58,7 @@ double readPythonSeconds(const Path &folder) {
   if (!exists(file))
     return 0;
   const JsonDocument document = JsonDocument::read(file);
-  if (const JsonView version = document.root()["version"]; version.integer() > 1)
-    version.fail("this release reads only version 1; upgrade OpenRDU");
+  checkFormatVersion(document.root()["version"], headlineFormatVersion);
   return document.root()["python_seconds"].number();
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/Tune/Config.h"
+#include "runtime/Tune/Installation.h"
 
 namespace sn {
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/Profile/Measurement.h"
+#include "runtime/Tune/Installation.h"
 #include "runtime/Tune/RunFolder.h"
 
 namespace sn {

@@ -2,7 +2,6 @@
 #include "runtime/Base/CommandLine.h"
 #include "runtime/Base/Json.h"
 #include "runtime/Base/Text.h"
-#include "runtime/Profile/Table.h"
 #include "runtime/Program/Pef.h"
 #include "runtime/Session/Replicas.h"
 #include "runtime/Sim/Reduction.h"
@@ -25,14 +24,8 @@ int64_t bytesInUse(const Program &program, Memory memory) {
   };
   for (const Resident &resident : program.residents)
     cover(resident.tensor.region);
-  for (const Graph &graph : program.graphs) {
-    for (const auto *tensors : {&graph.inputs, &graph.outputs})
-      for (const DeviceTensor &tensor : *tensors)
-        cover(tensor.region);
-    for (const Launch &launch : graph.launches)
-      for (const std::vector<Region> &arguments : launch.iterations)
-        std::ranges::for_each(arguments, cover);
-  }
+  for (const Graph &graph : program.graphs)
+    forEachRegion(graph, cover);
   return end;
 }
 

@@ -6,7 +6,6 @@
 #include "runtime/Node/Host.h"
 #include "runtime/Node/Monitor.h"
 #include "runtime/Profile/Statistics.h"
-#include "runtime/Profile/Table.h"
 #include "tools/sntilestat/Live.h"
 
 #include <poll.h>

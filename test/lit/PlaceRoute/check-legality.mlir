@@ -11,7 +11,7 @@ module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
 // -----
 
 module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
-  // expected-error @below {{illegal program: flow 0 has a dead end at (0, 1)}}
+  // expected-error @below {{illegal program: flow 0 has a dead end at (0,1)}}
   tile.section @s type "fwd" arguments 2 {
     tile.address_generators @load argument 0 split [1] at <(0, 0, 1)> runs <load loops [8] reads tensor<8xf32>[d0] writes tensor<8xf32>[d0]>
     tile.pmus @x at <(0, 1)> holds !flow.buffer<8 x f32, depth 1, pmus 1>
@@ -22,7 +22,7 @@ module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
 // -----
 
 module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
-  // expected-error @below {{illegal program: there is no PMU on seat 0 at (0, 2)}}
+  // expected-error @below {{illegal program: there is no PMU on seat 0 at (0,2)}}
   tile.section @s type "fwd" arguments 2 {
     tile.address_generators @load argument 0 split [1] at <(0, 0, 1)> runs <load loops [8] reads tensor<8xf32>[d0] writes tensor<8xf32>[d0]>
     tile.pmus @x at <(0, 2)> holds !flow.buffer<8 x f32, depth 1, pmus 1>

@@ -2,6 +2,7 @@
 #include "runtime/Base/CommandLine.h"
 #include "runtime/Base/Json.h"
 #include "runtime/Base/Random.h"
+#include "runtime/Base/Version.h"
 #include "runtime/Base/Yaml.h"
 #include "test/unit/Base/Scratch.h"
 
@@ -10,6 +11,14 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
+
+TEST(FormatVersion, EveryEarlierOneIsRead) {
+  const JsonDocument file("[0, 1, 2, 3]", "f.json");
+  EXPECT_ERROR(checkFormatVersion(file.root().at(0), 2), "f.json: [0]: '0' is no format version");
+  EXPECT_NO_THROW(checkFormatVersion(file.root().at(1), 2));
+  EXPECT_NO_THROW(checkFormatVersion(file.root().at(2), 2));
+  EXPECT_ERROR(checkFormatVersion(file.root().at(3), 2), "reads up to 2; upgrade OpenRDU");
+}
 
 TEST(Text, SuggestsOnlyCloseNames) {
   const std::vector<std::string> names = {"child", "relu", "clock_ghz"};

@@ -93,7 +93,7 @@ const std::vector<Mistake> mistakes = {
        s.switches[1].to.push_back(west);
        s.switches.push_back({{0, 0}, 0, east, {east}});
      }},
-    {"reaches (0, 1) twice", [](Program &, Section &s) { s.switches[1].to.push_back(unit); }},
+    {"reaches (0,1) twice", [](Program &, Section &s) { s.switches[1].to.push_back(unit); }},
     {"does not join a stage and a buffer",
      [](Program &, Section &s) { s.switches[0].to.push_back(unit); }},
     {"other connections", [](Program &, Section &s) { s.switches[8].to.push_back(unit); }},

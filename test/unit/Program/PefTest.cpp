@@ -7,6 +7,7 @@
 
 #include <bit>
 #include <cmath>
+#include <sstream>
 
 namespace sn::test {
 namespace {
@@ -138,7 +139,20 @@ TEST_F(PefTest, SaysWhatIsWrongWithAnIntactFile) {
                "program.sections[0].kernels[1].combiner.instructions[0].opcode: unknown name");
   EXPECT_ERROR(openReplacing("f0 W>", "f0 X>"), "switches[0]: expected a number");
   EXPECT_ERROR(openReplacing("\"bytes\": 3}", "\"bytes\": 4}"), "values of 'b' are not 4");
-  EXPECT_ERROR(openReplacing("3,7 f0", "30,7 f0"), "switch setting 0: site 30,7 is off the mesh");
+  EXPECT_ERROR(openReplacing("3,7 f0", "30,7 f0"), "switch setting 0: site (30,7) is off the mesh");
+}
+
+TEST(StoredNames, ThoseThatNoFrozenSampleHasAreKeptToo) {
+  std::istringstream opcodes(
+      "constant convert round select add sub mul div rem min max abs equal not_equal less "
+      "less_equal and or xor shift_left shift_right shift_right_logical neg floor ceil trunc "
+      "round_even sqrt rsqrt exp expm1 log log1p sin cos tan asin acos atan tanh erf pow atan2 "
+      "copy_sign round_stochastic");
+  for (std::string name; opcodes >> name;)
+    EXPECT_TRUE(parseOpcode(name).has_value()) << name;
+  for (const char *name : {"bool", "int8", "uint8", "int16", "int32", "float16", "float64"})
+    EXPECT_TRUE(parseDType(name).has_value()) << name;
+  EXPECT_EQ(parseSectionType("gradnorm"), SectionType::GradientNorm);
 }
 
 TEST_F(PefTest, SurvivesAnyNumberInAnyPlace) {
