@@ -5,7 +5,6 @@
 #include "runtime/Profile/ReportFile.h"
 #include "runtime/Profile/Scaling.h"
 #include "runtime/Profile/Statistics.h"
-#include "runtime/Profile/Trace.h"
 #include "runtime/Session/Replicas.h"
 #include "runtime/Session/Session.h"
 
@@ -126,17 +125,18 @@ public:
     const std::vector<DeviceTensor> &declared = turn->graph(graph).inputs;
     if (inputs.size() != declared.size())
       fail("the program takes {} inputs, but got {}", declared.size(), inputs.size());
-    for (size_t index = 0; index < inputs.size(); ++index)
+    for (size_t index = 0; index < inputs.size(); ++index) {
       turn->setInput(declared[index].name, viewOf(inputs[index]), graph);
-    // An output may be an input's own memory, which must then outlive the call.
-    borrowed = inputs;
+      borrowed[&declared[index]] = inputs[index];
+    }
     const nb::gil_scoped_release unlocked;
     turn->run(step);
   }
 
 private:
   Session session;
-  std::vector<Source> borrowed;
+  /// An output may be an input's own memory, so each input lives until it is set again.
+  std::map<const DeviceTensor *, Source> borrowed;
   std::atomic<bool> busy = false;
 };
 
@@ -158,8 +158,7 @@ void bindProgram(nb::module_ &module) {
       .def_prop_ro("dtype", [](const DeviceTensor &tensor) { return nameOf(tensor.type); });
   nb::class_<Resident>(module, "Resident")
       .def_ro("tensor", &Resident::tensor)
-      .def_ro("aliases", &Resident::aliases)
-      .def_ro("updated", &Resident::updated);
+      .def_ro("aliases", &Resident::aliases);
   nb::class_<Graph>(module, "Graph")
       .def_ro("name", &Graph::name)
       .def_ro("inputs", &Graph::inputs)
@@ -257,13 +256,6 @@ void bindReports(nb::class_<SharedSession> &session) {
           [](SharedSession &self, const Names &sectionTypes, const Replication &replication) {
             return formatScaling(
                 predictScaling(*self.use(), stepOf("", sectionTypes, replication)));
-          },
-          unlocked)
-      .def(
-          "trace_json",
-          [](SharedSession &self, const Names &sectionTypes, const std::string &graph,
-             int64_t maxFirings) {
-            return formatTrace(self.use()->report(stepOf(graph, sectionTypes, {}), maxFirings));
           },
           unlocked);
 }

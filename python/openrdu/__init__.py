@@ -1,5 +1,8 @@
 """Compiles PyTorch models for a simulated RDU, and runs them in this process.
 
+Only the names in `__all__` are public: here, in `openrdu.data` and in `openrdu.onnx_backend`. The
+other modules are internal, and may change.
+
 Importing the package loads neither PyTorch nor the bindings; the first use of a name does.
 """
 

@@ -14,7 +14,6 @@ class DeviceTensor:
 class Resident:
     tensor: DeviceTensor
     aliases: list[str]
-    updated: bool
 
 class Graph:
     name: str
@@ -72,4 +71,3 @@ class Session:
     def report_json(
         self, types: Sequence[str], graph: str, replication: Replication | None = None
     ) -> str: ...
-    def trace_json(self, types: Sequence[str], graph: str, max_firings: int, /) -> str: ...

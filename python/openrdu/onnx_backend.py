@@ -20,6 +20,8 @@ from openrdu.compiler import compile_file
 from openrdu.errors import Error
 from openrdu.installation import program_path
 
+__all__ = ["Backend", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+
 _Feed = dict[str, NDArray[Any]]
 _NEEDED_INPUT = re.compile(r"at compile time a value that depends on the input '(.*?)';")
 

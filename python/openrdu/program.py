@@ -84,11 +84,11 @@ class Program:
         self._graphs[""] = next(iter(self._graphs.values()), ((), ()))
 
     def inputs(self, graph: str = "") -> tuple[DeviceTensor, ...]:
-        """Names, types and shapes, in the model's order. The default is the first graph."""
+        """Each has a `name`, `dtype` and `shape`. The default is the first graph."""
         return self._signature(graph)[0]
 
     def outputs(self, graph: str = "") -> tuple[DeviceTensor, ...]:
-        """Likewise for the outputs."""
+        """Likewise for the outputs. Both are in the model's order."""
         return self._signature(graph)[1]
 
     def run(
@@ -96,12 +96,13 @@ class Program:
         inputs: Sequence[Tensor],
         section_types: Sequence[str] = (),
         graph: str = "",
-        replication: _native.Replication | None = None,
+        *,
+        _replication: _native.Replication | None = None,
     ) -> None:
         """Runs one step, or its sections of these types. Contiguous inputs are not copied."""
         if not self.timing_only:
             self.session.run(
-                [_lend(tensor) for tensor in inputs], section_types, graph, replication
+                [_lend(tensor) for tensor in inputs], section_types, graph, _replication
             )
 
     def output(self, position: int, graph: str = "") -> Tensor:
@@ -151,11 +152,12 @@ class Program:
         self,
         section_types: Sequence[str] = (),
         graph: str = "",
-        replication: _native.Replication | None = None,
+        *,
+        _replication: _native.Replication | None = None,
     ) -> dict[str, Any]:
         """One step's predicted time and counters, as `sn-run --report` writes them."""
         report: dict[str, Any] = json.loads(
-            self.session.report_json(section_types, graph, replication)
+            self.session.report_json(section_types, graph, _replication)
         )
         return report
 

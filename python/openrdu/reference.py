@@ -11,6 +11,7 @@ from torch.utils import _pytree as pytree
 
 from openrdu.errors import Error
 from openrdu.program import DeviceTensor, Program
+from openrdu.tracing import tensors_in
 
 
 def relative_error(actual: Tensor, expected: Tensor) -> float:
@@ -41,13 +42,9 @@ def seeded_inputs(declared: Sequence[DeviceTensor]) -> list[Tensor]:
     ]
 
 
-def _tensors_in(value: object) -> list[Tensor]:
-    return [leaf for leaf in pytree.tree_leaves(value) if isinstance(leaf, Tensor)]
-
-
 def _run_pytorch(model: Path, program: Program) -> tuple[list[Tensor], list[Tensor]]:
     exported = torch.export.load(model)
-    inputs = _tensors_in(exported.example_inputs)
+    inputs = tensors_in(exported.example_inputs)
     if [tuple(tensor.shape) for tensor in inputs] != [each.shape for each in program.inputs()]:
         inputs = seeded_inputs(program.inputs())
     # The graph takes flat arguments, and may write to them.
@@ -59,7 +56,7 @@ def _run_pytorch(model: Path, program: Program) -> tuple[list[Tensor], list[Tens
     ]
     args, kwargs = pytree.tree_unflatten(leaves, exported.call_spec.in_spec)
     with torch.no_grad():
-        return inputs, _tensors_in(module(*args, **kwargs))
+        return inputs, tensors_in(module(*args, **kwargs))
 
 
 def _run_onnx_runtime(model: Path, program: Program) -> tuple[list[Tensor], list[Tensor]]:

@@ -34,6 +34,10 @@ def _users_line(error: BaseException) -> str:
     return ""
 
 
+def tensors_in(tree: object) -> list[Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
 def export(
     module: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None
 ) -> ExportedProgram:

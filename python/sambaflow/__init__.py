@@ -1,4 +1,7 @@
-"""The SambaFlow API, on OpenRDU's compiler and simulator. It is not SambaNova's own package."""
+"""The SambaFlow API, on OpenRDU's compiler and simulator. It is not SambaNova's own package.
+
+Only the names that the manual lists are public. Others may change, even without an underscore.
+"""
 
 from sambaflow import samba
 

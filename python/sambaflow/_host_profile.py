@@ -136,11 +136,13 @@ def recording(recorder: Recorder, timing_only: bool) -> Iterator[None]:
     def loaded(program: Program, *args: Any, **options: Any) -> None:
         load(program, *args, **(options | {"timing_only": True} if timing_only else options))
 
-    def simulated(program: Program, inputs: Any, section_types: Any = (), *rest: Any) -> None:
+    def simulated(
+        program: Program, inputs: Any, section_types: Any = (), *rest: Any, **named: Any
+    ) -> None:
         if not section_types or "fwd" in section_types:
             recorder.begin_step()
         recorder.in_simulator(recorder.time_binding, inputs)
-        recorder.in_simulator(simulate, program, inputs, section_types, *rest)
+        recorder.in_simulator(simulate, program, inputs, section_types, *rest, **named)
 
     def converted(*args: Any) -> Tensor:
         start = time.perf_counter()

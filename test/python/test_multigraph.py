@@ -184,3 +184,8 @@ def test_the_vendors_calls(tmp_path):
     add_graphs(append, nn.Linear(8, 3))
     with pytest.raises(Error, match=r"head: weight 'weight' is float32\[3, 8\] here"):
         session.init_multigraph_runtime(pef)
+
+
+def test_a_copy_of_a_tensor_keeps_its_region():
+    tensor = samba.from_torch_tensor(torch.zeros(2), name="x", region_name="cache")
+    assert copy.deepcopy(tensor).sn_region_name == "cache"

@@ -1,11 +1,15 @@
 """The package `openrdu`: compile, the torch.compile back end, and the command."""
 
 import copy
+import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
+import time
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -107,6 +111,23 @@ def test_a_signal_stops_a_step_while_other_threads_run():
         compiled.program.output(0)
 
 
+def test_a_forked_child_runs_and_frees_its_parents_program():
+    x = torch.ones(4)
+    compiled = openrdu.compile(Function(torch.neg), x)
+    programs = [openrdu.Program(compiled.program.pef, threads=2)]
+    time.sleep(0.1)  # Until its second thread sleeps.
+
+    def run_and_free():
+        program = programs.pop()
+        program.run([x])
+        assert program.output(0).tolist() == [-1] * 4
+
+    child = multiprocessing.get_context("fork").Process(target=run_and_free, daemon=True)
+    child.start()
+    child.join(HANG_SECONDS)
+    assert child.exitcode == 0
+
+
 def test_verify(workspace, capsys):
     model = str(workspace.export(network().eval(), [torch.randn(5, 8)]))
     assert cli.main(["verify", model, "--arch", "tiny", "-o0"]) == 0
@@ -145,8 +166,30 @@ def test_a_kill_while_saving_leaves_the_earlier_file(tmp_path):
     assert path.read_bytes() == b"earlier"
 
 
-def test_the_api_reference_is_current():
-    sys.path.insert(0, str(ROOT / "scripts"))
-    import api_reference
+@pytest.fixture
+def api_reference(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    return import_module("api_reference")
 
+
+def test_the_api_reference_is_current(api_reference):
     assert api_reference.render() == api_reference.PAGE.read_text(), "run scripts/api_reference.py"
+
+
+def test_each_public_name_is_exported_where_the_reference_lists_it(api_reference):
+    for section in api_reference.render().split("\n## ")[1:]:
+        title = section.partition("\n")[0]
+        if title == "samba.session":
+            continue  # An object, and no module.
+        module = import_module(f"sambaflow.{title}" if title.startswith("samba.") else title)
+        listed = set(re.findall(r"^- `(\w+)", section, re.MULTILINE))
+        assert listed and listed <= set(getattr(module, "__all__", vars(module))), title
+
+
+def test_an_output_that_is_an_input_outlives_a_refused_step():
+    size = 1 << 24  # So large that freeing it unmaps it.
+    compiled = openrdu.compile(Function(lambda x, y: (x, -y)), (torch.ones(size), torch.ones(1)))
+    compiled(torch.ones(size), torch.ones(1))
+    with pytest.raises(openrdu.Error, match="but the program expects"):
+        compiled.program.run([torch.ones(size), torch.ones(2)])
+    assert compiled.program.output(0).eq(1).all()

@@ -196,7 +196,9 @@ class SambaSession:
                 self._replication = loaded.replica.replication(data_parallel, reduce_on_rdu)
                 if self._replication:
                     loaded.replica.prepare_step(loaded.weight_names, self._section_types)
-                loaded.program.run(inputs, self._section_types, graph_name or "", self._replication)
+                loaded.program.run(
+                    inputs, self._section_types, graph_name or "", _replication=self._replication
+                )
                 loaded.gradient_use.note_step(self._section_types)
                 outputs = tuple(map(loaded.read_output, positions))
         self.profiler.record("session.run", start)
@@ -238,7 +240,7 @@ class SambaSession:
         program = (graphs or self.loaded).program
         path = path or Path(program.pef).with_suffix(".run.json")
         report = program.report(
-            self._section_types, graphs.last_graph if graphs else "", self._replication
+            self._section_types, graphs.last_graph if graphs else "", _replication=self._replication
         )
         write_json(path, report | {"host_seconds": self._step_seconds or []})
         samba_logger.info(f"The runtime profile is in {path}")

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from openrdu import Program
 from openrdu.flags import last_value
+from openrdu.tracing import tensors_in
 from sambaflow.samba.sambatensor import SambaTensor
 
 
@@ -19,7 +19,7 @@ def for_spatial_mapping(
     batches = last_value(flags.get("num_spatial_batches"))
     if last_value(flags.get("mapping")) != "spatial" or not isinstance(batches, int) or batches < 2:
         return inputs
-    shapes = [leaf.shape for leaf in pytree.tree_leaves(inputs) if isinstance(leaf, Tensor)]
+    shapes = [tensor.shape for tensor in tensors_in(inputs)]
     if program and shapes == [declared.shape for declared in program.inputs()]:
         return inputs
 

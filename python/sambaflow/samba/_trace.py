@@ -72,7 +72,7 @@ class Trace:
         else:
             call = (tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {})
         self.model = model
-        self.inputs = [leaf for leaf in pytree.tree_leaves(call) if isinstance(leaf, Tensor)]
+        self.inputs = tracing.tensors_in(call)
         self.input_names: list[str | None] = [getattr(x, "sn_name", None) for x in self.inputs]
         for name in filter(None, self.input_names):
             if self.input_names.count(name) > 1:

@@ -4,11 +4,11 @@ import itertools
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.utils import _pytree as pytree
+from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from openrdu import Error
+from openrdu.tracing import tensors_in
 from sambaflow.samba._trace import Trace
 from sambaflow.samba.sambatensor import SambaTensor
 
@@ -35,22 +35,18 @@ def trace_multigraph(
     return tuple(outputs)
 
 
-def _tensors_in(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
-
-
 class FwdGraph:
     """A trace under a name: all its inputs, and some or all of what `trace_multigraph` returned."""
 
     def __init__(self, inputs: Any, outputs: Any, name: str) -> None:
         self.name = name
-        origins = [(_origins.get(tensor), tensor) for tensor in _tensors_in(outputs)]
+        origins = [(_origins.get(tensor), tensor) for tensor in tensors_in(outputs)]
         traces = {origin and origin[0] for origin, _ in origins}
         if len(traces) != 1 or None in traces:
             raise Error(f"the outputs of graph {name!r} must come from one trace_multigraph")
         self.trace: Trace = traces.pop()
         self.outputs: dict[int, Any] = {origin[1]: tensor for origin, tensor in origins}
-        if set(map(id, _tensors_in(inputs))) != set(map(id, self.trace.inputs)):
+        if set(map(id, tensors_in(inputs))) != set(map(id, self.trace.inputs)):
             raise Error(
                 f"the inputs of graph {name!r} are not those of its trace; to begin in the middle "
                 "of a model, trace that part on its own"

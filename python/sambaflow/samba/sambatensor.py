@@ -97,7 +97,9 @@ class SambaTensor(Tensor):
 
     def __deepcopy__(self, memo: Any) -> "SambaTensor":
         copy = plain(self).detach().clone()
-        return SambaTensor(copy, name=self.sn_name, batch_dim=self.batch_dim)
+        return SambaTensor(
+            copy, name=self.sn_name, batch_dim=self.batch_dim, region_name=self.region_name
+        )
 
     def torch(self) -> Tensor:
         """The host's copy, as a plain tensor on the same memory."""

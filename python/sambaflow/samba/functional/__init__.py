@@ -4,6 +4,7 @@ They run on the CPU as they are, and compile like the operators that they are ma
 """
 
 from sambaflow.samba.functional.stir import (
+    SNType,
     addmm,
     sn_fma,
     sn_gather,
@@ -17,6 +18,7 @@ from sambaflow.samba.functional.stir import (
 )
 
 __all__ = [
+    "SNType",
     "addmm",
     "sn_fma",
     "sn_gather",

@@ -48,7 +48,7 @@ def measure_performance(
     batch_size = next((x.shape[dim] for x, dim in batched if dim is not None), batch_size)
     start = time.perf_counter()
     session.run(tensors, (), None, _section_types(inference), data_parallel, reduce_on_rdu)
-    report = program.report(_section_types(inference), replication=replication)
+    report = program.report(_section_types(inference), _replication=replication)
     host_seconds = time.perf_counter() - start
 
     step_seconds = report["seconds"] + (0 if run_graph_only else report["transfer_seconds"])
@@ -85,7 +85,8 @@ def measure_performance(
 def measure_sections(inference: bool = False, json: PathLike | None = None) -> dict[str, Any]:
     """Prints each section's predicted time. Returns the run report, and writes it to `json`."""
     program = session.loaded.program
-    report = program.report(_section_types(inference), "", session.loaded.replica.replication())
+    replication = session.loaded.replica.replication()
+    report = program.report(_section_types(inference), _replication=replication)
     if is_main_process():
         print(program.session.section_table(_section_types(inference), ""), end="")
         if json:

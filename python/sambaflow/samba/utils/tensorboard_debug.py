@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.utils import _pytree as pytree
+from torch import nn
 
 from openrdu.reference import relative_error
+from openrdu.tracing import tensors_in
 from sambaflow.samba._session import session
 from sambaflow.samba.conversion import to_torch
 from sambaflow.samba.sambatensor import SambaTensor
@@ -20,10 +20,7 @@ def dump_accuracy_debug_info(
     """Prints and returns each output's relative L2 error. It writes no TensorBoard file."""
     actual = session.run(inputs, traced_outputs, section_types=["fwd"])
     with torch.no_grad():
-        results = pytree.tree_leaves(
-            model(*inputs) if isinstance(inputs, tuple | list) else model(inputs)
-        )
-    expected = [result for result in results if isinstance(result, Tensor)]
+        expected = tensors_in(model(*inputs) if isinstance(inputs, tuple | list) else model(inputs))
     errors = {
         str(output.sn_name): relative_error(to_torch(output), to_torch(reference))
         for output, reference in zip(actual, expected, strict=True)
