@@ -44,7 +44,7 @@ def batches():
 def add_args(parser):
     parser.add_argument("--dropout", type=float, default=0.0)
     parser.add_argument("--save-to", type=Path, default=Path())
-    parser.add_argument("--then", choices=["die", "freeze", "leave", "raise", "wait"])
+    parser.add_argument("--then", choices=["die", "freeze", "leave", "raise", "sum", "wait"])
     parser.add_argument("--culprit", type=int, default=1, help="the rank that does that")
 
 
@@ -67,7 +67,9 @@ def go_wrong(args, inputs):
             raise ValueError("a bug in the app")
         if args.then == "leave":
             return
-        if args.then != "wait":
+        if args.then == "sum":
+            distributed.all_reduce(torch.ones(1))
+        if args.then in ("die", "freeze"):
             os.kill(os.getpid(), signal.SIGKILL if args.then == "die" else signal.SIGSTOP)
     while True:
         samba.session.run(inputs)

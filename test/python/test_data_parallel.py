@@ -12,6 +12,7 @@ import cluster
 import replica_app
 from harness import HANG_SECONDS, assert_matches, read_json, run_tool, tool_error
 from openrdu import Error, Program, _native
+from sambaflow.samba._ranks.stalemate import Stalemate
 
 slow = pytest.mark.slow
 # Five steps in FP32, whose sums over the batch are taken in another order.
@@ -156,6 +157,7 @@ def test_two_hosts_train_as_one_and_notice_a_cut_link(pef, alone, tmp_path):
         ("freeze", 1, "has been silent"),
         ("leave", 0, "has ended; .* same number of steps"),
         ("raise", 2, "has failed"),
+        ("sum", 2, "waits in .* ranks 0, 1, 3 waiting in training step 6; .* same number of steps"),
     ],
 )
 def test_all_of_four_ranks_name_the_culprit(tmp_path, trouble, culprit, fate):
@@ -170,6 +172,23 @@ def test_all_of_four_ranks_name_the_culprit(tmp_path, trouble, culprit, fate):
         for process in processes:
             process.send_signal(signal.SIGKILL)
             process.wait()
+
+
+def test_only_ranks_that_all_wait_after_unequal_steps_are_in_a_stalemate(monkeypatch):
+    store, calls = torch.distributed.HashStore(), {}
+    monkeypatch.setattr(Stalemate, "_pending_call", lambda rank: calls.get(rank))  # noqa: PLW0108
+    first, second = ranks = [Stalemate(store, rank, 2, patience_ticks=2) for rank in range(2)]
+
+    def tick(count):
+        return [[rank.tick() for rank in ranks] for _ in range(count)][-1]
+
+    first.steps, calls[first] = 1, object()
+    assert tick(9) == [None, None]
+    calls[second] = object()
+    assert tick(2) == [None, None]
+    assert tick(2) == [[1, 0], [1, 0]]
+    second.steps, calls[second] = 1, object()
+    assert tick(2) == tick(9) == [None, None]
 
 
 @slow
@@ -211,7 +230,7 @@ def test_each_replica_draws_its_own_masks_and_keeps_the_common_state(tmp_path):
     losses = set()
     for rank in range(3):
         program = Program(pef)
-        program.run(inputs, replication=_native.Replication(3, rank=rank, sum=lambda _: None))
+        program.run(inputs, _replication=_native.Replication(3, rank=rank, sum=lambda _: None))
         losses.add(program.output(0).item())
         assert program.read("random_state") == 1
     assert len(losses) == 3

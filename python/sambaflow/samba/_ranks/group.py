@@ -44,6 +44,8 @@ def gather_from_ranks(value: T) -> list[T]:
 class Group:
     def __init__(self) -> None:
         self._watch: Watch | None = None
+        self.for_steps: Any = None
+        """Apart from the default group, or an exchange of the app's could be paired with ours."""
 
     def join(self) -> None:
         """Waits for the launcher's other ranks. A group that the app has made is used as it is."""
@@ -54,6 +56,11 @@ class Group:
                 raise Error(
                     f"rank 0 has left before all had joined ({first_line(error)})"
                 ) from None
+
+    def note_step(self) -> None:
+        """Before the first exchange of each training step."""
+        if self._watch:
+            self._watch.note_step()
 
     @contextlib.contextmanager
     def exchanging(self) -> Iterator[None]:
@@ -72,6 +79,7 @@ class Group:
         store = dist.PrefixStore("openrdu", dist.distributed_c10d._get_default_store())
         members = Rendezvous(Launch(get_rank(), get_world_size())).call_roll(store)
         self._watch = Watch(store, members, get_rank())
+        self._connect_for_steps()
 
     def _create(self, launch: Launch) -> None:
         if launch.is_on_one_host:
@@ -85,6 +93,8 @@ class Group:
             _share_cores(members, launch.rank)
         try:
             dist.init_process_group("gloo", store=store, rank=launch.rank, world_size=launch.size)
+            if launch.size > 1:
+                self._connect_for_steps()
         except RuntimeError as error:
             if self._watch:
                 self._watch.leave(has_failed=True)
@@ -92,6 +102,11 @@ class Group:
                 "the ranks cannot connect; name the network interface between their hosts in "
                 f"GLOO_SOCKET_IFNAME ({first_line(error)})"
             ) from None
+
+    def _connect_for_steps(self) -> None:
+        self.for_steps = dist.new_group(backend="gloo")
+        # A group's threads end only with the last reference to it.
+        atexit.register(setattr, self, "for_steps", None)
 
 
 def _disband() -> None:

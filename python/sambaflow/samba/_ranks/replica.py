@@ -16,7 +16,7 @@ from sambaflow.samba._training import RANDOM_STATE
 
 def _sum_over_ranks(values: bytearray) -> None:
     with group.exchanging():
-        dist.all_reduce(torch.frombuffer(values, dtype=torch.float32))
+        dist.all_reduce(torch.frombuffer(values, dtype=torch.float32), group=group.for_steps)
 
 
 class Replica:
@@ -61,6 +61,7 @@ class Replica:
         """Only a step that trains involves the other ranks, so that one may evaluate alone."""
         if section_types and "bckwd" not in section_types:
             return
+        group.note_step()
         if self._has_stepped:
             # Each forward pass advances it, those of an evaluation too.
             self._copy_from_first([RANDOM_STATE])
@@ -76,7 +77,7 @@ class Replica:
         for name in sorted({program.residents[n].name for n in names if n in program.residents}):
             value = program.read(name)
             with group.exchanging():
-                dist.broadcast(value.view(-1).view(torch.uint8), 0)
+                dist.broadcast(value.view(-1).view(torch.uint8), 0, group.for_steps)
             if get_rank() != 0:
                 program.write(name, value)
 
@@ -102,7 +103,7 @@ class Replica:
             own = torch.tensor([zlib.crc32(archive.comment), self._program.timing_only])
         each = [torch.empty_like(own) for _ in range(get_world_size())]
         with group.exchanging():
-            dist.all_gather(each, own)
+            dist.all_gather(each, own, group.for_steps)
         if odd := [rank for rank, its in enumerate(each) if its[0] != each[0][0]]:
             raise Error(
                 f"the PEF of {list_ranks(odd)} differs from that of rank 0; rank {get_rank()} has "

@@ -16,13 +16,16 @@ from typing import NoReturn
 from torch import distributed as dist
 
 from sambaflow.logging import samba_logger
-from sambaflow.samba._ranks.rendezvous import Member
+from sambaflow.samba._ranks.rendezvous import Member, list_ranks
+from sambaflow.samba._ranks.stalemate import Stalemate
 
 _TICK_SECONDS = 0.25
 _SILENCE_SECONDS = 15
 # Ticks are counted rather than seconds, so that a whole job can be suspended and resumed.
 _SILENT_TICKS = round(_SILENCE_SECONDS / _TICK_SECONDS)
 _FAREWELL_TICKS = _SILENT_TICKS // 3
+# Longer than one exchange takes once all ranks have come to it.
+_STALEMATE_TICKS = round(10 / _TICK_SECONDS)
 
 
 class Fate(enum.StrEnum):
@@ -39,6 +42,16 @@ class Departure:
 
     rank: int
     fate: str
+
+
+def _blame_for_stalemate(steps: list[int]) -> Departure:
+    fewest = min(steps)
+    further = list_ranks([rank for rank, count in enumerate(steps) if count > fewest])
+    return Departure(
+        steps.index(fewest),
+        f"waits in an exchange of the app's own, and leaves {further} waiting in training step "
+        f"{fewest + 1}; give all ranks the same number of steps",
+    )
 
 
 def _exit_at_once() -> NoReturn:
@@ -58,6 +71,7 @@ class Watch:
     def __init__(self, store: dist.Store, members: list[Member], rank: int) -> None:
         self._store = store.clone()
         self._members, self._rank = members, rank
+        self._stalemate = Stalemate(self._store, rank, len(members), _STALEMATE_TICKS)
         self._departure: Departure | None = None
         self._own_fate = Fate.ENDED
         self._rounds = 0
@@ -74,6 +88,9 @@ class Watch:
         in_main_thread = threading.current_thread() is threading.main_thread()
         if in_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, self._terminate)
+
+    def note_step(self) -> None:
+        self._stalemate.steps += 1
 
     def explain(self) -> str | None:
         """After an exchange has failed, names who has ended. A lost rank ends the process."""
@@ -129,10 +146,7 @@ class Watch:
                 self._let_all_hear(departure)
         self._departure = departure
         if must_stop:
-            with contextlib.suppress(OSError, ValueError):
-                sys.stdout.flush()
-            # The main thread may be anywhere, even waiting for the lost rank.
-            os._exit(1)
+            _exit_at_once()
 
     def _await_departure(self) -> Departure:
         following = (self._rank + 1) % len(self._members)
@@ -148,6 +162,8 @@ class Watch:
             elif silent_ticks >= _SILENT_TICKS:
                 seen = Departure(following, Fate.SILENT)
             try:
+                if not seen and (steps := self._stalemate.tick()):
+                    seen = _blame_for_stalemate(steps)
                 if seen:
                     self._store.compare_set("departure", "", json.dumps(asdict(seen)))
                 if self._store.check(["departure"]):
