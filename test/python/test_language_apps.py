@@ -134,8 +134,12 @@ def test_squad_resumes_exactly_and_writes_its_results(app):
     lines = [f"{key} = {last[key]}" for key in ("exact", "f1", "epoch", "total_flos")]
     assert Path("results/eval_results_squad.txt").read_text().splitlines() == lines
 
-    Path("results/checkpoint-20/training_state.pt").write_text("damaged")
-    with pytest.raises(SystemExit, match="checkpoint-20 is damaged"):
+    app(SQUAD, f"{flags} --max_steps 21")
+    *earlier, newest = read_json(Path("results/log_history.json"))
+    assert earlier == history and newest["step"] == 21
+
+    Path("results/checkpoint-21/training_state.pt").write_text("damaged")
+    with pytest.raises(SystemExit, match="checkpoint-21 is damaged"):
         app(SQUAD, flags)
 
 

@@ -24,12 +24,16 @@ def find_all(output_dir: Path) -> list[Path]:
     return [output_dir / name[0] for name in sorted(filter(None, names), key=lambda n: int(n[1]))]
 
 
+def _folder_of(output_dir: Path, progress: Progress) -> Path:
+    return output_dir / f"checkpoint-{progress.step}"
+
+
 def save(app: App, optimizer: torch.optim.Optimizer, progress: Progress) -> None:
     """The folder appears whole or not at all. Only the first rank writes it."""
     if not utils.is_main_process():
         return
     samba.session.to_cpu(app.model)
-    folder = app.args.output_dir / f"checkpoint-{progress.step}"
+    folder = _folder_of(app.args.output_dir, progress)
     partial = folder.with_name(".checkpoint.partial")
     # A killed run may have left it.
     shutil.rmtree(partial, ignore_errors=True)
@@ -48,6 +52,14 @@ def save(app: App, optimizer: torch.optim.Optimizer, progress: Progress) -> None
     print(f"Saved {folder}", flush=True)
     for old in find_all(folder.parent)[: -app.args.save_total_limit]:
         shutil.rmtree(old.rename(partial))
+
+
+def update_progress(output_dir: Path, progress: Progress) -> None:
+    """In the checkpoint of its step, if there is one. All else there stays as it was saved."""
+    path = _folder_of(output_dir, progress) / _STATE_FILE
+    if utils.is_main_process() and path.is_file():
+        state = torch.load(path, mmap=True)
+        utils.save_checkpoint(state | {"progress": dataclasses.asdict(progress)}, path)
 
 
 def load(folder: Path, app: App, optimizer: torch.optim.Optimizer | None) -> Progress:

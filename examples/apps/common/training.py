@@ -88,6 +88,7 @@ class Trainer:
             )
         if last_step <= progress.step:
             say(f"No steps are left after step {progress.step}")
+        evaluated_step = None
         for loss in self.steps(device, data, last_step):
             progress.unlogged_losses.append(loss)
             if progress.step % args.logging_steps == 0 or progress.step == last_step:
@@ -96,11 +97,15 @@ class Trainer:
             # resumed run finds that state as an unbroken one does.
             if held_out and args.eval_steps and progress.step % args.eval_steps == 0:
                 self.evaluate(device, held_out)
+                evaluated_step = progress.step
             is_due = progress.step % args.save_steps == 0 or progress.step == last_step
             if is_due and self.optimizer and not args.timing_only:
                 checkpoints.save(self.app, self.optimizer, progress)
-        if held_out and progress.step not in [each["step"] for each in progress.evaluations]:
+        if held_out and evaluated_step != progress.step and not args.timing_only:
+            # A longer run would not evaluate here, so the checkpoint gets the result of this, and
+            # keeps the random state from before it.
             self.evaluate(device, held_out)
+            checkpoints.update_progress(args.output_dir, progress)
 
     def steps(self, device: Device, data: Examples, last_step: int) -> Iterator[float]:
         """Trains up to that step, and yields each loss."""
@@ -132,7 +137,11 @@ class Trainer:
         progress = self.progress
         if not (metrics := self.app.evaluate(device, data, progress)):
             return
-        progress.evaluations.append(metrics | {"epoch": progress.epoch, "step": progress.step})
+        earlier = [each for each in progress.evaluations if each["step"] != progress.step]
+        progress.evaluations = [
+            *earlier,
+            metrics | {"epoch": progress.epoch, "step": progress.step},
+        ]
         say("Evaluation: " + ", ".join(f"{key} {x:.6g}" for key, x in metrics.items()))
         if utils.is_main_process():
             write_json(self.args.output_dir / "log_history.json", progress.evaluations)
