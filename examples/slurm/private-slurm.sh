@@ -51,7 +51,14 @@ listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(2)]
 print(*(listener.getsockname()[1] for listener in listeners))'
 }
 
-is_loopback() { [[ $(getent ahostsv4 "$1") == "127.0.0.1 "* ]]; }
+# Where lo is the only interface, the C library answers no request for IPv4 addresses alone.
+resolves_ipv4() { getent ahostsv4 127.0.0.1 >/dev/null; }
+
+is_loopback() {
+  local database=ahostsv4
+  resolves_ipv4 || database=ahosts
+  [[ $(getent "$database" "$1") == "127.0.0.1 "* ]]
+}
 
 # SLURM listens wherever the host's name leads, which no setting changes, and calls srun back at
 # 127.0.0.1. So even Debian's 127.0.1.1 will not do, and the programs that listen get another name.
@@ -60,6 +67,10 @@ wrap_as_localhost() {
   [[ $("${as_localhost[@]}" hostname 2>/dev/null) == localhost ]] ||
     fail "the name $(hostname) does not resolve to 127.0.0.1; on Debian, install libnss-wrapper"
   mkdir "$folder/bin"
+  if ! is_loopback localhost; then
+    echo "127.0.0.1 localhost" >"$folder/hosts"
+    as_localhost+=("NSS_WRAPPER_HOSTS=$(printf %q "$folder/hosts")")
+  fi
   for program in slurmctld slurmd salloc sattach srun; do
     path=$(type -P "$program")
     printf '#!/usr/bin/env bash\nexec %s %q "$@"\n' "${as_localhost[*]}" "$path" >"$folder/bin/$program"
@@ -69,7 +80,8 @@ wrap_as_localhost() {
 
 # write_configuration HOST RDUS
 write_configuration() {
-  local controller_port node_port
+  local controller_port node_port communication=NoInAddrAny,NoCtldInAddrAny
+  resolves_ipv4 || communication+=,EnableIPv6
   read -r controller_port node_port < <(free_ports)
   echo "Name=rdu Count=$2 Flags=CountOnly" >"$folder/gres.conf"
   cat >"$SLURM_CONF" <<END
@@ -77,7 +89,7 @@ ClusterName=openrdu
 SlurmctldHost=$1(127.0.0.1)
 SlurmctldPort=$controller_port
 SlurmdPort=$node_port
-CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
+CommunicationParameters=$communication
 SlurmUser=$(id -un)
 SlurmdUser=$(id -un)
 AuthInfo=socket=$folder/munge.socket
@@ -113,8 +125,6 @@ start() {
     command -v "$program" >/dev/null ||
       fail "there is no $program; on Debian, install munge, python3, slurmctld and slurmd"
   done
-  is_loopback localhost ||
-    fail "SLURM cannot resolve localhost; put it in /etc/hosts, and bring up an IPv4 interface besides lo"
   host=$(hostname)
   ((${#folder} + ${#host} <= 80)) || fail "$folder is too long a path for the sockets in it"
   [[ $folder != *[[:space:]\#%,:=\\\"]* ]] || fail "slurm.conf cannot name $folder; take a plainer path"

@@ -67,13 +67,23 @@ def test_a_folder_in_use_is_left_alone(slurm, tmp_path):
     assert "rdu:8" in cluster.run("sinfo", "--format=%G")
 
 
-@pytest.mark.parametrize("name", ["127.0.1.1", pytest.param("192.0.2.1", marks=pytest.mark.slow)])
-def test_it_runs_on_loopback_wherever_the_hosts_name_leads(name):
+@pytest.mark.parametrize(
+    ("name", "namespaces"),
+    [
+        ("127.0.1.1", "--uts"),
+        pytest.param("192.0.2.1", "--uts", marks=pytest.mark.slow),
+        pytest.param("127.0.1.1", "--uts --net", id="no other interface"),
+    ],
+)
+def test_it_runs_on_loopback_wherever_the_hosts_name_leads(name, namespaces):
     """A name that is an address resolves to it, whatever /etc/hosts says."""
-    if subprocess.run(["unshare", "--uts", "true"], check=False).returncode != 0:
+    apart = ["unshare", *namespaces.split()]
+    if subprocess.run([*apart, "true"], check=False).returncode != 0:
         pytest.skip("giving a process its own host name needs root")
-    script = cluster.SLURM_EXAMPLES / "private-slurm.sh"
-    said = cluster.run("unshare", "--uts", "bash", "-ec", LIST_LISTENERS, script, name)
+    commands = ("ip link set lo up" if "--net" in apart else "") + LIST_LISTENERS
+    said = cluster.run(
+        *apart, "bash", "-ec", commands, cluster.SLURM_EXAMPLES / "private-slurm.sh", name
+    )
     for program in ("slurmctld", "slurmd", "srun"):
         addresses = re.findall(rf'(\S+):\d+ +\S+ +users:\(\("{program}"', said)
         assert set(addresses) == {"127.0.0.1"}, said
