@@ -21,6 +21,7 @@ from openrdu.data import TokenDataset
 from openrdu.installation import examples_path
 from sambaflow import samba
 from sambaflow.samba import utils
+from sambaflow.samba.graph import FwdGraph
 from sambaflow.samba.utils.argparser import parse_app_args
 from sambatune_ui.app import PAGES, USER, create_app
 from sambatune_ui.runs import Run, RunError
@@ -45,6 +46,39 @@ class Regression(nn.Module):
     def forward(self, x):
         y = self.head(self.hidden(x).relu())
         return y.square().mean(), y
+
+
+class Store(nn.Module):
+    def forward(self, rows, position, row):
+        return rows.index_copy(0, position, row)
+
+
+class Lookup(nn.Module):
+    """With `Store`, it has what a PEF may hold and those of `Regression` do not."""
+
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(8, 4)
+        self.filter = nn.Conv1d(2, 2, 3)
+        self.head = nn.Linear(4, 8, bias=False)
+        self.head.weight = self.table.weight
+        for weight in self.parameters():
+            weight.data = torch.arange(weight.numel()).sin().view_as(weight)
+
+    def forward(self, rows, ids):
+        padded = nn.functional.pad(self.table(ids), (1, 1), value=0.5)
+        return self.head(self.filter(padded) + rows.sum(0))
+
+
+def add_graphs():
+    rows = samba.from_torch_tensor(torch.zeros(64, 4), name="rows")
+    inputs = rows, torch.tensor([0]), torch.zeros(1, 4)
+    (stored,) = utils.trace_multigraph(Store(), inputs, trace_prefix="store")
+    stored.sn_region_name = "rows"
+    samba.session.add_graph(FwdGraph(inputs, stored, "store"))
+    inputs = rows, torch.tensor([0, 0])
+    scores = utils.trace_multigraph(Lookup(), inputs, trace_prefix="lookup")
+    samba.session.add_graph(FwdGraph(inputs, scores, "lookup"))
 
 
 @pytest.fixture(autouse=True)
@@ -129,6 +163,28 @@ def test_pef_of_an_app(exported, workspace):
     Path("newer.json").write_text(json.dumps(metadata | {"version": 2}))
     with pytest.raises(Error, match=UPGRADE):
         load(workspace.compile(exported, *TINY, "--pef-metadata", "newer.json").path)
+
+
+def test_pef_of_several_graphs_on_several_chips():
+    rows, position, ids = torch.zeros(64, 4), torch.tensor([2]), torch.tensor([5, 1])
+    row = EXPECTED["x"][:1]
+    expected = Lookup()(Store()(rows, position, row), ids)
+
+    parse_app_args(["run"])
+    add_graphs()
+    samba.session.init_multigraph_runtime("graphs.pef", transfer_device=False)
+    (scores,) = samba.session.run([Store()(rows, position, row), ids], graph_name="lookup")
+    assert_matches([samba.to_torch(scores)], [expected])
+
+    program = Program("graphs.pef")
+    program.run([position, row], graph="store")
+    assert torch.equal(program.read("head.weight"), program.read("table.weight"))
+    whole = program.report(graph="lookup")
+    program.session.set_extent("used", 3)
+    program.run([ids], graph="lookup")
+    assert_matches([program.output(0, "lookup")], [expected])
+    assert whole["chips"] == 2
+    assert program.report(graph="lookup")["offchip_bytes"] < whole["offchip_bytes"]
 
 
 @pytest.mark.parametrize("file", ["checkpoint-2/training_state.pt", "starter-checkpoint.pt"])
