@@ -204,6 +204,7 @@ void contractions() {
                                {512, 768, 3072},
                                {128, 3072, 768},
                                {32, 3072, 768},
+                               {32, 768, 3072},
                                {8, 3072, 768},
                                {1, 3072, 768}})
     for (const bool weightByRows : {true, false})

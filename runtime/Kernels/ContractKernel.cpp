@@ -13,7 +13,6 @@ namespace {
 
 /// The rows of `left` that stay in the L2 cache, beside the next as many and a block of `right`.
 constexpr int64_t stripRows = 48;
-constexpr int64_t floatsPerLine = cacheLineBytes / sizeof(float);
 
 /// An odd number of cache lines, so that the rows of a panel fall in different cache sets.
 int64_t paddedStride(int64_t columns) {
@@ -69,7 +68,7 @@ public:
       product.depth = block.volume(plan.depth);
       product.adds = accumulate || step > 0;
       if (plan.method == ContractMethod::Tiled)
-        multiplyTiled(product);
+        multiplyTiled(product, step + 1 < steps);
       else
         multiplyStreaming(product);
     }
@@ -125,7 +124,7 @@ private:
     (dots ? streaming.dots : streaming.scaledRows)(product);
   }
 
-  void multiplyTiled(Product product) {
+  void multiplyTiled(Product product, bool goesDeeper) {
     packRight(product);
     // Where `left` is a matrix already, it is read in place, or widened a strip at a time.
     const std::byte *source = nullptr;
@@ -141,6 +140,10 @@ private:
       stride = product.leftStride;
     }
     const int64_t bytes = byteWidth(type);
+    // The last strip is followed by the first one of the next block of the depth, if there is one.
+    const Lookahead deeper{source + product.depth * bytes,
+                           goesDeeper ? std::min(product.rows, stripRows) : 0, bytes,
+                           stride * bytes};
 
     for (int64_t remaining = product.rows; remaining > 0;) {
       product.rows = std::min(remaining, stripRows);
@@ -157,8 +160,9 @@ private:
       }
       remaining -= product.rows;
       source += product.rows * stride * bytes;
-      product.lookahead = {source, std::min(remaining, stripRows), product.depth * bytes,
-                           stride * bytes};
+      product.lookahead =
+          remaining > 0 ? Lookahead{source, std::min(remaining, stripRows), bytes, stride * bytes}
+                        : deeper;
       routines.tiled(product);
       product.out += product.rows * product.outStride;
     }

@@ -12,7 +12,7 @@ enum Group : uint8_t { FirstOnly, SecondOnly, Depth, Batch };
 constexpr int64_t maxStreamingRows = 8;
 constexpr int64_t leastMultiplyAddsPerMatrix = 256;
 
-/// A panel of this depth fills half the L1 cache. It also keeps each running sum short.
+/// A panel of this depth fits the L1 cache. It also keeps each running sum short.
 constexpr int64_t blockDepth = 256;
 /// A packed block of `right` fills half of a small L2 cache.
 constexpr int64_t blockColumns = 256;

@@ -1,6 +1,7 @@
 #include "runtime/Kernels/ProductRoutines.h"
 
 #include "runtime/Base/Shape.h"
+#include "runtime/Kernels/CacheLine.h"
 
 #include <algorithm>
 #include <array>
@@ -18,9 +19,9 @@ namespace {
 
 constexpr int64_t lanes = hn::MaxLanes(floats);
 /// The sums of a tile, two vectors of `right` and one of `left` fill 15 of AVX2's 16 registers.
+/// With AVX-512, 16 sums are enough to keep the multipliers busy.
 constexpr int64_t tileRows = lanes == 16 ? 8 : 6;
 constexpr int64_t tileColumns = 2 * lanes;
-constexpr int64_t lineBytes = 64;
 
 template <int64_t Rows, int64_t Columns>
 using Sums = std::array<std::array<Floats, Columns>, Rows>;
@@ -53,7 +54,8 @@ HWY_INLINE void finish(Floats sum, float *out, int64_t count, bool adds) {
 }
 
 template <int64_t Rows, int64_t Vectors>
-void multiplyTile(const Product &product, int64_t firstRow, int64_t firstColumn) {
+void multiplyTile(const Product &product, int64_t firstRow, int64_t firstColumn,
+                  const Lookahead &next) {
   const float *right = static_cast<const float *>(product.right) + firstColumn;
   const int64_t outStride = product.outStride;
   float *out = product.out + firstRow * outStride + firstColumn;
@@ -68,8 +70,7 @@ void multiplyTile(const Product &product, int64_t firstRow, int64_t firstColumn)
   }
   const int64_t rightStride = product.rightStride;
   const int64_t depth = product.depth;
-#pragma unroll 4
-  for (int64_t step = 0; step < depth; ++step, right += rightStride) {
+  auto addStep = [&](int64_t step) HWY_ATTR __attribute__((always_inline)) {
     std::array<Floats, Vectors> factors;
 #pragma unroll
     for (int64_t vector = 0; vector < Vectors; ++vector)
@@ -81,7 +82,22 @@ void multiplyTile(const Product &product, int64_t firstRow, int64_t firstColumn)
       for (int64_t vector = 0; vector < Vectors; ++vector)
         sums[row][vector] = hn::MulAdd(scale, factors[vector], sums[row][vector]);
     }
+    right += rightStride;
+  };
+  int64_t step = 0;
+  for (; step + floatsPerLine <= depth; step += floatsPerLine) {
+    // More at once would overflow the processor's queue of misses, and stall it.
+    const std::byte *line = next.first + step * next.elementBytes;
+#pragma clang loop unroll(disable)
+    for (int64_t row = 0; row < next.rows; ++row)
+      __builtin_prefetch(line + row * next.strideBytes, 0, 2);
+#pragma unroll 4
+    for (int64_t within = 0; within < floatsPerLine; ++within)
+      addStep(step + within);
   }
+#pragma clang loop unroll(disable)
+  for (; step < depth; ++step)
+    addStep(step);
   const int64_t columns = product.columns - firstColumn;
   const bool adds = product.adds;
 #pragma unroll
@@ -99,28 +115,21 @@ constexpr auto tilesByRows(std::integer_sequence<int64_t, Rows...>) {
 
 /// As in BLIS (Van Zee and van de Geijn, 2015), a panel of `right` stays in the L1 cache while the
 /// rows of `left` stream from L2. Unlike there, `left` need not be packed: its next rows are
-/// fetched from memory a few lines per tile, behind the arithmetic.
+/// fetched from memory a few per tile, behind the arithmetic.
 void multiplyTiled(const Product &product) {
   constexpr std::make_integer_sequence<int64_t, tileRows> rowCounts;
   static constexpr std::array tiles = {tilesByRows<1>(rowCounts), tilesByRows<2>(rowCounts)};
-  const Lookahead &next = product.lookahead;
-  const int64_t linesPerTile =
-      ceilDiv(next.rows * ceilDiv(next.rowBytes, lineBytes),
-              ceilDiv(product.rows, tileRows) * ceilDiv(product.columns, tileColumns));
-  int64_t nextRow = 0;
-  int64_t nextByte = 0;
+  Lookahead next = product.lookahead;
+  int64_t unfetchedRows = next.rows;
+  const int64_t rowsPerTile = ceilDiv(unfetchedRows, ceilDiv(product.rows, tileRows) *
+                                                         ceilDiv(product.columns, tileColumns));
   for (int64_t column = 0; column < product.columns; column += tileColumns)
     for (int64_t row = 0; row < product.rows; row += tileRows) {
-      for (int64_t line = 0; line < linesPerTile && nextRow < next.rows; ++line) {
-        __builtin_prefetch(next.first + nextRow * next.strideBytes + nextByte, 0, 2);
-        nextByte += lineBytes;
-        if (nextByte >= next.rowBytes) {
-          nextByte = 0;
-          ++nextRow;
-        }
-      }
+      next.rows = std::min(rowsPerTile, unfetchedRows);
       const bool wide = product.columns - column > lanes;
-      tiles[wide ? 1 : 0][std::min(product.rows - row, tileRows) - 1](product, row, column);
+      tiles[wide ? 1 : 0][std::min(product.rows - row, tileRows) - 1](product, row, column, next);
+      next.first += next.rows * next.strideBytes;
+      unfetchedRows -= next.rows;
     }
 }
 
@@ -164,7 +173,7 @@ void addScaledRows(const Product product, int64_t firstStep, float *sums) {
 template <typename T>
 void multiplyScaledRows(const Product &product) {
   // A vector for each row, then the next columns' vectors. Padding to whole vectors needs room.
-  alignas(lineBytes) std::array<float, 2 * maxScaledSums> sums;
+  alignas(cacheLineBytes) std::array<float, 2 * maxScaledSums> sums;
   std::fill_n(sums.begin(), product.rows * roundUp(product.columns, lanes), 0.0F);
   int64_t step = 0;
   for (; step + 4 <= product.depth; step += 4)

@@ -7,11 +7,11 @@
 
 namespace sn::kernels {
 
-/// Rows of memory that will be read next.
+/// Rows that will be read next, each of as many elements as the product is deep.
 struct Lookahead {
   const std::byte *first = nullptr;
   int64_t rows = 0;
-  int64_t rowBytes = 0;
+  int64_t elementBytes = 0;
   int64_t strideBytes = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "runtime/Kernels/CacheLine.h"
 #include "runtime/Kernels/FunctionRef.h"
 #include "runtime/Kernels/HostKernel.h"
 
@@ -12,8 +13,6 @@
 #include <thread>
 
 namespace sn::kernels {
-
-inline constexpr int64_t cacheLineBytes = 64;
 
 /// One thread's buffers. All kernels use the same ones, so that they stay in the cache.
 class alignas(cacheLineBytes) Scratch {
