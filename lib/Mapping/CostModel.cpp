@@ -10,7 +10,7 @@ namespace {
 constexpr double leastSummedPerUnit = 256;
 constexpr double leastVectorsPerUnit = 8;
 /// A stage's streams bring in about this many vectors a cycle, however many units wait for them.
-constexpr double vectorsPerStage = 32;
+constexpr double inputVectorsPerStage = 32;
 /// A buffer's second slot is what lets its writer run ahead.
 constexpr double slotsAhead = 2;
 
@@ -86,13 +86,13 @@ double UnitSpeed::cycles(const Volumes &share) const {
 double UnitSpeed::parallelism(const Volumes &block) const {
   if (!isSystolic)
     return std::clamp(block.total() / (lanes * leastVectorsPerUnit), 1.0,
-                      2 * vectorsPerStage * cyclesPerStep);
+                      2 * inputVectorsPerStage * cyclesPerStep);
   const double steps = std::clamp(block[LoopRole::Summed], stages, leastSummedPerUnit);
   const double units = cycles(block) / (steps * cyclesPerStep);
   // A PCU at its peak takes a vector a cycle, and only those along the array's stages share theirs.
   const double sharing =
       std::ceil(std::min(block[LoopRole::Rows], block[LoopRole::Columns]) / stages);
-  return std::min(units, vectorsPerStage * sharing / efficiency);
+  return std::min(units, inputVectorsPerStage * sharing / efficiency);
 }
 
 std::array<double, 2> UnitSpeed::passesOverInputs(const Volumes &share) const {

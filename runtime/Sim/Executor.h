@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/Kernels/HostKernel.h"
-#include "runtime/Sim/ValuePlan.h"
+#include "runtime/Sim/Schedule.h"
 
 namespace sn {
 

@@ -1,5 +1,6 @@
+#include "runtime/Sim/Schedule.h"
+
 #include "runtime/Base/Error.h"
-#include "runtime/Sim/ValuePlan.h"
 
 #include <cassert>
 #include <deque>

@@ -1,11 +1,10 @@
-// How this computer gets a section's values: which calls, on which memory, in which order.
+// How this computer gets a section's values: which calls, on which memory.
 
 #pragma once
 
 #include "runtime/Sim/Bounds.h"
 #include "runtime/Sim/LoopCursor.h"
 #include "runtime/Sim/Netlist.h"
-#include "runtime/Sim/Poll.h"
 
 namespace sn {
 
@@ -29,17 +28,5 @@ struct StagePlan {
 /// `aliased` marks the arguments that share memory with another, when either is written.
 std::vector<StagePlan> planStages(const Netlist &netlist, const Extents &extents,
                                   const std::vector<bool> &aliased);
-
-/// An order of the calls that tokens and credits allow, and the slots' places in the scratchpad.
-struct Schedule {
-  /// The stage of each call.
-  std::vector<uint32_t> calls;
-  /// A byte offset for each time that a port moves to a slot, in the order of calls and ports.
-  std::vector<int64_t> slots;
-  int64_t scratchpadBytes = 0;
-};
-
-/// The section must be free of deadlock.
-Schedule scheduleCalls(const Netlist &netlist, std::span<const StagePlan> stages, const Poll &poll);
 
 } // namespace sn
