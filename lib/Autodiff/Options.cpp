@@ -3,6 +3,7 @@
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Json.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Base/Version.h"
 #include "runtime/Program/Training.h"
 
 #include <algorithm>
@@ -73,9 +74,7 @@ std::map<std::string, double> defaultHyperparameters(OptimizerKind kind) {
 TrainingOptions readTrainingConfig(const std::string &path) {
   const JsonDocument document = JsonDocument::read(path);
   const JsonView root = document.root();
-  if (root["version"].integer(1, INT64_MAX) > configVersion)
-    root["version"].fail(
-        fmt::format("it is newer than this OpenRDU's {}; upgrade OpenRDU", configVersion));
+  checkFormatVersion(root["version"], configVersion);
   allowKeys(root, {"version", "seeded_outputs", "input_gradients", "keep_gradients", "optimizers"});
   TrainingOptions options;
   if (const std::optional<JsonView> outputs = root.find("seeded_outputs")) {

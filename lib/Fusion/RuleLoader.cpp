@@ -1,6 +1,7 @@
 #include "lib/Fusion/OperatorNames.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Base/Version.h"
 #include "runtime/Base/Yaml.h"
 #include "sn/Fusion/Rules.h"
 
@@ -213,10 +214,8 @@ bool isVersion(const YamlNode::Entry &entry) {
 
 void checkVersion(const YamlNode &root) {
   for (const YamlNode::Entry &entry : root.entries())
-    if (isVersion(entry) && entry.value.integer() != newestFormatVersion)
-      entry.value.fail(
-          fmt::format("format_version is {}, but this OpenRDU reads only {}; upgrade OpenRDU",
-                      entry.value.integer(), newestFormatVersion));
+    if (isVersion(entry))
+      checkFormatVersion(entry.value, newestFormatVersion);
 }
 
 } // namespace

@@ -3,6 +3,7 @@
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Json.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Base/Version.h"
 
 #include <nlohmann/json.hpp>
 
@@ -116,10 +117,8 @@ std::optional<std::vector<Decision>> readDecisions(const Path &path) {
   const JsonView root = document.root();
   if (!root.isObject() || (!root.find("decisions") && !root.find("format_version")))
     return std::nullopt;
-  if (const std::optional<JsonView> version = root.find("format_version");
-      version && version->integer() != decisionsFormatVersion)
-    version->fail(
-        fmt::format("this OpenRDU reads only version {}; upgrade it", decisionsFormatVersion));
+  if (const std::optional<JsonView> version = root.find("format_version"))
+    checkFormatVersion(*version, decisionsFormatVersion);
   checkKeys(root, {"format_version", "decisions"});
   std::vector<Decision> decisions;
   for (JsonView entry : root["decisions"].elements()) {

@@ -3,6 +3,7 @@
 #include "lib/Precision/Patterns.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Json.h"
+#include "runtime/Base/Version.h"
 #include "runtime/Base/Yaml.h"
 
 namespace sn::precision {
@@ -45,9 +46,7 @@ Override readOverride(const YamlNode &node) {
 void readPolicyFile(const std::string &path, Policy &policy) {
   const YamlNode root = YamlNode::read(path);
   if (const YamlNode *version = root.find("version"))
-    if (version->integer() != policyFormatVersion)
-      version->fail(
-          fmt::format("this release reads only version {}; upgrade OpenRDU", policyFormatVersion));
+    checkFormatVersion(*version, policyFormatVersion);
   std::vector<std::string> keys = {"version", "preset", "overrides"};
   for (const VendorSwitch &each : vendorSwitches()) {
     keys.push_back(each.name);

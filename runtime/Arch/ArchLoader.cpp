@@ -4,6 +4,7 @@
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Json.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Base/Version.h"
 #include "runtime/Base/Yaml.h"
 
 #include <algorithm>
@@ -152,10 +153,8 @@ private:
   }
 
   void applyLayer(const YamlNode &root, const Path &file, int depth) {
-    if (const YamlNode *version = root.find("format_version");
-        version != nullptr && version->integer() != formatVersion)
-      version->fail(fmt::format("format_version is {}, but this OpenRDU reads only {}; upgrade it",
-                                version->integer(), formatVersion));
+    if (const YamlNode *version = root.find("format_version"))
+      checkFormatVersion(*version, formatVersion);
     if (const YamlNode *base = root.find("extends")) {
       if (depth == maxExtendsDepth)
         base->fail(fmt::format("'extends' forms a cycle, or a chain of more than {} files",

@@ -315,7 +315,7 @@ def test_wrong_run_flags_are_refused(flag, status, message, with_dropout):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"version": 2}, "newer"),
+        ({"version": 2}, "upgrade OpenRDU"),
         ({"optimiser": []}, "optimiser"),
         ({"seeded_outputs": [2]}, "the model has 2"),
         ({"input_gradients": ["tokens"]}, "int64, so it has no gradient"),

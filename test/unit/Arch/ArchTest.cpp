@@ -66,7 +66,7 @@ TEST(ArchLoader, NamesThePlaceAndTheCure) {
   EXPECT_ERROR(extend("clock_ghz: .nan"), "clock_ghz must be a number");
   EXPECT_ERROR(extend("clock_ghz: [1]"), "not a list");
   EXPECT_ERROR(extend("tile: {rows: 4}\ntile.rows: 4"), "c.yaml:3:1: duplicate key 'tile.rows'");
-  EXPECT_ERROR(extend("format_version: 2"), "reads only 1");
+  EXPECT_ERROR(extend("format_version: 2"), "reads up to 1");
   EXPECT_ERROR(load("extends: sn3"), "c.yaml:1:10: unknown chip 'sn3'");
   EXPECT_ERROR(load("extends: c.yaml"), "cycle");
   EXPECT_ERROR(load("tiles: 1"), "lacks clock_ghz, dies");
