@@ -15,7 +15,7 @@ from pathlib import Path
 from openrdu.cli import run_command
 from openrdu.errors import Error
 from openrdu.files import write_text
-from openrdu.llm.options import within
+from openrdu.flags import within
 from validation import checking, presenting
 from validation.chips import CHIPS, Chip
 from validation.fitting import fit_chip

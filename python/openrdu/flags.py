@@ -1,10 +1,11 @@
 """The flags of `sn-compile`, which it lists itself, as keywords and as argparse options."""
 
 import argparse
+import contextlib
 import functools
 import re
 import subprocess
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -157,3 +158,16 @@ def add_compiler_flags(parser: argparse.ArgumentParser, but: Collection[str] = (
             group.add_argument(
                 *names, dest=flag.keyword, action=_Switch, nargs=0, default=False, help=text
             )
+
+
+def within(kind: Callable[[str], Any], least: float, most: float) -> Callable[[str], Any]:
+    """An argparse type for the numbers from `least` to `most`."""
+
+    def number(text: str) -> Any:
+        with contextlib.suppress(ValueError):
+            if least <= (value := kind(text)) <= most:
+                return value
+        noun = "a whole number" if kind is int else "a number"
+        raise argparse.ArgumentTypeError(f"expects {noun} from {least} to {most}, but got {text!r}")
+
+    return number

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from openrdu.dataprep.settings import PACKINGS, PER_LINE, PER_PAIR, Splitting
-from openrdu.llm.options import within
+from openrdu.flags import within
 
 _MOST_TOKENS = 1 << 22
 _MOST_SPLITS = 10_000

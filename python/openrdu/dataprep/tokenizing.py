@@ -13,7 +13,7 @@ from openrdu.dataprep.layout import Tokens, TokenType
 from openrdu.dataprep.records import Pair
 from openrdu.dataprep.settings import PER_PAIR, Settings
 from openrdu.errors import Error, explained
-from openrdu.llm.loading import find_config, lacks_tokenizer
+from openrdu.hub import find_config, lacks_tokenizer
 
 # Enough to keep the tokenizer's threads busy. A line counts for more than its text.
 _BATCH_CHARACTERS = 1 << 18

@@ -1,4 +1,4 @@
-"""Finds a Hugging Face model, and says plainly why one cannot be had."""
+"""Loads a Hugging Face model, and says plainly why one cannot be had."""
 
 import json
 import warnings
@@ -6,47 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import torch
 import transformers
-from huggingface_hub import errors as hub_errors
 from torch import nn
 
 from openrdu.errors import Error, explained, hint
+from openrdu.hub import find_config, lacks_tokenizer
 from openrdu.llm.attention import ATTENTION
 
 _MOST_CONFIG_BYTES = 1 << 24
 _MOST_LAYERS = 4096
-_TOKENIZER_FILES = ("*token*", "*vocab*", "*.model", "tekken.json")
-
-
-def find_config(name: str) -> Path:
-    path = Path(name)
-    if path.is_dir() and not (path / "config.json").is_file():
-        raise Error(f"{name} has no config.json; give a folder that save_pretrained wrote")
-    if path.exists():
-        return path / "config.json" if path.is_dir() else path
-    try:
-        return Path(huggingface_hub.hf_hub_download(name, "config.json"))
-    except hub_errors.HFValidationError as error:
-        raise Error(
-            f"{name} is neither a folder nor a name on Hugging Face, such as OWNER/MODEL"
-        ) from error
-    except hub_errors.GatedRepoError as error:
-        raise Error(
-            f"{name} is gated; accept its licence on huggingface.co and run `hf auth login`, or "
-            "give a folder that holds its files"
-        ) from error
-    except (OSError, ValueError, hub_errors.EntryNotFoundError) as error:
-        raise Error(
-            f"{name} is not a folder, and its config.json could not be downloaded from Hugging "
-            f"Face ({type(error).__name__}); check the name, the network and `hf auth login`"
-        ) from error
-
-
-def lacks_tokenizer(path: Path) -> bool:
-    """transformers would blame a missing package, or make up an empty vocabulary."""
-    return path.exists() and not any(any(path.glob(files)) for files in _TOKENIZER_FILES)
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -1,14 +1,12 @@
 """What the command lines of `plan` and `generate` share."""
 
 import argparse
-import contextlib
 import importlib.util
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
 
 from openrdu.errors import Error
-from openrdu.flags import add_compiler_flags, flags_among
+from openrdu.flags import add_compiler_flags, flags_among, within
 
 FORMAT_VERSION = 1
 _LARGEST_COUNT = 1 << 24
@@ -16,18 +14,6 @@ _LARGEST_COUNT = 1 << 24
 _MOST_CHIPS = 16
 # The commands set these themselves, or they have no meaning for a traced language model.
 _OWN_FLAGS = {"graph", "region", "extent", "dim", "loss_output", "inference", "n_chips"}
-
-
-def within(kind: Callable[[str], Any], least: float, most: float) -> Callable[[str], Any]:
-    def number(text: str) -> Any:
-        with contextlib.suppress(ValueError):
-            if least <= (value := kind(text)) <= most:
-                return value
-        noun = "a whole number" if kind is int else "a number"
-        raise argparse.ArgumentTypeError(f"expects {noun} from {least} to {most}, but got {text!r}")
-
-    return number
-
 
 count = within(int, 1, _LARGEST_COUNT)
 chips = within(int, 1, _MOST_CHIPS)

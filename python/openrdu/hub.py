@@ -1,0 +1,39 @@
+"""Finds a model's files, in a folder or on Hugging Face."""
+
+from pathlib import Path
+
+import huggingface_hub
+from huggingface_hub import errors as hub_errors
+
+from openrdu.errors import Error
+
+_TOKENIZER_FILES = ("*token*", "*vocab*", "*.model", "tekken.json")
+
+
+def find_config(name: str) -> Path:
+    path = Path(name)
+    if path.is_dir() and not (path / "config.json").is_file():
+        raise Error(f"{name} has no config.json; give a folder that save_pretrained wrote")
+    if path.exists():
+        return path / "config.json" if path.is_dir() else path
+    try:
+        return Path(huggingface_hub.hf_hub_download(name, "config.json"))
+    except hub_errors.HFValidationError as error:
+        raise Error(
+            f"{name} is neither a folder nor a name on Hugging Face, such as OWNER/MODEL"
+        ) from error
+    except hub_errors.GatedRepoError as error:
+        raise Error(
+            f"{name} is gated; accept its licence on huggingface.co and run `hf auth login`, or "
+            "give a folder that holds its files"
+        ) from error
+    except (OSError, ValueError, hub_errors.EntryNotFoundError) as error:
+        raise Error(
+            f"{name} is not a folder, and its config.json could not be downloaded from Hugging "
+            f"Face ({type(error).__name__}); check the name, the network and `hf auth login`"
+        ) from error
+
+
+def lacks_tokenizer(path: Path) -> bool:
+    """transformers would blame a missing package, or make up an empty vocabulary."""
+    return path.exists() and not any(any(path.glob(files)) for files in _TOKENIZER_FILES)
