@@ -10,7 +10,7 @@
 #   fuzz        ten minutes of fuzzing for each reader of files
 #   install     the installed tools compile, run and profile the demo's model
 #   wheel       a wheel, and an install from the git URL, work in new environments
-#   torch       the Python packages work with the oldest and the newest supported PyTorch
+#   torch       the wheel works with the oldest supported PyTorch, as well as the newest
 
 source "$(dirname "$0")/common.sh"
 
@@ -61,34 +61,35 @@ check_install() {
   SN_BIN=$prefix/bin .venv/bin/python -m pytest test/python/test_tools.py
 }
 
-# in_new_environment REQUIREMENT...: the packages' tests, away from the checkout's own code.
+# in_new_environment PIP_ARGUMENT...: the packages' tests, away from the checkout's own code.
 in_new_environment() {
   local folder
   folder=$(mktemp -d)
   python3 -m venv "$folder"
-  "$folder/bin/pip" install --quiet pytest safetensors "$@"
+  "$folder/bin/pip" install --quiet --no-compile pytest safetensors "$@"
   SN_BIN=$folder/bin "$folder/bin/python" -m pytest test/python/test_{apps,openrdu,sambaflow}.py
   rm -rf "$folder"
 }
 
+# A build folder at the top of the source has the relative paths that ccache knows already.
+cached_build=(--config-settings={build-dir=build-wheel,cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache})
+
 build_wheel() {
   [[ -v wheel ]] && return
   rm -rf build/dist
-  .venv/bin/python -m pip wheel --quiet --no-deps --wheel-dir build/dist \
-    --config-settings=build-dir=build-wheel .
+  .venv/bin/python -m pip wheel --quiet --no-deps --wheel-dir build/dist "${cached_build[@]}" .
   wheel=$(echo build/dist/*.whl)
 }
 
 check_wheel() {
   build_wheel
   in_new_environment "$wheel"
-  in_new_environment "git+file://$PWD"
+  CCACHE_BASEDIR=${TMPDIR:-/tmp} in_new_environment "git+file://$PWD" "${cached_build[@]}"
 }
 
 check_torch() {
   build_wheel
   in_new_environment "$wheel" "torch==$(grep -oP 'torch>=\K[0-9.]+' pyproject.toml).*"
-  in_new_environment "$wheel" torch
 }
 
 parts=("$@")
