@@ -5,7 +5,7 @@
 #   operators   PyTorch's own operator samples, and architectures from transformers and torchvision
 #   speed       host time and memory, against PyTorch
 #   scaling     host time and memory, as the operators, the batch and the steps grow tenfold
-#   validation  predicted times, against published measurements
+#   validation  predicted times, against published measurements and the cycle-stepped model
 #   sanitizers  the unit and lit tests under ASan and UBSan, and the runtime's under TSan
 #   fuzz        ten minutes of fuzzing for each reader of files
 #   install     the installed tools compile, run and profile the demo's model
@@ -38,6 +38,8 @@ check_scaling() {
 
 check_validation() {
   .venv/bin/python -m validation
+  cmake --build --preset default --target RandomProgramTest
+  SN_SEEDS=2000:400 build/unit/RandomProgramTest --gtest_filter='SteppedTiming.*'
 }
 
 check_sanitizers() {

@@ -7,6 +7,7 @@ from harness import ROOT
 
 INCLUDE = re.compile(r'^#include ["<]([^">]+)', re.MULTILINE)
 FORMATS = {"runtime/Base", "runtime/Arch", "runtime/Program"}
+BELOW_SIM = FORMATS | {"runtime/Profile", "runtime/Kernels"}
 RUNTIME = {
     "runtime/Base": set(),
     "runtime/Arch": {"runtime/Base"},
@@ -14,8 +15,8 @@ RUNTIME = {
     "runtime/Kernels": FORMATS,
     "runtime/Profile": FORMATS,
     "runtime/Node": FORMATS | {"runtime/Profile"},
-    "runtime/Sim": FORMATS | {"runtime/Profile", "runtime/Kernels"},
-    "runtime/Session": FORMATS | {"runtime/Profile", "runtime/Node", "runtime/Sim"},
+    "runtime/Sim": BELOW_SIM,
+    "runtime/Session": BELOW_SIM | {"runtime/Sim", "runtime/Node"},
     "runtime/Tune": FORMATS | {"runtime/Profile", "runtime/Node"},
 }
 DIALECTS = {
