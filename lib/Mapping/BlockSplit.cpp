@@ -13,6 +13,13 @@ constexpr double leastGain = 0.02;
 constexpr double interleavingCost = 1.3;
 /// About what the streams of one stage carry before they crowd the links, in vectors a cycle.
 constexpr double vectorsPerStage = 48;
+/// On a small chip, the limit is its buffers' PMUs: about this share, each with a vector a cycle.
+constexpr double pmuShareOfStage = 0.5;
+
+double streamRateOf(const Arch &arch) {
+  const int64_t pmus = arch.tiles * arch.tile.rows * arch.tile.columns / 2;
+  return std::min(vectorsPerStage, pmuShareOfStage * static_cast<double>(pmus));
+}
 
 /// A way to divide the loops of one role.
 struct Division {
@@ -176,7 +183,7 @@ private:
     const double streamCycles =
         kernel.kind != KernelKind::Contract
             ? 0
-            : (vectorsThrough(0) + vectorsThrough(1) + outputVectors) / vectorsPerStage;
+            : (vectorsThrough(0) + vectorsThrough(1) + outputVectors) / streamRateOf(arch);
     const double cycles = std::max({runsOnPcu(kernel.kind) ? speed.cycles(share) : 0,
                                     outputVectors / parts.total(), streamCycles});
     if (cycles >= best.cost)

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import zoo
-from harness import Workspace, assert_matches, run_eager, run_tool
+from harness import ROOT, Workspace, assert_matches, run_eager, run_tool
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +53,15 @@ def test_a_product_larger_than_the_chip_keeps_it_busy(workspace):
     pef = workspace.compile(weightless(workspace, 24576, 24576), "--arch", "sn40")
     report = pef.run_timing().report
     assert report["flops"] / report["seconds"] > 0.6 * report["peak_flops_per_second"]
+
+
+def test_faster_memory_does_not_leave_a_small_chip_bound_by_its_pmus(workspace):
+    def seconds(rate):
+        flags = ("--arch", "tiny", "--arch-set", f"ddr.gigabytes_per_second={rate}")
+        pef = workspace.compile(ROOT / "examples" / "digits" / "digits.pt2", *flags)
+        return pef.run_timing().report["seconds"]
+
+    assert seconds(102.4) < 1.1 * seconds(25.6)
 
 
 def test_more_layers_add_calls_and_no_sections(workspace):
