@@ -26,8 +26,19 @@ target_precompile_headers(SNMlirHeaders PRIVATE ${PROJECT_SOURCE_DIR}/cmake/Mlir
 set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
 file(SHA256 ${PROJECT_SOURCE_DIR}/cmake/MlirHeaders.h headerSum)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/MlirHeaders.h)
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/CMakeFiles/SNMlirHeaders.dir/cmake_pch.hxx.pch.sum
-     CONTENT "${headerSum} ${LLVM_PACKAGE_VERSION}")
+function(sn_write_pch_sum target contents)
+  file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/cmake_pch.hxx.pch.sum
+       CONTENT "${contents}")
+endfunction()
+sn_write_pch_sum(SNMlirHeaders "${headerSum} ${LLVM_PACKAGE_VERSION}")
+
+# For a library of many files that spend their time in the builder, so that a lower level only
+# shortens the build. The further arguments are the system headers to precompile.
+function(sn_build_quickly target)
+  target_compile_options(${target} PRIVATE -O1 "SHELL:-Xclang -fno-pch-timestamp")
+  target_precompile_headers(${target} PRIVATE ${ARGN})
+  sn_write_pch_sum(${target} "${ARGN} ${fmt_VERSION}")
+endfunction()
 
 function(sn_add_mlir_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE;TABLEGEN" ${ARGN})

@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 export OPENRDU_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/openrdu
-export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(env -u OMP_NUM_THREADS nproc)}
 
 # With these a clone in another folder finds the objects of this one, precompiled headers or not.
 export CCACHE_BASEDIR=$PWD

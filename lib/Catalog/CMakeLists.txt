@@ -36,7 +36,5 @@ sn_add_library(SNCatalog
           Operators/Views.cpp
   PUBLIC SNCompilerHeaders SNBase
   PRIVATE SNBuilder)
-# Operators spend their time in the builder, so a lower level only shortens the build.
-target_compile_options(SNCatalog PRIVATE -O1 "SHELL:-Xclang -fno-pch-timestamp")
-target_precompile_headers(SNCatalog PRIVATE <algorithm> <cmath> <functional> <map> <span> <string>
-                          <variant> <vector> <fmt/core.h>)
+sn_build_quickly(SNCatalog <algorithm> <cmath> <functional> <map> <span> <string>
+                 <variant> <vector> <fmt/core.h>)
