@@ -30,6 +30,11 @@ GRAPHS = {
     "folded_shapes": """(float[2,3,4] x) => (float[6,4] y) <int64[1] two = {2}> {
         last = Shape<start=2>(x)  half = Div(last, two)  rows = Add(last, half)
         s = Concat<axis=0>(rows, last)  y = Reshape(x, s) }""",
+    # In FP32, some of these products would be rounded the other way.
+    "sizes_in_float64": """(float[50,90] x) => (float[15,27] y, float[35,62] z)
+        <double k = {0.3}, double[1] m = {0.7}, int64[2] first = {0,0}> {
+        s = Shape(x)  d = Cast<to=11>(s)  p = Mul(d, k)  c = Ceil(p)  n = Cast<to=7>(c)
+        q = Mul(m, d)  t = Cast<to=7>(q)  y = Slice(x, first, n)  z = Slice(x, first, t) }""",
     "loop": """(float[3] x) => (float[3] y, float[4,3] all) <int64 n = {4}, bool go = {1}> {
         y, all = Loop<body = b (int64 i, bool c, float[3] a) => (bool d, float[3] e, float[3] f) {
             d = Identity(c)  e = Mul(a, x)  f = Neg(a) }>(n, go, x) }""",

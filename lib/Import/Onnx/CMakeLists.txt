@@ -8,6 +8,7 @@ sn_add_library(SNOnnx
           Containers.cpp
           ControlFlow.cpp
           Converter.cpp
+          Doubles.cpp
           Idioms.cpp
           Indexing.cpp
           Items.cpp
@@ -31,7 +32,5 @@ sn_add_library(SNOnnx
           Walker.cpp
   PUBLIC SNImport)
 target_include_directories(SNOnnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
-# Conversions spend their time in the builder, so a lower level only shortens the build.
-target_compile_options(SNOnnx PRIVATE -O1 "SHELL:-Xclang -fno-pch-timestamp")
-target_precompile_headers(SNOnnx PRIVATE <algorithm> <cmath> <filesystem> <functional> <map> <set>
-                          <span> <string> <variant> <vector> <fmt/core.h>)
+sn_build_quickly(SNOnnx <algorithm> <cmath> <filesystem> <functional> <map> <set>
+                 <span> <string> <variant> <vector> <fmt/core.h>)

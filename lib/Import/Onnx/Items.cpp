@@ -4,6 +4,7 @@
 #include "runtime/Base/Text.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace sn::onnx {
 namespace {
@@ -13,7 +14,8 @@ using catalog::require;
 /// Exporters store scales and bounds as they store weights, so the smallest weights are readable.
 constexpr int64_t maxReadableWeight = 2 * catalog::maxRank;
 
-std::vector<Scalar> elementsOf(const Item &item) {
+/// Of each element.
+std::vector<const char *> addressesOf(const Item &item) {
   if (item.isPlaceholder)
     throw Blocked();
   if (!item.known && !item.input.empty())
@@ -24,10 +26,21 @@ std::vector<Scalar> elementsOf(const Item &item) {
   if (!item.known)
     fail("it needs at compile time a value that comes from weights, or from more than {} elements",
          maxFoldedElements);
-  std::vector<Scalar> elements;
+  std::vector<const char *> addresses;
   for (size_t at = 0; at < item.known->size(); at += byteWidth(item.type))
-    elements.push_back(loadScalar(item.type, &(*item.known)[at]));
-  return elements;
+    addresses.push_back(&(*item.known)[at]);
+  return addresses;
+}
+
+/// Unlike `loadScalar`, it keeps all the digits of a `float64`.
+double loadReal(DType type, const char *element) {
+  if (type == DType::F64) {
+    double value = 0;
+    std::memcpy(&value, element, sizeof value);
+    return value;
+  }
+  const Scalar value = loadScalar(type, element);
+  return isFloat(type) ? value.real : static_cast<double>(value.integer);
 }
 
 template <typename T>
@@ -54,16 +67,16 @@ catalog::Tensor Item::tensor() {
 
 Shape Item::integers() const {
   Shape values;
-  for (const Scalar element : elementsOf(*this))
-    values.push_back(isFloat(type) ? catalog::Number(double{element.real}).integer()
-                                   : element.integer);
+  for (const char *element : addressesOf(*this))
+    values.push_back(isFloat(type) ? catalog::Number(loadReal(type, element)).integer()
+                                   : loadScalar(type, element).integer);
   return values;
 }
 
 std::vector<double> Item::reals() const {
   std::vector<double> values;
-  for (const Scalar element : elementsOf(*this))
-    values.push_back(isFloat(type) ? element.real : static_cast<double>(element.integer));
+  for (const char *element : addressesOf(*this))
+    values.push_back(loadReal(type, element));
   return values;
 }
 

@@ -118,8 +118,13 @@ bool Walker::admitsOperator(const Operation &operation, int64_t position) {
   if (model.functions.contains(type) || allResolvers().contains(type) ||
       allConversions().contains(type))
     return true;
+  const std::string_view cure =
+      type.starts_with("com.microsoft")
+          ? "; it is ONNX Runtime's own, so give the model as it was exported, or quantize only "
+            "MatMul and Conv, or in the QDQ format"
+          : "";
   problems.add({.module = nameOf(operation, position)},
-               fmt::format("{}: the operator is not supported", quote(type)));
+               fmt::format("{}: the operator is not supported{}", quote(type), cure));
   return false;
 }
 
