@@ -69,7 +69,10 @@ Outcome Emitter::emit(const Operator &op, const Call &call) {
     Scope scope(builder);
     if (draws)
       scope.enableRandom(standIns.back(), streamCount);
-    if (op.aliasing != Aliasing::Never && !slots.empty())
+    if (op.aliasing == Aliasing::EachInTurn)
+      for (const Tensor each : standIns)
+        scope.followViewsOf(each);
+    else if (op.aliasing != Aliasing::Never && !slots.empty())
       scope.followViewsOf(standIns.front());
 
     Tensors results;

@@ -69,6 +69,8 @@ struct Traits {
 
 inline Traits alwaysView() { return {.aliasing = Aliasing::Always}; }
 inline Traits viewIfStridesAllow() { return {.aliasing = Aliasing::IfStridesAllow}; }
+inline Traits viewIfOnlyRearranged() { return {.aliasing = Aliasing::IfOnlyRearranged}; }
+inline Traits viewOfEach() { return {.aliasing = Aliasing::EachInTurn}; }
 inline Traits draws(std::vector<std::string> conditions = {}) {
   return {.drawsIf = std::move(conditions)};
 }

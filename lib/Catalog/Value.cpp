@@ -24,7 +24,7 @@ int64_t Value::dim(int64_t index) const { return wrapDim(index, rank()); }
 
 Value Scope::wrap(Tensor tensor) {
   Value value(*this, tensor);
-  if (tensor == viewBase)
+  if (std::ranges::find(viewBases, tensor) != viewBases.end())
     value.trailIndex = 0;
   return value;
 }

@@ -41,7 +41,7 @@ private:
 
   Scope *owner;
   Tensor handle;
-  /// If it is a view of the operator's first argument: its place in the scope's trail.
+  /// If it is a view of a tensor that the scope follows: its place in the scope's trail.
   int trailIndex = -1;
 };
 
@@ -71,7 +71,7 @@ public:
   const std::vector<std::pair<Value, Value>> &updates() const { return updated; }
 
   /// Starts recording the views that are taken of `base`.
-  void followViewsOf(Tensor base) { viewBase = base; }
+  void followViewsOf(Tensor base) { viewBases.push_back(base); }
   /// `result`, which `step` made from `operand`.
   Value noteView(Value operand, const ViewStep &step, Tensor result);
   std::optional<View> viewOf(Value value) const;
@@ -86,8 +86,8 @@ private:
   Tensor seed;
   int64_t *nextStream = nullptr;
   std::vector<std::pair<Value, Value>> updated;
-  Tensor viewBase;
-  /// The first entry stands for `viewBase`.
+  Tensors viewBases;
+  /// The first entry stands for any of `viewBases`.
   std::vector<TrailEntry> trail{1};
 };
 

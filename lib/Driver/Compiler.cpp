@@ -80,6 +80,8 @@ public:
       : options(options), context(makeRegistry()), messages(context, listener, options.explain) {
     context.loadAllAvailableDialects();
     context.printOpOnDiagnostic(false);
+    if (std::error_code ignored; is_directory(Path(options.model), ignored))
+      fail("{} is a folder; give the model's .pt2 or .onnx file", options.model);
     name = options.name.empty() ? Path(options.model).stem().string() : options.name;
     if (name.empty() || name == "." || name == ".." || name.find('/') != std::string::npos)
       fail("{} cannot name a PEF; give --pef-name a plain name, and folders to --output-folder",

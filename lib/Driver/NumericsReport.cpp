@@ -7,8 +7,8 @@
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Json.h"
 #include "runtime/Base/Progress.h"
-#include "runtime/Profile/Table.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Profile/Table.h"
 #include "sn/Precision/Operators.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -85,6 +85,24 @@ std::string_view GraphImporter::Node::firstTensor() const {
   return argument(0)["as_tensor"]["name"].string();
 }
 
+std::string_view GraphImporter::Node::baseOf(size_t result, Aliasing aliasing, bool isView) const {
+  if (aliasing == Aliasing::Always)
+    return firstTensor();
+  if (!isView)
+    return {};
+  if (aliasing == Aliasing::IfStridesAllow)
+    return frame.haveSameAddresses(firstTensor(), results[result]) ? firstTensor() : "";
+  for (JsonView input : inputs) {
+    const std::vector<std::string_view> names = tensorNamesIn(input["arg"]);
+    // Under autocast, the operator gets a converted copy.
+    if (result < names.size() && !names[result].empty())
+      return frame.recordedType(names[result]) == frame.recordedType(results[result])
+                 ? names[result]
+                 : "";
+  }
+  return {};
+}
+
 bool GraphImporter::Node::usesComplex() const {
   return std::ranges::any_of(inputs,
                              [&](JsonView input) { return frame.holdsComplex(input["arg"]); });
@@ -103,7 +121,8 @@ void GraphImporter::importNodes(Frame &frame) {
       importNode(node);
     } catch (const Error &error) {
       problems.add(node.origin,
-                   fmt::format("{}.{}: {}", target.library, target.tracedName, error.what()));
+                   fmt::format("{}{}{}: {}", target.library, target.library.empty() ? "" : ".",
+                               target.tracedName, error.what()));
       defineStandIns(node);
     }
   }
@@ -121,8 +140,12 @@ void GraphImporter::importNode(const Node &node) {
   if (isOneOf(target.name, {"item", "_local_scalar_dense"}))
     return importItem(node);
   if (hasShapeFromData(target))
-    fail("its shape depends on the values in a tensor, but an RDU needs static shapes; use a mask, "
-         "as with torch.where(mask, a, b)");
+    fail("its shape depends on the values in a tensor, but an RDU needs static shapes; {}",
+         target.name == "bincount" ? "count into a fixed size, with scatter_add"
+                                   : "use a mask, as with torch.where(mask, a, b)");
+  if (target.name.starts_with("torch._functorch."))
+    fail("torch.vmap and the other transforms of torch.func are not supported; call "
+         "run_decompositions() on the exported program before saving it");
   const bool isComplex = node.usesComplex();
   const std::string prefix =
       (isComplex ? "complex::" : "") + (target.library == "aten" ? "" : target.library + "::");
@@ -250,10 +273,10 @@ void GraphImporter::defineResults(const Node &node, const catalog::Operator &op,
       continue;
     const Tensor value = outcome.results[index];
     std::optional<catalog::View> &view = outcome.views[index];
-    if (op.aliasing == Aliasing::Always ||
-        (view && frame.haveSameAddresses(node.firstTensor(), name)))
-      frame.define(name, aliases.addView(frame.variable(node.firstTensor()), std::move(view),
-                                         node.origin, value));
+    if (const std::string_view base = node.baseOf(index, op.aliasing, view.has_value());
+        !base.empty())
+      frame.define(name,
+                   aliases.addView(frame.variable(base), std::move(view), node.origin, value));
     else
       frame.define(name, aliases.addOwner(value));
   }

@@ -33,6 +33,9 @@ private:
     /// The name of the tensor that is passed as this argument, or nothing.
     std::string_view tensorArgument(std::string_view name) const;
     std::string_view firstTensor() const;
+    /// The tensor whose memory a result shares, or nothing. `isView` says whether it was built by
+    /// changes of layout alone.
+    std::string_view baseOf(size_t result, catalog::Aliasing aliasing, bool isView) const;
     bool usesComplex() const;
   };
 

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.export import Dim
 
-from harness import assert_matches, run_eager
+from harness import assert_matches, run_eager, tool_error
 
 rand = torch.randn
 
@@ -71,10 +71,33 @@ def write_to_copies_or_aliases(x):
         lambda y: y.clone(),
         lambda y: y.detach(),
         lambda y: y.clone().unsqueeze_(0),
+        lambda y: torch.einsum("ii->i", y),
+        lambda y: torch.einsum("ij->ji", y),
+        lambda y: torch.einsum("ijk->ij", y[..., None]),
+        lambda y: torch.einsum("ij,->ij", y, x[0, 0]),
+        lambda y: y.sum_to_size(4, 4),
+        lambda y: y[None].sum_to_size(4, 4),
+        lambda y: torch.cartesian_prod(y[1]),
+        lambda y: torch.cartesian_prod(y[1, :1], y[2, :1]),
+        lambda y: torch.broadcast_tensors(x[0], y[:2])[1],
+        lambda y: torch.atleast_3d(x, y[1])[1],
+        lambda y: torch.linalg.diagonal(y, offset=1),
+        lambda y: y.conj_physical(),
     ):
         y = x * 2
         results += [derive(y).add_(1), y]
     return results
+
+
+def write_behind_a_list_of_views(x):
+    y = x * 2
+    grids = torch.meshgrid(y[0], y[1], indexing="xy")
+    # Export gives the name `rows` to the result that is `rows` itself.
+    rows = y[2:]
+    torch.broadcast_tensors(rows, x[0])
+    rows.zero_()
+    y += 1
+    return y, [grid * 1 for grid in grids]
 
 
 def write_in_another_type(x):
@@ -84,7 +107,13 @@ def write_in_another_type(x):
 
 
 @pytest.mark.parametrize(
-    "model", [write_through_views, write_to_copies_or_aliases, write_in_another_type]
+    "model",
+    [
+        write_through_views,
+        write_to_copies_or_aliases,
+        write_behind_a_list_of_views,
+        write_in_another_type,
+    ],
 )
 def test_writes_reach_exactly_the_aliases(model, workspace):
     workspace.check(model, [rand(4, 4)])
@@ -218,6 +247,22 @@ def test_all_unsupported_operators_are_listed_with_their_lines(workspace):
         assert f"test_import.py:{first + offset}: aten.{name}:" in message
 
 
+def test_the_cure_for_vmap_works(workspace):
+    class Mapped(nn.Module):
+        def forward(self, x):
+            return torch.vmap(torch.dot)(x, x)
+
+    x = rand(3, 4)
+    path = workspace.export(Mapped(), [x])
+    assert "run_decompositions()" in workspace.compile_error(path)
+    torch.export.save(torch.export.export(Mapped(), (x,)).run_decompositions(), path)
+    assert_matches(workspace.compile(path).run([x]).outputs, [Mapped()(x)])
+
+
+def test_a_folder_is_no_model(tmp_path):
+    assert "is a folder" in tool_error("sn-compile", "--check", f"{tmp_path}/")
+
+
 def rewrite(path, suffix, change, compression=zipfile.ZIP_STORED):
     """Replaces the entry whose name ends in `suffix` by `change(its bytes)`; None drops it."""
     with zipfile.ZipFile(path) as archive:
@@ -264,6 +309,8 @@ BAD_FILES = {
     "holds tensors but no graph": lambda path: safetensors.torch.save_file({"w": rand(2)}, path),
     "gzip": lambda path: path.write_bytes(gzip.compress(path.read_bytes())),
     "openrdu plan": lambda path: path.write_text('{"model_type": "gpt2"}'),
+    "ONNX Runtime's own": lambda path: path.write_bytes(b"\x14\0\0\0ORTM" + bytes(16)),
+    "onnx.load": lambda path: path.write_text("ir_version: 9\ngraph {}\n"),
     "cut": lambda path: path.write_bytes(path.read_bytes()[:-200]),
     "damaged": flip_a_weight_bit,
     "checkpoint": lambda path: torch.save({"weight": rand(2)}, path),

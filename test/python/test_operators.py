@@ -45,6 +45,8 @@ def types():
             [byte + byte, byte.to(torch.int8), byte + i.to(torch.int8), (x * 3).long(), x.bool()],
             [half == half.float(), torch.full_like(half, 0.3) == 0.3, x.type_as(i), x.to(half)],
             [flags.sum(), byte.sum(), i.int().cumsum(0), i.sqrt(), torch.where(flags, i, 0.5)],
+            [byte == -6, byte > -57, i.int() < 2**31, byte == (i[3] + 245).to(torch.int8)],
+            [x.angle(), (i - 2).angle(), torch.bartlett_window(6), torch.bartlett_window(5, False)],
             [half.new_ones(600).sum(), torch.cat([i, x]), x.new_empty(4).copy_(i)],
         ]
 
@@ -391,6 +393,11 @@ def resizing():
                 for mode in ("nearest", "nearest-exact", "area", *smooth)
             ],
             [resize(x, scale_factor=(2, 1.7), mode=mode) for mode in ("nearest", *smooth)],
+            # These scales leave one size as it is, and double the other.
+            [resize(x, scale_factor=(1.19, 2.13), mode=m) for m in ("nearest", "nearest-exact")],
+            [resize(x, scale_factor=(1.19, 2.13), mode=m, antialias=True) for m in smooth],
+            [resize(x, scale_factor=(1.19, 2.13), mode=m) for m in smooth],
+            [resize(x, scale_factor=(1.19, 20)), resize(x[0], scale_factor=2.13)],
             [resize(x, (1, 11), mode=mode, align_corners=True) for mode in smooth],
             [resize(x, (8, 3), mode=mode, antialias=True) for mode in smooth],
             [resize(x[0], 10, mode="linear"), resize(x[None], (2, 6, 9), mode="trilinear")],

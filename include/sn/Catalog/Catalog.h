@@ -30,6 +30,10 @@ enum class Aliasing : uint8_t {
   Always,
   /// Unless the argument's strides force a copy, as for `reshape`.
   IfStridesAllow,
+  /// If it only rearranges the first tensor that it takes, as `einsum` may.
+  IfOnlyRearranged,
+  /// It maps a list to a list, and each result is a view of the tensor in its place.
+  EachInTurn,
 };
 
 class Scope;
@@ -74,7 +78,7 @@ struct Call {
 
 struct Outcome {
   Tensors results;
-  /// Per result, how it derives from the first argument, if it may share that one's memory.
+  /// Per result, how it derives from the tensor whose memory it may share.
   std::vector<std::optional<View>> views;
   /// New values of the arguments that the operator updates, such as running statistics.
   std::vector<NamedArgument> updates;

@@ -5,12 +5,14 @@
 namespace sn::catalog {
 namespace {
 
-/// PyTorch compares in the promoted type, so that a BF16 0.1 equals the scalar 0.1.
+/// PyTorch compares in the promoted type, so that a BF16 0.1 equals the scalar 0.1, and an
+/// unsigned 255 the scalar -1.
 auto comparing(Expr (*function)(Expr, Expr)) {
   return [function](Operand a, Operand b) {
     const DType type = promote({a, b});
     auto promoted = [&](const Operand &operand, Expr e) {
-      return isFloat(type) && operand.type() != type ? e.roundedTo(type) : e;
+      const bool mayChange = isFloat(type) || byteWidth(operand.type()) >= byteWidth(type);
+      return mayChange && operand.type() != type ? e.roundedTo(type) : e;
     };
     return elementwise(DType::Bool, {a, b},
                        [&](Expr x, Expr y) { return function(promoted(a, x), promoted(b, y)); });

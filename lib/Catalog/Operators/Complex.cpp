@@ -6,6 +6,7 @@
 #include "lib/Catalog/Table.h"
 
 #include <algorithm>
+#include <numbers>
 
 namespace sn::catalog {
 
@@ -154,6 +155,11 @@ void addComplex(Table &table) {
   table.add("complex::conj|complex::_conj(self)", conjugate, alwaysView());
   table.add("complex::conj_physical(self)", conjugate);
   table.add("complex::abs(self)", ofParts(hypot));
+  table.add("angle(self)", [](Value x) {
+    return elementwise(realType(x.type()), {x}, [](Expr e) {
+      return where(isNan(e), toReal(e), where(e < 0, std::numbers::pi, 0.0));
+    });
+  });
   table.add("complex::angle(self)",
             ofParts([](Expr x, Expr y) { return realFunction(Opcode::Atan2, y, x); }));
   table.add("complex::exp(self)", [](Value z) {

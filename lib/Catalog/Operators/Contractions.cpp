@@ -209,8 +209,10 @@ Value einsum(std::string equation, const Values &operands, const Shape & /*path*
     places.push_back(std::ranges::find(product.labels, label) - product.labels.begin());
   const Value ordered = moveDims(product.value, places, dimRange(0, std::ssize(places)));
   const Shape rest = dimRange(std::ssize(places), ordered.rank());
-  return cast(rest.empty() ? ordered : sum(ordered, rest),
-              promote({operands.begin(), operands.end()}));
+  if (operands.size() == 1 && rest.empty())
+    return ordered;
+  const DType type = promote({operands.begin(), operands.end()});
+  return cast(rest.empty() ? ordered : sum(ordered, rest), type).copy();
 }
 
 } // namespace
@@ -254,7 +256,7 @@ void addContractions(Table &table) {
     return cross(a, b, dim.value_or(std::ranges::find(shape, 3) - shape.begin()));
   });
   table.add("tensordot(self, other, dims_self, dims_other)", tensordot);
-  table.add("einsum(equation, tensors, path=None)", einsum);
+  table.add("einsum(equation, tensors, path=None)", einsum, viewIfOnlyRearranged());
 }
 
 } // namespace sn::catalog

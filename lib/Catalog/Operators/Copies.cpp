@@ -147,6 +147,12 @@ Values meshgrid(Values vectors, const std::string &indexing) {
   return broadcastAll(vectors);
 }
 
+Value cartesianProduct(const Values &vectors) {
+  if (vectors.size() == 1)
+    return vectors[0];
+  return mergeDims(stack(meshgrid(vectors, "ij"), -1), 0, -2).copy();
+}
+
 Value diff(Value x, int64_t order, int64_t dim, const OptionalValue &before,
            const OptionalValue &after) {
   if (order == 0)
@@ -213,13 +219,11 @@ void addCopies(Table &table) {
   table.add("repeat_interleave.self_Tensor(self, repeats, dim=None, output_size=None)",
             repeatUnevenly);
   table.add("repeat_interleave.Tensor(repeats, output_size=None)", repeatedNumbers);
-  table.add("cartesian_prod(tensors)", [](const Values &vectors) {
-    return vectors.size() == 1 ? vectors[0] : mergeDims(stack(meshgrid(vectors, "ij"), -1), 0, -2);
-  });
+  table.add("cartesian_prod(tensors)", cartesianProduct, viewIfOnlyRearranged());
   table.add("pad_sequence(sequences, batch_first=False, padding_value=0.0, padding_side='right')",
             padSequences);
-  table.add("broadcast_tensors(tensors)", broadcastAll);
-  table.add("meshgrid(tensors, indexing='ij')", meshgrid);
+  table.add("broadcast_tensors(tensors)", broadcastAll, viewOfEach());
+  table.add("meshgrid(tensors, indexing='ij')", meshgrid, viewOfEach());
 
   table.add("flip(self, dims)", flipDims);
   table.add("fliplr(self)", [](Value x) { return flip(x, 1); });

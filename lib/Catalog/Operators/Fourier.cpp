@@ -189,6 +189,15 @@ Value cosineWindow(Scope &scope, int64_t length, bool periodic, std::optional<DT
   });
 }
 
+Value triangularWindow(Scope &scope, int64_t length, bool periodic, std::optional<DType> type) {
+  if (length == 1)
+    return scope.full(type.value_or(DType::F32), {1}, 1);
+  return elementwise(type.value_or(DType::F32), {scope.arange(length)}, [&](Expr index) {
+    const Expr rise = index * (2 / (static_cast<double>(length) - (periodic ? 0 : 1)));
+    return min(rise, 2 - rise);
+  });
+}
+
 } // namespace
 
 void addFourier(Table &table) {
@@ -227,6 +236,7 @@ void addFourier(Table &table) {
   table.add("fft_rfftfreq(n, d=1, dtype=None)", frequencies(true));
   table.add("fft_fftshift(self, dim=None)", shifting(Forward));
   table.add("fft_ifftshift(self, dim=None)", shifting(Inverse));
+  table.add("bartlett_window(window_length, periodic=True, dtype=None)", triangularWindow);
   table.add("hann_window(window_length, periodic=True, dtype=None)",
             [](Scope &scope, int64_t length, bool periodic, std::optional<DType> type) {
               return cosineWindow(scope, length, periodic, type, 0.5, 0.5, 0);

@@ -50,7 +50,7 @@ Value sumToSize(Value x, const Shape &shape) {
   Shape dims = dimRange(0, x.rank());
   std::erase_if(dims,
                 [&](int64_t dim) { return dim >= extra && shape[dim - extra] == x.size(dim); });
-  return dims.empty() ? x : reshape(total(Reduction::Sum)(x, dims, Keep::No, {}), shape);
+  return dims.empty() ? x : reshape(total(Reduction::Sum)(x, dims, Keep::No, {}), shape).copy();
 }
 
 auto extreme(Reduction reduction) {
@@ -160,7 +160,7 @@ void addReductions(Table &table) {
   table.add("nansum(self, dim=None, keepdim=False, dtype=None)", nanSum);
   table.add("mean(self, dim=None, keepdim=False, dtype=None)", average);
   table.add("nanmean(self, dim=None, keepdim=False, dtype=None)", nanMean);
-  table.add("sum_to_size(self, size)", sumToSize);
+  table.add("sum_to_size(self, size)", sumToSize, viewIfOnlyRearranged());
   table.add("trapezoid.x|trapz.x(y, x, dim=-1)", trapezoids);
   table.add("trapezoid.dx|trapz.dx(y, dx=1, dim=-1)", trapezoids);
   table.add("cumulative_trapezoid.x(y, x, dim=-1)", runningTrapezoids);

@@ -110,7 +110,7 @@ Value resizeNearest(Value x, int64_t dim, const Axis &axis, bool exact) {
 Value resizeDim(Value x, int64_t dim, const Axis &axis, Filter filter) {
   if (filter == Filter::Nearest || filter == Filter::NearestExact)
     return resizeNearest(x, dim, axis, filter == Filter::NearestExact);
-  if (axis.to == axis.from && (filter == Filter::Linear || axis.step == 1))
+  if (axis.to == axis.from && (filter != Filter::Cubic || axis.step == 1))
     return x;
   const Taps taps = filter == Filter::Linear || filter == Filter::Cubic
                         ? interpolatingTaps(axis, filter == Filter::Cubic)
@@ -130,10 +130,16 @@ Value resize(Value x, const Shape &sizes, const std::vector<double> &scales, boo
           "it needs a size or a scale per spatial dimension");
   require(isFloat(x.type()) || filter == Filter::Nearest || filter == Filter::NearestExact,
           "interpolating integers is not supported; convert them to floats");
+  checkShape(sizes);
+  // PyTorch's kernel for small images ignores the scale where a size stays or doubles.
+  const bool takesShortcuts = filter == Filter::Nearest && rank == 2 && sizes[0] + sizes[1] <= 128;
   Value result = x;
-  for (int64_t dim = rank - 1; dim >= 0; --dim)
-    result = resizeDim(result, dim + 2,
-                       Axis(x.size(dim + 2), sizes[dim], alignCorners, scales[dim]), filter);
+  for (int64_t dim = rank - 1; dim >= 0; --dim) {
+    const int64_t from = x.size(dim + 2);
+    const bool ignoresScale = takesShortcuts && (sizes[dim] == from || sizes[dim] == 2 * from);
+    const Axis axis(from, sizes[dim], alignCorners, ignoresScale ? 0 : scales[dim]);
+    result = resizeDim(result, dim + 2, axis, filter);
+  }
   return cast(result, x.type());
 }
 

@@ -161,12 +161,22 @@ void addView(Table &table, std::string_view name, std::string_view parameters, F
             function);
 }
 
+void addRaising(Table &table, std::string_view name, Value (*raise)(Value)) {
+  table.add(fmt::format("{}(self)", name), raise, alwaysView());
+  auto raiseEach = [raise](Values tensors) {
+    std::ranges::transform(tensors, tensors.begin(), raise);
+    return tensors;
+  };
+  table.add(fmt::format("{}.Sequence(tensors)", name), raiseEach, viewOfEach());
+}
+
 void addReshapes(Table &table) {
   auto same = [](Value x) { return x; };
   auto reshapeAs = [](Value x, Value other) { return reshape(x, other.shape()); };
   addView(table, "alias", "(self)", same);
   addView(table, "detach", "(self)", same);
-  table.add("lift_fresh|positive|real|conj|resolve_conj|resolve_neg(self)", same, alwaysView());
+  table.add("lift_fresh|positive|real|conj|conj_physical|resolve_conj|resolve_neg(self)", same,
+            alwaysView());
   table.add("contiguous(self)", same, viewIfStridesAllow());
   table.add("to(self, dtype=None, copy=False)", convert, viewIfStridesAllow());
   table.add("to.dtype_layout(self, dtype=None, copy=False)", moveToDevice, viewIfStridesAllow());
@@ -185,9 +195,9 @@ void addReshapes(Table &table) {
       [](Value x, int64_t first, int64_t last) { return mergeDims(atLeast1d(x), first, last); },
       viewIfStridesAllow());
   table.add("unflatten(self, dim, sizes)", splitDim, alwaysView());
-  table.add("atleast_1d(self)", atLeast1d, alwaysView());
-  table.add("atleast_2d(self)", atLeast2d, alwaysView());
-  table.add("atleast_3d(self)", atLeast3d, alwaysView());
+  addRaising(table, "atleast_1d", atLeast1d);
+  addRaising(table, "atleast_2d", atLeast2d);
+  addRaising(table, "atleast_3d", atLeast3d);
   table.add("resize(self, size)", resize, alwaysView());
   addView(table, "squeeze", "(self, dim=None)", squeezeOnes);
   addView(table, "unsqueeze", "(self, dim)", unsqueeze);
@@ -214,6 +224,7 @@ void addSlices(Table &table) {
   addView(table, "select", "(self, dim, index)", selectAt);
   addView(table, "narrow", "(self, dim, start, length)", narrow);
   addView(table, "diagonal", "(self, offset=0, dim1=0, dim2=1)", diagonal);
+  table.add("linalg_diagonal(A, offset=0, dim1=-2, dim2=-1)", diagonal, alwaysView());
   addView(table, "unfold", "(self, dimension, size, step)", unfold);
   addView(table, "as_strided", "(self, size, stride, storage_offset=None)", asStrided);
   addView(table, "unbind", "(self, dim=0)", unbind);
