@@ -84,6 +84,8 @@ write_configuration() {
   resolves_ipv4 || communication+=,EnableIPv6
   read -r controller_port node_port < <(free_ports)
   echo "Name=rdu Count=$2 Flags=CountOnly" >"$folder/gres.conf"
+  # Nothing here uses cgroups, but slurmd would stop if it had to detect them and found none.
+  echo CgroupPlugin=cgroup/v1 >"$folder/cgroup.conf"
   cat >"$SLURM_CONF" <<END
 ClusterName=openrdu
 SlurmctldHost=$1(127.0.0.1)

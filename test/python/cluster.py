@@ -68,12 +68,13 @@ def private_slurm():
 
 
 class Host:
-    """A network namespace, whose only way out is the link to the other one."""
+    """It sees no process of the other host, and its only way out is the link to that one."""
 
     def __init__(self, number):
         self.name = f"openrdu-{os.getpid()}-{number}"
         self.address = f"10.0.0.{number + 1}"
         self.prefix = ["ip", "netns", "exec", self.name]
+        self.prefix += ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
     def ip(self, words):
         run("ip", "-netns", self.name, *words.split())

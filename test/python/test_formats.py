@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import tarfile
 import types
 from importlib import import_module
 from pathlib import Path
@@ -84,8 +85,10 @@ def add_graphs():
 @pytest.fixture(autouse=True)
 def among_samples(tmp_path, monkeypatch):
     shutil.copytree(V1, tmp_path, dirs_exist_ok=True)
+    # Later Pythons warn without a filter, and Debian 12's has none.
+    options = {"filter": "data"} if hasattr(tarfile, "data_filter") else {}
     for archive in V1.glob("*.tar.xz"):
-        shutil.unpack_archive(archive, tmp_path, filter="data")
+        shutil.unpack_archive(archive, tmp_path, **options)
     monkeypatch.chdir(tmp_path)
 
 
