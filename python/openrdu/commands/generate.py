@@ -14,11 +14,12 @@ import tempfile
 from pathlib import Path
 
 from openrdu.files import write_json
+from openrdu.flags import within
 from openrdu.llm import options, presenting
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, within = parser.add_argument, options.within
+    add = parser.add_argument
     add("--prompt", metavar="TEXT", required=True, help="the text to go on from")
     add("--chat", action="store_true", help="put the prompt in the model's chat template")
     add("--n-chips", "--num-chips", metavar="N", type=options.chips, help="1 by default")
