@@ -3,6 +3,9 @@
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 find_program(SN_MLIR_TBLGEN mlir-tblgen REQUIRED HINTS ${LLVM_TOOLS_BINARY_DIR})
 
+# Debian keeps MLIR's library where the loader does not look.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
 # The compiler's own headers, for its parts that need no MLIR.
 add_library(SNCompilerHeaders INTERFACE)
 target_include_directories(SNCompilerHeaders INTERFACE ${PROJECT_SOURCE_DIR}/include)
