@@ -5,8 +5,10 @@ namespace sn::catalog {
 Windows Windows::of(int64_t rank, const Shape &size, const Shape &stride, const Shape &padding,
                     const Shape &dilation) {
   const Shape sides = perDim(padding, rank, "padding", 0);
-  return {perDim(size, rank, "kernel_size", 1), perDim(stride, rank, "stride", 1),
-          perDim(dilation, rank, "dilation", 1), sides, sides};
+  const Shape sizes = perDim(size, rank, "kernel_size", 1);
+  checkShape(sizes);
+  return {sizes, perDim(stride, rank, "stride", 1), perDim(dilation, rank, "dilation", 1), sides,
+          sides};
 }
 
 int64_t Windows::count(int64_t dim, int64_t length) const {
