@@ -68,7 +68,7 @@ in_new_environment() {
   local folder
   folder=$(mktemp -d)
   python3 -m venv "$folder"
-  "$folder/bin/pip" install --quiet --no-compile pytest safetensors "$@"
+  "$folder/bin/pip" install --quiet --no-compile h5py pytest safetensors "$@"
   SN_BIN=$folder/bin "$folder/bin/python" -m pytest test/python/test_{apps,openrdu,sambaflow}.py
   rm -rf "$folder"
 }
