@@ -15,7 +15,7 @@ from pathlib import Path
 from openrdu.cli import run_command
 from openrdu.errors import Error
 from openrdu.files import write_text
-from openrdu.flags import within
+from openrdu.flags import Parser, within
 from validation import checking, presenting
 from validation.chips import CHIPS, Chip
 from validation.fitting import fit_chip
@@ -67,7 +67,7 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="python -m validation",
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,

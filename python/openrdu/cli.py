@@ -15,6 +15,7 @@ from pathlib import Path
 
 import openrdu
 from openrdu.errors import Error
+from openrdu.flags import Parser
 
 _INTERRUPTED = 130
 
@@ -33,7 +34,7 @@ def run_command(name: str, job: Callable[[], object]) -> int:
 
 
 def _dispatch(argv: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="openrdu",
         description="Works with models on a simulated RDU.",
         epilog="Example: openrdu verify model.pt2 --arch sn40",

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import re
 import subprocess
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,8 @@ class Flag:
     names: tuple[str, ...]
     value_name: str
     """Empty for a switch."""
+    repeats: bool
+    """Whether all its values count, and not only the last."""
     help: str
 
     @property
@@ -62,12 +65,12 @@ def compiler_flags() -> dict[str, Flag]:
         raise Error(f"{command[0]} does not start: {listing.stderr.strip()}")
     flags = {}
     for line in listing.stdout.splitlines():
-        spellings, value_name, text = line.split("\t")
+        spellings, value_name, repeats, text = line.split("\t")
         names = spellings.split(",")
         long_names = [name for name in names if name.startswith("--")]
         # The vendor spells some long names with one dash.
         names += re.findall(r"^Also (-\w+):", text)
-        flag = Flag(tuple(dict.fromkeys(names)), value_name, text)
+        flag = Flag(tuple(dict.fromkeys(names)), value_name, repeats == "true", text)
         if flag.keyword not in _NOT_PASSED_ON:
             flags.update(dict.fromkeys(map(keyword_of, long_names), flag))
     return flags
@@ -101,6 +104,47 @@ def _set_last(namespace: argparse.Namespace, key: str, value: object) -> None:
     setattr(namespace, key, value)
 
 
+class _KeepLast(argparse.Action):
+    """Stores a value as argparse does, but says so when a second one replaces it."""
+
+    _last: tuple[argparse.Namespace, Any] | None = None
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        if self._last and self._last[0] is namespace and self._last[1] != values:
+            message = f"{option_string} is given more than once, and only its last value counts"
+            warnings.warn(message, stacklevel=2)
+        self._last = namespace, values
+        self._store(namespace, values)
+
+    def _store(self, namespace: argparse.Namespace, values: Any) -> None:
+        setattr(namespace, self.dest, values)
+
+
+class Parser(argparse.ArgumentParser):
+    """As in the other tools, a later flag overrides an earlier one, but here with a warning."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in (None, "store"):
+            self.register("action", name, _KeepLast)
+
+
+def _compiler_value(words: Sequence[str]) -> object:
+    text = " ".join(words)
+    return int(text) if re.fullmatch(r"0|[1-9][0-9]{0,17}", text) else text
+
+
+class _OneCompilerValue(_KeepLast):
+    def _store(self, namespace: argparse.Namespace, values: Any) -> None:
+        _set_last(namespace, self.dest, _compiler_value(values))
+
+
 class _Switch(argparse.Action):
     def __call__(
         self,
@@ -113,7 +157,7 @@ class _Switch(argparse.Action):
 
 
 class _Collect(argparse.Action):
-    """Keeps one value as it is and several as a list, as only the compiler knows which repeat."""
+    """Keeps one value as it is, and several as a list for the compiler."""
 
     def __call__(
         self,
@@ -122,8 +166,7 @@ class _Collect(argparse.Action):
         values: Any,
         option_string: str | None = None,
     ) -> None:
-        text = " ".join(values)
-        value: object = int(text) if re.fullmatch(r"0|[1-9][0-9]{0,17}", text) else text
+        value = _compiler_value(values)
         earlier = getattr(namespace, self.dest, self.default)
         if earlier is not self.default:
             value = [*earlier, value] if isinstance(earlier, list) else [earlier, value]
@@ -146,10 +189,11 @@ def add_compiler_flags(parser: argparse.ArgumentParser, but: Collection[str] = (
         if flag.value_name:
             # argparse cannot wrap a usage line that has brackets in a value's name.
             shown = tuple(re.sub(r"[][()]", "", flag.value_name).split())
+            is_single = isinstance(parser, Parser) and not flag.repeats
             group.add_argument(
                 *names,
                 dest=flag.keyword,
-                action=_Collect,
+                action=_OneCompilerValue if is_single else _Collect,
                 nargs=len(shown),
                 metavar=shown,
                 help=text,

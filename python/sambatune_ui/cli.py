@@ -33,6 +33,18 @@ def port_number(text: str) -> int:
     return int(text)
 
 
+class KeepLast(argparse.Action):
+    """argparse would let a second value replace the first in silence."""
+
+    def __call__(
+        self, _: object, namespace: argparse.Namespace, value: object, *__: object
+    ) -> None:
+        if getattr(namespace, self.dest) is not self.default:
+            message = f"--{self.dest} is given more than once, and only its last value counts"
+            print(f"sambatune_ui: warning: {message}", file=sys.stderr)
+        setattr(namespace, self.dest, value)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="sambatune_ui",
@@ -40,6 +52,7 @@ def parse_arguments() -> argparse.Namespace:
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.register("action", None, KeepLast)
     parser.add_argument("--version", action="version", version=f"%(prog)s (OpenRDU) {version()}")
     parser.add_argument(
         "--directory",

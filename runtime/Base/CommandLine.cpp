@@ -88,12 +88,13 @@ public:
   }
 };
 
-/// For programs that pass options on. A line has the names, the value's name and the help, between
-/// tabs. The value's name is empty for a switch.
+/// For programs that pass options on. A line has the names, the value's name, whether all values of
+/// a repeated option count, and the help, between tabs. The value's name is empty for a switch.
 void listOptions(const CLI::App &app) {
   for (const CLI::Option *option : app.get_options())
     if (option->nonpositional() && !option->get_group().empty())
-      fmt::print("{}\t{}\t{}\n", option->get_name(false, true), option->get_type_name(),
+      fmt::print("{}\t{}\t{}\t{}\n", option->get_name(false, true), option->get_type_name(),
+                 option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll,
                  option->get_description());
 }
 

@@ -138,6 +138,27 @@ def test_verify(workspace, capsys):
     assert "absent.pt2" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("words", "overridden"),
+    [
+        ("plan absent/a/b --batch-size 1 --batch-size 2", ["--batch-size"]),
+        ("generate absent/a/b --prompt a --prompt b --n-chips 1 --num-chips 2", ["--num-chips"]),
+        ("verify absent.pt2 --arch sn30 --arch sn40 --seed 1 --seed 1", ["--arch"]),
+        ("verify absent.pt2 --dim a=1 --dim b=2", []),
+        (
+            "data-prep pipeline --input_path a --input_path b --output_path c "
+            "--pretrained_tokenizer absent/a/b",
+            ["--input_path"],
+        ),
+    ],
+)
+def test_no_flag_is_overridden_in_silence(words, overridden, recwarn, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cli.main(words.split()) == 1
+    said = [str(warning.message) for warning in recwarn]
+    assert [text.split()[0] for text in said if "more than once" in text] == overridden
+
+
 def test_the_command_starts_without_pytorch():
     command = [Path(sys.executable).with_name("openrdu"), "verify", "--help"]
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}

@@ -21,6 +21,7 @@ from common.flags import add_flag
 from language_app import read_config
 from openrdu import Error
 from openrdu.errors import explained
+from openrdu.flags import Parser
 
 
 def read_lines(paths: Sequence[Path]) -> Iterator[str]:
@@ -65,9 +66,7 @@ def byte_pairs(texts: Iterable[str], size: int) -> Any:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = Parser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add_flag(parser, "--config_name", "its vocab_size is the most tokens", required=True)
     add_flag(parser, "--text", "files, or folders of .txt", type=Path, nargs="+", required=True)
     add_flag(parser, "--output_dir", "the new model's folder", type=Path, required=True)
