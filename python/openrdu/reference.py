@@ -1,17 +1,17 @@
 """Runs a model's file on its own framework, and measures how far a PEF's outputs are from that."""
 
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
 from openrdu.errors import Error
 from openrdu.program import DeviceTensor, Program
-from openrdu.tracing import tensors_in
+from openrdu.pt2 import Archive
 
 
 def relative_error(actual: Tensor, expected: Tensor) -> float:
@@ -42,24 +42,43 @@ def seeded_inputs(declared: Sequence[DeviceTensor]) -> list[Tensor]:
     ]
 
 
-def _run_pytorch(model: Path, program: Program) -> tuple[list[Tensor], list[Tensor]]:
-    exported = torch.export.load(model)
-    inputs = tensors_in(exported.example_inputs)
-    if [tuple(tensor.shape) for tensor in inputs] != [each.shape for each in program.inputs()]:
-        inputs = seeded_inputs(program.inputs())
-    # The graph takes flat arguments, and may write to them.
-    module = exported.module()
-    given = (tensor.clone() for tensor in inputs)
-    leaves = [
-        next(given) if isinstance(node.meta["val"], Tensor) else node.meta["val"]
-        for node in module.graph.find_nodes(op="placeholder")
-    ]
-    args, kwargs = pytree.tree_unflatten(leaves, exported.call_spec.in_spec)
-    with torch.no_grad():
-        return inputs, tensors_in(module(*args, **kwargs))
+def _error(actual: Tensor, expected: Tensor) -> float:
+    """An integer that is off by one is wrong however large it is, so those that differ count."""
+    if expected.is_floating_point() or actual.shape != expected.shape:
+        return relative_error(actual, expected)
+    return int((actual != expected).sum()) / max(1, expected.numel())
 
 
-def _run_onnx_runtime(model: Path, program: Program) -> tuple[list[Tensor], list[Tensor]]:
+@dataclass(frozen=True)
+class _Run:
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    buffers: dict[str, Tensor]
+    """Those that the step changed."""
+
+
+def _run_pytorch(model: Path, program: Program, dims: Mapping[str, int]) -> _Run:
+    archive, declared = Archive(model), program.inputs()
+    inputs = archive.example_inputs()
+    if inputs is None:
+        warnings.warn(
+            f"{model}: reading its example inputs would run pickled code, so seeded ones are used",
+            stacklevel=2,
+        )
+    if (
+        inputs is None
+        or any(tensor.is_meta for tensor in inputs)
+        or [tuple(tensor.shape) for tensor in inputs] != [each.shape for each in declared]
+    ):
+        inputs = seeded_inputs(declared)
+    before = {name: archive.weights[name].clone() for name in archive.buffer_names()}
+    outputs = archive.run(inputs, dims)
+    after = {name: archive.weights[name] for name in before if name in program.residents}
+    changed = {name: value for name, value in after.items() if not value.equal(before[name])}
+    return _Run(inputs, outputs, changed)
+
+
+def _run_onnx_runtime(model: Path, program: Program, _dims: Mapping[str, int]) -> _Run:
     try:
         import onnxruntime
     except ImportError:
@@ -69,33 +88,42 @@ def _run_onnx_runtime(model: Path, program: Program) -> tuple[list[Tensor], list
     inputs = seeded_inputs(program.inputs())
     feed = {each.name: x.numpy() for each, x in zip(program.inputs(), inputs, strict=True)}
     session = onnxruntime.InferenceSession(str(model), providers=["CPUExecutionProvider"])
-    return inputs, [torch.from_numpy(output) for output in session.run(None, feed)]
+    return _Run(inputs, [torch.from_numpy(output) for output in session.run(None, feed)], {})
 
 
 @dataclass(frozen=True)
 class Comparison:
     oracle: str
     errors: dict[str, float]
-    """By the output's name."""
+    """By the name of the output or buffer."""
     has_16_bit_floats: bool
     predicted_seconds: float
+    expected_error: str
 
 
-def compare(model: Path, pef: Path) -> Comparison:
+def compare(model: Path, pef: Path, dims: Mapping[str, int]) -> Comparison:
+    """`dims` are the sizes that the PEF was compiled for, as `--dim` names them."""
     oracles = {".pt2": ("PyTorch", _run_pytorch), ".onnx": ("ONNX Runtime", _run_onnx_runtime)}
     if model.suffix.lower() not in oracles:
         raise Error(f"{model}: only a .pt2 or .onnx file has a framework to compare with")
     oracle, run_oracle = oracles[model.suffix.lower()]
     program = Program(pef)
     try:
-        inputs, expected = run_oracle(model, program)
+        expected = run_oracle(model, program, dims)
     except Exception as error:  # Each framework has exception types of its own.
         raise Error(f"{model}: {oracle} cannot run it: {error}") from error
-    program.run(inputs)
+    program.run(expected.inputs)
     errors = {
-        output.name: relative_error(program.output(position), expected[position])
+        output.name: _error(program.output(position), expected.outputs[position])
         for position, output in enumerate(program.outputs())
     }
+    for name, value in expected.buffers.items():
+        # The device keeps a complex number as two floats.
+        real = torch.view_as_real(value) if value.is_complex() else value
+        errors[f"buffer {name}"] = _error(program.read(name), real)
     types = {each.dtype for each in (*program.outputs(), *program.residents.values())}
     is_narrow = not types.isdisjoint({torch.bfloat16, torch.float16})
-    return Comparison(oracle, errors, is_narrow, program.report()["seconds"])
+    report = program.report()
+    return Comparison(
+        oracle, errors, is_narrow, report["seconds"], report["expected_error"]["text"]
+    )

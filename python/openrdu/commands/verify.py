@@ -1,8 +1,8 @@
 """Compile a model, run it, and compare its outputs with PyTorch's or ONNX Runtime's.
 
-The inputs are the examples in a .pt2 file, or else seeded ones. The error is the L2 norm of the
-difference over that of the reference. PyTorch unpickles parts of a .pt2 file, so verify only files
-that you trust.
+The inputs are the examples in a .pt2 file, or else seeded ones. The error of floats is the L2 norm
+of the difference over that of the reference, and that of integers is the share that differ. Buffers
+that the model writes are compared too. No code in the file is run.
 
 Examples:
   openrdu verify model.pt2
@@ -10,12 +10,13 @@ Examples:
 """
 
 import argparse
+import math
 import tempfile
 from pathlib import Path
 
 from openrdu.compiler import compile_file
 from openrdu.errors import Error
-from openrdu.flags import add_compiler_flags, flags_among, last_value
+from openrdu.flags import add_compiler_flags, flags_among, within
 
 # Reordered FP32 sums stay far below the first, and a deep model in BF16 below the second.
 _FP32_TOLERANCE = 1e-4
@@ -27,11 +28,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tolerance",
         metavar="E",
-        type=float,
+        type=within(float, 0, math.inf),
         help=f"the largest error that passes; {_FP32_TOLERANCE}, or with 16-bit floats "
         f"{_ROUNDED_TOLERANCE}",
     )
     add_compiler_flags(parser, but={"optimizer", "loss_output", "training_config"})
+
+
+def _dims(given: str | list[str] | None) -> dict[str, int]:
+    """The values of --dim, which the compiler has accepted."""
+    pairs = (each.rpartition("=") for each in ([given] if isinstance(given, str) else given or []))
+    return {name: int(size) for name, _, size in pairs}
 
 
 def run(args: argparse.Namespace) -> None:
@@ -41,17 +48,16 @@ def run(args: argparse.Namespace) -> None:
         # Only now, so that help and a refused model do not wait for PyTorch.
         from openrdu import reference
 
-        comparison = reference.compare(args.model, pef)
+        comparison = reference.compare(args.model, pef, _dims(args.dim))
 
-    rounded = (
-        comparison.has_16_bit_floats or last_value(flags.get("graphamp_preset", "mp0")) != "mp0"
-    )
+    rounded = comparison.has_16_bit_floats or flags.get("graphamp_preset", "mp0") != "mp0"
     tolerance = args.tolerance
     if tolerance is None:
         tolerance = _ROUNDED_TOLERANCE if rounded else _FP32_TOLERANCE
     for name, error in comparison.errors.items():
         print(f"{name}: error {error:.2e} against {comparison.oracle}")
     print(f"Predicted time of a step: {comparison.predicted_seconds:.3e} s")
+    print(f"Its expected error: {comparison.expected_error}")
     if failed := [name for name, error in comparison.errors.items() if not error <= tolerance]:
         raise Error(f"{args.model}: the error of {', '.join(failed)} is above {tolerance}")
     print(f"Every error is within {tolerance}")
