@@ -40,6 +40,8 @@ class PreparedModel(base.BackendRep):
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` are arrays, by name or in the model's order. Outputs can be indexed by both."""
+        if kwargs:
+            raise Error(f"a run takes no option {min(kwargs)!r}; give flags to `prepare`")
         feed = self._feed(inputs)
         if self._compiled is None or self._compiled[0] != self._key(feed):
             self._compiled = None
