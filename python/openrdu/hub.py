@@ -1,13 +1,31 @@
 """Finds a model's files, in a folder or on Hugging Face."""
 
+import os
 from pathlib import Path
 
 import huggingface_hub
+import transformers
 from huggingface_hub import errors as hub_errors
+from transformers import dynamic_module_utils
 
 from openrdu.errors import Error
 
 _TOKENIZER_FILES = ("*token*", "*vocab*", "*.model", "tekken.json")
+
+
+def forbid_foreign_code() -> None:
+    """Keeps transformers from running any code but that of a call with `trust_remote_code=True`."""
+    # Loaders that call others do not pass `trust_remote_code=False` on, and those would then ask.
+    dynamic_module_utils.TIME_OUT_REMOTE_CODE = 0
+    # A model's config can make it download kernels, which are code.
+    os.environ["USE_HUB_KERNELS"] = "NO"
+
+
+def set_up_transformers() -> None:
+    """For commands, which say themselves what goes wrong."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    forbid_foreign_code()
 
 
 def find_config(name: str) -> Path:

@@ -58,7 +58,7 @@ def update_progress(output_dir: Path, progress: Progress) -> None:
     """In the checkpoint of its step, if there is one. All else there stays as it was saved."""
     path = _folder_of(output_dir, progress) / _STATE_FILE
     if utils.is_main_process() and path.is_file():
-        state = torch.load(path, mmap=True)
+        state = torch.load(path, mmap=True, weights_only=True)
         utils.save_checkpoint(state | {"progress": dataclasses.asdict(progress)}, path)
 
 
@@ -66,7 +66,7 @@ def load(folder: Path, app: App, optimizer: torch.optim.Optimizer | None) -> Pro
     if not (folder / _STATE_FILE).is_file():
         raise Error(f"{folder} is not a checkpoint: it has no {_STATE_FILE}")
     with explained(f"{folder} is damaged, or is not of this model; give another --output_dir"):
-        state = torch.load(folder / _STATE_FILE, mmap=optimizer is None)
+        state = torch.load(folder / _STATE_FILE, mmap=optimizer is None, weights_only=True)
         check_version(folder, state["version"], _VERSION)
         app.load_weights(folder)
         if optimizer:

@@ -14,8 +14,11 @@ from common.app import App
 from common.flags import add_flag, ranged
 from openrdu import Error
 from openrdu.errors import explained, hint
+from openrdu.hub import forbid_foreign_code
 
 CONFIGS = {path.stem: path for path in sorted(Path(__file__).with_name("configs").glob("*.json"))}
+
+forbid_foreign_code()
 
 
 def _config_file(name: str) -> Path | None:
@@ -26,7 +29,7 @@ def read_config(name: str) -> Any:
     """`name` is a JSON file, one of `CONFIGS`, a model's folder, or a name on Hugging Face."""
     if not (file := _config_file(name)):
         with explained(f"{name} is no file, none of {', '.join(CONFIGS)}, and no model"):
-            return transformers.AutoConfig.from_pretrained(name)
+            return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     with explained(f"cannot read {file}"):
         document = json.loads(file.read_bytes())
         if (kind := document.get("model_type")) not in (known := transformers.CONFIG_MAPPING):
@@ -37,7 +40,7 @@ def read_config(name: str) -> Any:
 def read_tokenizer(name: str | Path) -> Any:
     """None if the folder has none."""
     with explained(f"cannot load the tokenizer of {name}"):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     # Where the files are absent, transformers makes up an empty vocabulary.
     return tokenizer if len(tokenizer) > len(tokenizer.all_special_ids) else None
 
@@ -63,11 +66,12 @@ class LanguageApp(App):
         if positions and self.length > positions:
             raise Error(f"--max_seq_length is {self.length}, but {name} has {positions} positions")
         factory = getattr(transformers, self.auto_class)
+        options = {"dtype": torch.float32, "trust_remote_code": False}
         with explained(f"cannot build {name}"):
             if self.is_pretrained and not args.timing_only:
-                self.network = factory.from_pretrained(name, dtype=torch.float32)
+                self.network = factory.from_pretrained(name, **options)
             else:
-                self.network = factory.from_config(self.config, dtype=torch.float32)
+                self.network = factory.from_config(self.config, **options)
         self.model = self.with_loss(self.network)
 
     @classmethod

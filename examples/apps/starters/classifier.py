@@ -91,7 +91,7 @@ def save(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, steps: 
 
 def resume(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> int:
     """Returns the number of steps that the model has taken."""
-    checkpoint = torch.load(path)
+    checkpoint = torch.load(path, weights_only=True)
     check_version(path, checkpoint.get("version", 1), CHECKPOINT_VERSION)
     model.load_state_dict(checkpoint["model"])
     optimizer.load_state_dict(checkpoint["optimizer"])

@@ -13,7 +13,7 @@ from openrdu.dataprep.layout import Tokens, TokenType
 from openrdu.dataprep.records import Pair
 from openrdu.dataprep.settings import PER_PAIR, Settings
 from openrdu.errors import Error, explained
-from openrdu.hub import find_config, lacks_tokenizer
+from openrdu.hub import find_config, lacks_tokenizer, set_up_transformers
 
 # Enough to keep the tokenizer's threads busy. A line counts for more than its text.
 _BATCH_CHARACTERS = 1 << 18
@@ -22,8 +22,7 @@ _LINE_OVERHEAD = 64
 
 def _load(name: str) -> tuple[Any, Any]:
     """The tokenizer, and the model's configuration if there is one."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    set_up_transformers()
     path = Path(name)
     if lacks_tokenizer(path):
         raise Error(f"{name} holds no tokenizer; give a folder that save_pretrained wrote")
