@@ -11,7 +11,7 @@ import transformers
 
 from harness import assert_matches, read_json
 from openrdu import cli
-from openrdu.llm import exporting
+from openrdu.llm import checking, exporting, generating, overstating
 from openrdu.llm.deployment import Deployment
 from openrdu.llm.loading import Checkpoint
 
@@ -53,15 +53,36 @@ LLAMA_3_8B = {
 
 
 def small_config(kind, **changes):
-    return transformers.AutoConfig.for_model(kind, **SMALL | FAMILIES[kind] | changes)
+    return transformers.AutoConfig.for_model(kind, **SMALL | FAMILIES.get(kind, {}) | changes)
 
 
-def save_model(kind, folder):
+def save_model(kind, folder, **changes):
+    """With a tokenizer in which `w5` is token 5."""
     model = transformers.AutoModelForCausalLM.from_config(
-        small_config(kind), attn_implementation="eager"
+        small_config(kind, **changes), attn_implementation="eager"
     )
     model.save_pretrained(folder)
+    # transformers needs the last word to find stop strings.
+    names = [*(f"w{i}" for i in range(SMALL["vocab_size"] - 1)), "abcdef"]
+    words = tokenizers.models.WordLevel({name: i for i, name in enumerate(names)}, "w0")
+    tokenizer = tokenizers.Tokenizer(words)
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
     return model.eval()
+
+
+def load(folder):
+    checkpoint = Checkpoint(str(folder))
+    return checkpoint.with_weights(checkpoint.config(), "float32")
+
+
+def text_of(tokens):
+    return " ".join(f"w{token}" for token in tokens)
+
+
+def answer_of(model, prompt, **settings):
+    tokens = model.generate(torch.tensor([prompt]), max_new_tokens=8, **settings)
+    return tokens[0, len(prompt) :].tolist()
 
 
 @pytest.fixture
@@ -89,8 +110,7 @@ def refusal(capsys):
 def test_logits_of_each_step(kind, tmp_path):
     tokens = torch.randint(SMALL["vocab_size"], (2, 10))
     expected = save_model(kind, tmp_path)(tokens).logits.detach()
-    checkpoint, request = Checkpoint(str(tmp_path)), exporting.Request(2, 6, 5)
-    model = checkpoint.with_weights(checkpoint.config(), "float32")
+    model, request = load(tmp_path), exporting.Request(2, 6, 5)
     files = exporting.export(model, request, tmp_path, repeat=False)
     deployed = Deployment(files, request, {"output_folder": tmp_path}, timing_only=False)
     assert deployed.summary["extents"]
@@ -99,18 +119,124 @@ def test_logits_of_each_step(kind, tmp_path):
     assert_matches(steps, expected[:, 5:].unbind(1))
 
 
-def test_generate_streams_the_greedy_text(openrdu, tmp_path, capsys):
-    model = save_model("llama", tmp_path)
-    words = tokenizers.models.WordLevel({f"w{i}": i for i in range(SMALL["vocab_size"])}, "w0")
-    tokenizer = tokenizers.Tokenizer(words)
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(tmp_path)
-    expected = model.generate(torch.tensor([[5, 6, 7]]), max_new_tokens=8, do_sample=False)
-    command = ("generate", tmp_path, "--prompt", "w5 w6 w7", "--max-new-tokens", 8)
-    result = openrdu(*command, "--n-chips", 2)
-    assert result["token_ids"] == expected[0, 3:].tolist()
-    assert capsys.readouterr().out == result["text"] + "\n"
-    assert openrdu(*command, "--temperature", 50)["token_ids"] != result["token_ids"]
+def test_each_prompt_gets_the_tokens_of_transformers(openrdu, tmp_path, capsys):
+    # The request passes the 8 positions that YaRN stretches.
+    yarn = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 8}
+    model = save_model("qwen3", tmp_path, max_position_embeddings=8, rope_parameters=yarn)
+    prompts = [[5, 6, 7], [9, 8, 7, 6, 5], [1, 2, 3]]
+    plain = answer_of(model, prompts[0])
+    settings = {"repetition_penalty": 3.0, "suppress_tokens": plain[:1], "do_sample": True}
+    transformers.GenerationConfig(**settings).save_pretrained(tmp_path)
+    flags = [word for prompt in prompts for word in ("--prompt", text_of(prompt))]
+    with pytest.warns(UserWarning, match="do_sample=true"):
+        result = openrdu("generate", tmp_path, *flags, "--max-new-tokens", 8, "--n-chips", 2)
+
+    first, longer, last = answers = result["results"]
+    expected = [answer_of(model, prompt, **settings | {"do_sample": False}) for prompt in prompts]
+    assert [answer["token_ids"] for answer in answers] == expected
+    assert result["token_ids"] == expected[0] != plain
+    assert capsys.readouterr().out.splitlines() == [answer["text"] for answer in answers]
+    assert [answer["input_tokens"] for answer in answers] == [3, 5, 3]
+    assert first["seconds"] == last["seconds"] != longer["seconds"]
+    assert last["start_seconds"] == first["seconds"] + longer["seconds"]
+    assert result["total_seconds"] == last["start_seconds"] + last["seconds"]
+
+
+def test_transformers_chooses_each_token(tmp_path):
+    own, prompt = save_model("llama", tmp_path), [5, 6, 7]
+    model, tokenizer = load(tmp_path), transformers.AutoTokenizer.from_pretrained(tmp_path)
+    request = exporting.Request(1, len(prompt), 8)
+    files = exporting.export(model, request, tmp_path, repeat=False)
+    deployed = Deployment(files, request, {"output_folder": tmp_path}, timing_only=False)
+    plain = answer_of(own, prompt)
+    for changes in [
+        {"do_sample": True, "temperature": 1.5, "top_p": 0.9},
+        {"eos_token_id": [plain[1], plain[4]], "min_new_tokens": 3},
+        {"eos_token_id": plain[2], "cache_implementation": "static"},
+        {"bad_words_ids": [plain[1:3]]},
+        {"forced_eos_token_id": 0},
+        {"stop_strings": [f"w{plain[3]}"]},
+    ]:
+        torch.manual_seed(3)
+        expected = answer_of(own, prompt, tokenizer=tokenizer, **changes)
+        settings = generating.settings_of(model, changes)
+        tokens = generating.generate(model, deployed, prompt, settings, tokenizer, seed=3)
+        assert tokens == expected != plain, changes
+
+
+def test_settings_that_cannot_be_honoured_are_named(refusal, tmp_path):
+    save_model("llama", tmp_path)
+    command = ("generate", tmp_path, "--prompt", "w5")
+    transformers.GenerationConfig(num_beams=2, max_time=1.0).save_pretrained(tmp_path)
+    assert "num_beams=2, max_time=1.0" in refusal(*command)
+    assert "ask for max_time=1.0," in refusal(*command, "--generation-set", "num_beams=null")
+    assert "did you mean 'top_k'" in refusal(*command, "--generation-set", "topk=1")
+    assert "top_k to both" in refusal(*command, "--top-k", 2, "--generation-set", "top_k=1")
+    (tmp_path / "generation_config.json").write_text("{")
+    assert "generation_config.json" in refusal(*command)
+
+
+def test_a_model_whose_steps_differ_from_its_own_is_refused(refusal, tmp_path):
+    def refuse(kind, **sizes):
+        save_model(kind, tmp_path / kind, **sizes)
+        return refusal("generate", tmp_path / kind, "--prompt", "w5 w6 w7", "--max-new-tokens", 16)
+
+    # It takes positions from the length of its cache.
+    decoder = {"decoder_layers": 2, "decoder_attention_heads": 4, "decoder_ffn_dim": 48}
+    assert "decode step on a static cache" in refuse("bart", **decoder, eos_token_id=2)
+    # Past 10 tokens all keys change, so the answer can have 8: the last is never read.
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [9.0] * 4}
+    long = {"rope_parameters": rope, "original_max_position_embeddings": 10, "pad_token_id": 0}
+    assert "--max-new-tokens to 8" in refuse("phi3", **GROUPED, **long)
+    checking.check_steps(load(tmp_path / "phi3"), [5, 6, 7], 8)
+
+
+@pytest.mark.parametrize("kind", FAMILIES)
+def test_the_check_passes_the_tested_families(kind, tmp_path):
+    save_model(kind, tmp_path)
+    checking.check_steps(load(tmp_path), [5, 6, 7], 12)
+
+
+def test_only_the_named_folders_code_runs(refusal, tmp_path, monkeypatch):
+    given, other = tmp_path / "given", tmp_path / "other"
+    monkeypatch.setattr(transformers.dynamic_module_utils, "HF_MODULES_CACHE", tmp_path / "modules")
+    monkeypatch.setattr("builtins.input", lambda _: "y")
+    save_model("llama", given)
+    other.mkdir()
+    for folder in (given, other):
+        (folder / "own.py").write_text(
+            f"import transformers\nopen({str(folder / 'ran')!r}, 'w').close()\n"
+            "class Own(transformers.LlamaForCausalLM): pass\n"
+        )
+    generate = ("generate", given, "--prompt", "w5")
+
+    def update(name, **keys):
+        (given / name).write_text(json.dumps(read_json(given / name) | keys))
+
+    def build(trust):
+        checkpoint = Checkpoint(str(given), trust)
+        return type(checkpoint.without_weights(checkpoint.config())).__name__
+
+    for outside in (f"{other}--own.Own", f"{other}/own.Own"):
+        for auto_class in ("AutoConfig", "AutoModelForCausalLM"):
+            update("config.json", auto_map={auto_class: outside})
+            assert "runs only the code of" in refusal("plan", given, "--trust-remote-code")
+    update("config.json", auto_map={"AutoModelForCausalLM": "own.Own"}, _name_or_path=str(other))
+    assert build(trust=False) == "LlamaForCausalLM"
+    update("tokenizer_config.json", auto_map={"AutoTokenizer": [None, f"{other}--own.Own"]})
+    assert "runs only the code of" in refusal(*generate, "--trust-remote-code")
+    # A loader that another loader calls would ask whether to run the code.
+    (given / "preprocessor_config.json").write_text('{"auto_map": {"AutoProcessor": "own.Own"}}')
+    update("tokenizer_config.json", auto_map={}, tokenizer_class="AutoProcessor")
+    assert "cannot load the tokenizer" in refusal(*generate)
+    assert not (given / "ran").exists()
+
+    assert build(trust=True) == "Own"
+    save_model("llama", given)
+    (given / "custom_generate").mkdir()
+    (given / "custom_generate/generate.py").write_text("def generate(model, **_): pass")
+    assert "custom_generate" in refusal(*generate, "--trust-remote-code")
+    assert not (other / "ran").exists()
 
 
 @pytest.mark.parametrize("job", [[], pytest.param(["--train"], marks=pytest.mark.slow)])
@@ -157,10 +283,29 @@ def test_lists_give_a_table_and_a_chart(openrdu, tmp_path, capsys):
     assert len(ElementTree.parse(chart).findall("{*}circle")) == 2
 
 
-def test_a_plan_says_that_it_ignores_quantization():
+def test_a_quantized_model_is_planned_only_in_a_type_that_is_named(openrdu, refusal, tmp_path):
     config = small_config("llama", quantization_config={"quant_method": "gptq", "bits": 4})
-    with pytest.warns(UserWarning, match="planned in BF16"):
-        Checkpoint("small").without_weights(config)
+    config.save_pretrained(tmp_path)
+    command = ("plan", tmp_path, "--input-tokens", 4, "--output-tokens", 4)
+    assert "--dtype bfloat16" in refusal(*command)
+    # Layers, keys and values, heads, tokens, features, and bytes.
+    assert openrdu(*command, "--dtype", "float32")["cache_bytes_per_chip"] == 2 * 2 * 2 * 8 * 8 * 4
+
+
+def test_figures_that_are_too_high_say_so(openrdu, tmp_path, capsys):
+    def causes(kind, tokens=16, **sizes):
+        model = Checkpoint("small").without_weights(small_config(kind, **sizes))
+        return " ".join(overstating.overstatements(model, exporting.Request(1, tokens, 2)))
+
+    assert causes("llama") == causes("mistral", tokens=2) == ""
+    assert "experts" in causes("mixtral", **GROUPED)
+    assert "latent" in causes("deepseek_v3", num_key_value_heads=4)
+    small_config("mistral").save_pretrained(tmp_path)
+    chart = tmp_path / "chart.svg"
+    plan = openrdu("plan", tmp_path, "--input-tokens", 8, "--output-tokens", 2, "--chart", chart)
+    (cause,) = plan["overstated"]
+    assert "window of 4" in cause
+    assert cause in capsys.readouterr().out and cause in chart.read_text()
 
 
 @pytest.mark.parametrize(
@@ -169,9 +314,13 @@ def test_a_plan_says_that_it_ignores_quantization():
         ("plan --n-chips 8,17", "from 1 to 16, but got '17'"),
         ("generate --prompt a --n-chips 17", "from 1 to 16, but got '17'"),
         ("plan --batch-size 1,x", "a whole number from 1 to 16777216, but got 'x'"),
+        ("plan --batch-size 1 --batch-size 2", "--batch-size: it is given twice"),
+        ("plan --arch sn30 --arch sn40", "--arch: it is given twice"),
+        ("generate --prompt a --n-chips 1 --num-chips 2", "given twice"),
+        ("data-prep pipeline --input_path a --input_path b", "given twice"),
     ],
 )
-def test_wrong_numbers_are_refused_before_the_model_is_read(words, message, tmp_path, capsys):
+def test_wrong_flags_are_refused_before_the_model_is_read(words, message, tmp_path, capsys):
     with pytest.raises(SystemExit, match="2"):
         cli.main([*words.split(), str(tmp_path)])
     assert message in capsys.readouterr().err
@@ -188,6 +337,9 @@ def test_bad_input(refusal, tmp_path, monkeypatch):
     assert "8192 positions" in plan(LLAMA_3_8B, "--input-tokens", 8192)
     assert "--cache-tokens to 256" in plan(LLAMA_3_8B, "--cache-tokens", 255)
     assert "not supported" in plan({"model_type": "mamba", "num_hidden_layers": 1})
+    # transformers has its own spelling of infinity, which this config holds.
+    transformers.Mamba2Config(num_hidden_layers=1).save_pretrained(tmp_path)
+    assert "Mamba2ForCausalLM is not supported" in refusal("plan", tmp_path)
     assert "config.json" in plan(LLAMA_3_8B | {"hidden_size": "wide"})
     small_config("llama").save_pretrained(tmp_path)
     assert "holds no tokenizer" in refusal("generate", tmp_path, "--prompt", "w5")

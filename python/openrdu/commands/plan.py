@@ -1,8 +1,8 @@
 """Predict a language model's speed and memory, from its config.json alone.
 
-The model comes from transformers' own code, in BF16 and without weights. Each kind of layer is
-traced once and copied; the whole model is then compiled and simulated. Lists such as 1,2,4 give a
-table, and a chart of latency against throughput.
+The model comes from transformers' own code, without weights. Each kind of layer is traced once and
+copied; the whole model is then compiled and simulated. Lists such as 1,2,4 give a table, and a
+chart of latency against throughput.
 
 Examples:
   openrdu plan HuggingFaceTB/SmolLM2-135M-Instruct --arch sn40 --n-chips 8
@@ -38,6 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_list(job, "--output-tokens", default=_DEFAULT_TOKENS, text="the length of an answer")
     job.add_argument("--train", action="store_true", help="plan a step of AdamW, or of --optimizer")
     parser.add_argument(
+        "--dtype",
+        choices=options.DTYPES,
+        help="of the weights; bfloat16 by default, and needed for a quantized model",
+    )
+    parser.add_argument(
         "--chart",
         metavar="FILE.svg",
         type=Path,
@@ -53,23 +58,30 @@ def _plans(args: argparse.Namespace, sizes: list[Any], scratch: Path) -> Iterato
     """A plan that fails has its settings and an `error`."""
     options.require_transformers()
     # Only now, so that help and a wrong command line do not wait for PyTorch.
-    from openrdu.llm import deployment, exporting, loading
+    from openrdu.llm import deployment, exporting, loading, overstating
 
     checkpoint = loading.Checkpoint(args.model, args.trust_remote_code)
     config = checkpoint.config()
     requests = [exporting.Request(*each) for each in sizes]
     for request in requests:
         request.check(config)
-    model = checkpoint.without_weights(config)
+    parts = (config, config.get_text_config())
+    if not args.dtype and any(getattr(part, "quantization_config", None) for part in parts):
+        raise Error(
+            f"{args.model} is quantized, and only unquantized weights can be planned; pass "
+            "--dtype bfloat16 to plan the model in that type"
+        )
+    model = checkpoint.without_weights(config, args.dtype or "bfloat16")
     flags = options.compiler_flags(args, scratch)
     for request in requests:
         files = exporting.export(model, request, scratch, repeat=not args.trace_every_layer)
+        overstated = overstating.overstatements(model, request)
         for chips in args.n_chips:
             try:
                 deployed = deployment.Deployment(
                     files, request, flags | {"n_chips": chips}, timing_only=True
                 )
-                yield deployed.predict(request.output_tokens)
+                yield deployed.predict(request.output_tokens, overstated=overstated)
             except Error as error:
                 settings = {key: value for key, value in asdict(request).items() if value}
                 yield {"n_chips": chips, **settings, "error": str(error)}
@@ -78,6 +90,8 @@ def _plans(args: argparse.Namespace, sizes: list[Any], scratch: Path) -> Iterato
 def run(args: argparse.Namespace) -> None:
     if not args.train and (args.optimizer or args.training_config):
         raise Error("an optimizer needs --train")
+    if args.train and args.cache_tokens:
+        raise Error("a training step has no cache; leave out --cache-tokens")
     answers = [0] if args.train else args.output_tokens
     if (
         len(args.n_chips) * len(args.batch_size) * len(args.input_tokens) * len(answers)

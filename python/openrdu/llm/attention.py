@@ -115,3 +115,10 @@ class _Interface:
 
 
 ATTENTION = _Interface()
+
+
+def use_implementation(model: nn.Module, name: str) -> None:
+    """Switches the attention of all parts of a model, to `ATTENTION.name` or to transformers'."""
+    for module in model.modules():
+        if hasattr(config := getattr(module, "config", None), "_attn_implementation"):
+            setattr(config, "_attn_implementation", name)  # noqa: B010 (its type is unknown)

@@ -4,7 +4,7 @@ import json
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -79,8 +79,9 @@ class Deployment:
 
     def prefill(self, prompt: Tensor) -> Tensor:
         """The logits of the token after the prompt."""
-        self.program.run([prompt], graph="prefill")
-        return self.program.output(0, "prefill")
+        graph = self._prepare_prefill(prompt.shape[1])
+        self.program.run([prompt], graph=graph)
+        return self.program.output(0, graph)
 
     def decode(self, tokens: Tensor, position: int) -> Tensor:
         """The logits of the token after `tokens`, which stand at `position`."""
@@ -88,36 +89,52 @@ class Deployment:
         self.program.run([tokens, torch.tensor([position])], graph="decode")
         return self.program.output(0, "decode")
 
-    def predict(self, output_tokens: int) -> dict[str, Any]:
-        """The figures that `plan` prints, for an answer of this length or for a training step."""
+    def predict(
+        self, output_tokens: int, input_tokens: int | None = None, overstated: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """The figures that `plan` prints, for an answer of this length or for a training step.
+
+        `overstated` says which of them the model's structure makes too high.
+        """
+        input_tokens = input_tokens or self.request.input_tokens
+        if output_tokens and _EXTENT not in self.summary["extents"]:
+            overstated = [*overstated, "the times, since each step reads the cache's unused part"]
         cache_bytes = self.summary["state_bytes_per_chip"] if output_tokens else 0
         return {
             "times": "predicted",
             "arch": self.program.arch,
             "n_chips": self.program.chips,
             "batch_size": self.request.batch_size,
-            "input_tokens": self.request.input_tokens,
+            "input_tokens": input_tokens,
+            "overstated": list(overstated),
             "weight_bytes_per_chip": self.summary["weight_bytes_per_chip"] - cache_bytes,
             **(
-                {"cache_bytes_per_chip": cache_bytes, **self._time_answer(output_tokens)}
+                {
+                    "cache_bytes_per_chip": cache_bytes,
+                    **self._time_answer(input_tokens, output_tokens),
+                }
                 if output_tokens
                 else self._time_training()
             ),
         }
 
     def _use_cache(self, tokens: int) -> None:
-        # The compiler has warned if it could not follow the extent.
         if _EXTENT in self.summary["extents"]:
             self.program.session.set_extent(_EXTENT, tokens)
+
+    def _prepare_prefill(self, tokens: int) -> str:
+        """Returns the graph's name. An earlier answer may have left the cache shortened."""
+        self._use_cache(self.request.cache_length)
+        return self.request.prefill_graph(tokens)
 
     def _decode_report(self, cached_tokens: int) -> dict[str, Any]:
         self._use_cache(cached_tokens)
         return self.program.report(graph="decode")
 
-    def _time_answer(self, output_tokens: int) -> dict[str, Any]:
+    def _time_answer(self, input_tokens: int, output_tokens: int) -> dict[str, Any]:
         """Time grows smoothly with the cache's length, so Simpson's rule gives a step's mean."""
-        prefill = self.program.report(graph="prefill")
-        shortest = self.request.input_tokens
+        prefill = self.program.report(graph=self._prepare_prefill(input_tokens))
+        shortest = input_tokens
         longest = shortest + max(0, output_tokens - 2)
         first, middle, last = map(
             self._decode_report, (shortest, (shortest + longest) // 2, longest)

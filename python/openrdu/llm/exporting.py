@@ -15,6 +15,20 @@ from openrdu.llm import graphs
 from openrdu.llm.repeating import IrregularLayers, choose_templates, repeat_layers
 
 
+def _most_positions(config: Any) -> int | None:
+    """Fixed scaling of the rotary angles stretches the length that the model was trained on."""
+    positions: int | None = getattr(config, "max_position_embeddings", None)
+    rope = getattr(config, "rope_parameters", None) or {}
+    by_layer_type = [each for each in rope.values() if isinstance(each, dict)]
+    if not positions or any(each.get("rope_type") == "dynamic" for each in (rope, *by_layer_type)):
+        return positions
+    stretched = [
+        (each.get("original_max_position_embeddings") or positions) * (each.get("factor") or 1)
+        for each in by_layer_type or [rope]
+    ]
+    return int(max(positions, *stretched))
+
+
 @dataclass(frozen=True)
 class Request:
     """With no `output_tokens` it is a training step."""
@@ -23,10 +37,19 @@ class Request:
     input_tokens: int
     output_tokens: int = 0
     cache_tokens: int | None = None
+    shorter_prompts: tuple[int, ...] = ()
+    """Further lengths of a prompt. Each has a graph of its own, so that none pays for padding."""
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    @property
+    def cache_length(self) -> int:
+        return self.cache_tokens or self.tokens
+
+    def prefill_graph(self, tokens: int) -> str:
+        return "prefill" if tokens == self.input_tokens else f"prefill_{tokens}"
 
     def check(self, config: Any) -> None:
         asked = f"{self.input_tokens} input and {self.output_tokens} output tokens"
@@ -35,7 +58,8 @@ class Request:
                 f"{asked} do not fit a cache of {self.cache_tokens}; ask for fewer, or raise "
                 f"--cache-tokens to {self.tokens}"
             )
-        positions = getattr(config.get_text_config(), "max_position_embeddings", None)
+        with explained("the model's 'rope_parameters' are not valid"):
+            positions = _most_positions(config.get_text_config())
         if positions and self.tokens > positions:
             raise Error(
                 f"{asked} are more than the model's {positions} positions, which is the longest "
@@ -63,12 +87,15 @@ def _export_steps(model: Any, layers: int, request: Request, folder: Path) -> di
     if request.output_tokens == 0:
         steps = {"main": (graphs.Training(model, calls), (prompt, prompt))}
     else:
-        tokens = request.cache_tokens or request.tokens
-        cache = [graphs.LayerCache(call, request.batch_size, tokens) for call in calls]
+        cache = [
+            graphs.LayerCache(call, request.batch_size, request.cache_length) for call in calls
+        ]
+        prefill = graphs.Prefill(model, calls, cache)
         steps = {
-            "prefill": (graphs.Prefill(model, calls, cache), (prompt,)),
-            "decode": (graphs.Decode(model, calls, cache), (prompt[:, :1], prompt[0, :1])),
+            request.prefill_graph(tokens): (prefill, (prompt[:, :tokens],))
+            for tokens in (request.input_tokens, *request.shorter_prompts)
         }
+        steps["decode"] = (graphs.Decode(model, calls, cache), (prompt[:, :1], prompt[0, :1]))
     for name, (step, inputs) in steps.items():
         torch.export.save(tracing.export(step, inputs), folder / f"{name}.pt2")
     return {name: folder / f"{name}.pt2" for name in steps}

@@ -1,35 +1,43 @@
-"""Chooses each next token from the logits that the simulated chips compute."""
+"""Runs transformers' own `generate`, on logits that the simulated chips compute."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import copy
+import functools
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 import transformers
 from torch import Tensor
+from transformers.modeling_outputs import CausalLMOutputWithPast
 
-from openrdu.errors import Error, explained
+from openrdu.errors import Error, explained, hint
 from openrdu.llm.deployment import Deployment
 
-
-@dataclass(frozen=True)
-class Sampling:
-    """Greedy unless one of the first three is set."""
-
-    temperature: float | None = None
-    top_k: int | None = None
-    top_p: float | None = None
-    seed: int = 0
-
-    def filters(self) -> list[Any]:
-        if self.temperature == 0:
-            return []
-        kinds = (
-            (transformers.TemperatureLogitsWarper, self.temperature),
-            (transformers.TopKLogitsWarper, self.top_k),
-            (transformers.TopPLogitsWarper, self.top_p),
-        )
-        return [kind(setting) for kind, setting in kinds if setting is not None]
+# Settings that take more than one next token of one sequence a step, or that depend on the host's
+# speed. Each is given with its value that asks for nothing.
+_UNSUPPORTED: dict[str, object] = {
+    "num_beams": 1,
+    "num_return_sequences": 1,
+    "guidance_scale": 1,
+    "penalty_alpha": 0,
+    "token_healing": False,
+    "use_mtp": False,
+    "dola_layers": None,
+    "constraints": None,
+    "force_words_ids": None,
+    "prompt_lookup_num_tokens": None,
+    "assistant_early_exit": None,
+    "max_time": None,
+}
+# The host keeps no cache, so each call of the model shows all tokens so far.
+_WITHOUT_CACHE = {
+    "use_cache": False,
+    "cache_implementation": None,
+    "prefill_chunk_size": None,
+    "output_attentions": False,
+    "output_hidden_states": False,
+}
 
 
 def encode(tokenizer: Any, prompt: str, as_chat: bool, vocabulary: int) -> list[int]:
@@ -47,41 +55,100 @@ def encode(tokenizer: Any, prompt: str, as_chat: bool, vocabulary: int) -> list[
     return tokens
 
 
-def stop_tokens(model: Any) -> list[int]:
-    tokens = model.generation_config.eos_token_id
-    return [tokens] if isinstance(tokens, int) else tokens or []
+def settings_of(model: Any, changes: Mapping[str, object]) -> Any:
+    """The model's generation settings with these changes. It samples only if a change says so."""
+    if "generate" in vars(model):
+        raise Error(
+            "the model decodes with its own custom_generate/generate.py, which is not supported; "
+            "leave out --trust-remote-code, or remove that file"
+        )
+    settings = copy.deepcopy(model.generation_config)
+    known = [key for key in transformers.GenerationConfig().to_dict() if not key.startswith("_")]
+    for key in changes:
+        if key not in known:
+            raise Error(f"transformers has no generation setting {key!r}{hint(key, known)}")
+    wanted = {**vars(settings), **changes}
+    refused = [key for key, off in _UNSUPPORTED.items() if wanted.get(key) not in (None, off)]
+    if wanted["cache_implementation"] == "quantized":
+        refused.append("cache_implementation")
+    if refused:
+        asked = ", ".join(f"{key}={wanted[key]}" for key in refused)
+        cure = " ".join(f"--generation-set {key}=null" for key in refused)
+        raise Error(f"the generation settings ask for {asked}, which is not supported; pass {cure}")
+    if settings.do_sample and "do_sample" not in changes:
+        warnings.warn(
+            "decoding is greedy; to sample as the model's settings ask, pass "
+            "--generation-set do_sample=true",
+            stacklevel=2,
+        )
+    with explained("the generation settings are not valid"):
+        settings.update(**{"do_sample": False, **changes})
+    return settings
+
+
+def _generate(model: Any, tokens: Tensor, settings: Any, **options: object) -> Any:
+    """With exactly these settings: transformers would fill their gaps from the model's."""
+    own, model.generation_config = model.generation_config, settings
+    try:
+        return model.generate(
+            tokens,
+            attention_mask=torch.ones_like(tokens),
+            return_dict_in_generate=True,
+            **_WITHOUT_CACHE,
+            **options,
+        )
+    finally:
+        model.generation_config = own
+
+
+def own_logits(model: Any, tokens: Tensor) -> Tensor:
+    """The next token's, from the inputs that the model itself prepares when it generates."""
+    settings = transformers.GenerationConfig(max_new_tokens=1, output_logits=True)
+    logits: Tensor = _generate(model, tokens, settings).logits[0]
+    return logits
 
 
 def generate(
-    deployment: Deployment, prompt: Sequence[int], stop: Sequence[int], sampling: Sampling
-) -> Iterator[int]:
-    """Ends after a token of `stop`, or when the request has its output tokens."""
-    filters = sampling.filters()
-    generator = torch.Generator().manual_seed(sampling.seed)
+    model: Any,
+    deployment: Deployment,
+    prompt: Sequence[int],
+    settings: Any,
+    tokenizer: Any,
+    seed: int,
+) -> list[int]:
+    """Prints the answer as it comes. Sampling draws as it does after `torch.manual_seed(seed)`."""
+    cached: list[int] = []
 
-    def choose(logits: Tensor) -> Tensor:
+    # transformers reads from the signature which inputs to prepare.
+    @functools.wraps(model.forward)
+    def forward(input_ids: Tensor, **_: object) -> Any:
+        tokens = input_ids.flatten().tolist()
+        if not cached and tokens == list(prompt):
+            logits = deployment.prefill(input_ids)
+        elif tokens[:-1] == cached:
+            logits = deployment.decode(input_ids[:, -1:], len(cached))
+        else:
+            raise Error(f"{type(model).__name__} does not generate one token after another")
+        cached[:] = tokens
         if logits.isnan().any():
             raise Error("the model's logits are NaN; check its weights, or use more precision")
-        if not filters:
-            return logits.argmax(-1, keepdim=True)
-        for narrow in filters:
-            logits = narrow(None, logits.double())
-        return torch.multinomial(logits.softmax(-1), 1, generator=generator)
+        return CausalLMOutputWithPast(logits=logits[:, None])
 
-    token = choose(deployment.prefill(torch.tensor([prompt])))
-    yield int(token)
-    for position in range(len(prompt), deployment.request.tokens - 1):
-        if int(token) in stop:
-            return
-        token = choose(deployment.decode(token, position))
-        yield int(token)
-
-
-def print_as_they_come(tokens: Iterator[int], tokenizer: Any) -> list[int]:
-    streamer = transformers.TextStreamer(tokenizer, skip_special_tokens=True)
-    printed = []
-    for token in tokens:
-        streamer.put(torch.tensor([token]))
-        printed.append(token)
-    streamer.end()
-    return printed
+    model.forward = forward
+    try:
+        with torch.random.fork_rng(devices=[]), explained("cannot generate with these settings"):
+            torch.manual_seed(seed)
+            output = _generate(
+                model,
+                torch.tensor([prompt]),
+                settings,
+                max_new_tokens=deployment.request.output_tokens,
+                tokenizer=tokenizer,
+                streamer=transformers.TextStreamer(
+                    tokenizer, skip_prompt=True, skip_special_tokens=True
+                ),
+            )
+    finally:
+        del model.forward
+    answer: list[int] = output.sequences[0, len(prompt) :].tolist()
+    return answer

@@ -9,6 +9,7 @@ from openrdu.errors import Error
 from openrdu.flags import add_compiler_flags, flags_among, within
 
 FORMAT_VERSION = 1
+DTYPES = ("float32", "bfloat16")
 _LARGEST_COUNT = 1 << 24
 # As sn-compile has it, which is only called after the model has been traced.
 _MOST_CHIPS = 16
@@ -32,7 +33,7 @@ def add_shared_arguments(parser: argparse.ArgumentParser, but: Collection[str] =
         help="the length of the KV cache; by default just what the request needs",
     )
     parser.add_argument(
-        "--trust-remote-code", action="store_true", help="run code that comes with the model"
+        "--trust-remote-code", action="store_true", help="run the code in the model's own files"
     )
     parser.add_argument("--json", metavar="FILE", type=Path, help="also write the results here")
     add_compiler_flags(parser, but={*_OWN_FLAGS, *but})

@@ -49,6 +49,11 @@ def _settings(plan: Plan, keys: Sequence[str] = tuple(_SETTINGS)) -> str:
     return ", ".join(f"{_SETTINGS[key]} {plan[key]}" for key in keys if key in plan)
 
 
+def _overstated(plans: Sequence[Plan]) -> list[str]:
+    causes = dict.fromkeys(cause for plan in plans for cause in plan["overstated"])
+    return [f"Too high, beyond the expected error: {cause}" for cause in causes]
+
+
 def describe(plan: Plan) -> str:
     lines = [f"Predicted for {plan['arch']}: {_settings(plan)}"]
     lines += [f"  {title:<20}{text}" for title, text in _figures(plan).items()]
@@ -59,7 +64,14 @@ def describe(plan: Plan) -> str:
             f"of peak FLOP/s, {phase['bandwidth_percent']:.0f} % of memory bandwidth{in_ddr}"
         )
     lines.append(f"  {'expected error':<20}{plan['expected_error']['text']}")
-    return "\n".join(lines)
+    return "\n".join([*lines, *_overstated([plan])])
+
+
+def describe_answers(answers: Sequence[Plan], seconds: float) -> str:
+    if len(answers) == 1:
+        return describe(answers[0])
+    total = f"All {len(answers)} prompts, one after another and not as a batch: {_seconds(seconds)}"
+    return f"{tabulate(answers)}\n{total}"
 
 
 def tabulate(plans: Sequence[Plan]) -> str:
@@ -76,6 +88,7 @@ def tabulate(plans: Sequence[Plan]) -> str:
     lines = [f"Predicted for {done[0]['arch']}"]
     lines += ["  ".join(text.rjust(widths[title]) for title, text in row.items()) for row in rows]
     lines.append(f"Expected error: {done[0]['expected_error']['text']}")
+    lines += _overstated(done)
     lines += [f"{_settings(plan)}: {plan['error']}" for plan in plans if "error" in plan]
     return "\n".join(lines)
 
@@ -105,9 +118,13 @@ def chart(model: str, plans: Sequence[Plan]) -> str:
     x = _Axis([plan["tokens_per_second"] for plan in plans], 80, 640)
     y = _Axis([plan[key] for plan in plans], 420, 70)
     printable = "".join(filter(str.isprintable, model))
+    notes = [f"Expected error: {plans[0]['expected_error']['text']}", *_overstated(plans)]
+    height = 480 + 18 * len(notes)
     parts = [
-        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 860 480" font-family="sans-serif" '
-        'font-size="12"><rect width="860" height="480" fill="white"/>',
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 860 {height}" '
+        f'font-family="sans-serif" font-size="12"><rect width="860" height="{height}" '
+        'fill="white"/>',
+        *(_text(20, 486 + 18 * row, note, "start") for row, note in enumerate(notes)),
         _text(430, 24, f"{printable} on {plans[0]['arch']}, predicted"),
         _text(20, 52, f"Time of {_TIMES[key]}", "start"),
         _text(360, 464, "Tokens a second"),
