@@ -5,6 +5,7 @@ It fails if a sample that the importer accepts gives another answer than PyTorch
 
 import argparse
 import collections
+import functools
 import sys
 import tempfile
 import warnings
@@ -13,7 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "test" / "python"))
 
 from harness import Workspace
-from operator_samples import OPERATORS, Outcome, judge
+from operator_samples import OPERATORS, Outcome, judge, judge_compiled, judge_exported
 
 
 def main() -> None:
@@ -21,6 +22,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help="such as nn.functional.gelu")
     parser.add_argument("--samples", type=int, default=6, help="the most for each operator")
     parser.add_argument("--seed", type=int, default=0, help="chooses among the samples")
+    parser.add_argument("--torch-compile", action="store_true", help="in place of torch.export")
     options = parser.parse_args()
     if unknown := set(options.names) - set(OPERATORS):
         parser.error(f"PyTorch has no samples of {', '.join(unknown)}")
@@ -30,7 +32,9 @@ def main() -> None:
     operators = collections.defaultdict(set)
     for name in options.names or OPERATORS:
         with tempfile.TemporaryDirectory() as folder:
-            for verdict in judge(name, Workspace(Path(folder)), options.samples, options.seed):
+            exported = functools.partial(judge_exported, Workspace(Path(folder)))
+            way = judge_compiled if options.torch_compile else exported
+            for verdict in judge(name, way, options.samples, options.seed):
                 samples[verdict.outcome] += verdict.samples
                 operators[verdict.outcome].add(name)
                 line = f"{name}: {verdict.samples} {verdict.outcome.value} {verdict.cause}"

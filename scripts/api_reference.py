@@ -9,7 +9,7 @@ PAGE = ROOT / "docs" / "reference" / "python.md"
 
 # The name by which users reach each module's contents, and the modules.
 SECTIONS = {
-    "openrdu": ["openrdu/module.py", "openrdu/program.py"],
+    "openrdu": ["openrdu/module.py", "openrdu/profiling.py", "openrdu/program.py"],
     "openrdu.data": ["openrdu/data.py"],
     "sambaflow.samba": ["conversion.py", "sambatensor.py"],
     "samba.nn": ["nn/parameter.py"],
@@ -27,11 +27,11 @@ SECTIONS = {
     },
 }
 INTERNAL = {
-    *("DeviceTensor", "Placement", "format_type", "plain"),
+    *("DeviceTensor", "Placement", "draw_seed", "format_type", "lend", "plain"),
     *("apply", "load", "recording", "use_arguments"),
 }
 # Users get their instances, and make none.
-NOT_CONSTRUCTED = {"CompiledModule", "Profiler", "SambaSession"}
+NOT_CONSTRUCTED = {"CompiledModule", "Profile", "Profiler", "SambaSession"}
 
 
 def signature(function: ast.FunctionDef) -> str:

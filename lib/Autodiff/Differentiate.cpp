@@ -4,6 +4,7 @@
 #include "lib/Autodiff/Rules.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
+#include "sn/Autodiff/OperatorGradients.h"
 #include "sn/Autodiff/Passes.h"
 #include "sn/Catalog/IrBuilder.h"
 
@@ -245,6 +246,30 @@ std::unique_ptr<Pass> createDifferentiate(TrainingOptions training) {
   auto pass = std::make_unique<Differentiate>();
   pass->training = std::move(training);
   return pass;
+}
+
+catalog::Tensors pullBackOperator(const catalog::Tensors &results,
+                                  const catalog::Tensors &gradients,
+                                  const catalog::Tensors &operands) {
+  auto forward = catalog::unwrap(results.front()).getDefiningOp<graph::CompositeOp>();
+  Block &body = forward.getBody().front();
+  autodiff::ActiveValues active;
+  for (auto [operand, argument] : llvm::zip_equal(forward.getInputs(), body.getArguments()))
+    if (llvm::is_contained(operands, catalog::wrap(operand)) &&
+        elementCount(graph::sizesOf(operand)) > 0)
+      active.insert(argument);
+  autodiff::markActive(body, active);
+
+  autodiff::GradientSums sums;
+  for (auto [result, gradient] : llvm::zip(results, gradients))
+    if (gradient)
+      sums[catalog::unwrap(result)] = catalog::unwrap(gradient);
+  OpBuilder at(forward->getBlock()->getTerminator());
+  autodiff::pullBack(forward, active, sums, at);
+  catalog::Tensors found;
+  for (const catalog::Tensor operand : operands)
+    found.push_back(catalog::wrap(sums.lookup(catalog::unwrap(operand))));
+  return found;
 }
 
 } // namespace sn

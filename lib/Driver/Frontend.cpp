@@ -5,6 +5,7 @@
 #include "lib/Driver/Multigraph.h"
 #include "runtime/Arch/ArchLoader.h"
 #include "runtime/Base/Error.h"
+#include "sn/Autodiff/OperatorGradients.h"
 #include "sn/Catalog/IrBuilder.h"
 #include "sn/Driver/Nesting.h"
 #include "sn/Driver/Pipelines.h"
@@ -45,7 +46,7 @@ OwningOpRef<ModuleOp> importModule(MLIRContext &context, const CompileOptions &o
     const ImportResult result =
         isOnnxFile(model) ? importOnnx(model, {options.dims}, builder,
                                        std::bind_front(eval::evaluateConstants, std::ref(context)))
-                          : importPt2(model, {options.dims}, builder);
+                          : importPt2(model, {options.dims}, builder, pullBackOperator);
     for (const std::string &warning : result.warnings)
       messages.warn(warning);
   }

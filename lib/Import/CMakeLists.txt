@@ -6,6 +6,7 @@ sn_add_library(SNImport
           Pt2Archive.cpp
           Pt2Blocks.cpp
           Pt2Frame.cpp
+          Pt2Gradients.cpp
           Pt2Graph.cpp
           Pt2Node.cpp
           Pt2Symbols.cpp

@@ -30,7 +30,7 @@ public:
         builder(builder), emitter(builder), aliases(emitter),
         frame(graphModule["graph"], symbols, aliases) {}
 
-  ImportResult run(const ImportOptions &options);
+  ImportResult run(const ImportOptions &options, const PullBack &pullBack);
 
 private:
   std::vector<JsonView> specs(std::string_view key) const {
@@ -62,12 +62,12 @@ private:
   std::map<std::string, Weight *> weightByName;
 };
 
-ImportResult ModelImporter::run(const ImportOptions &options) {
+ImportResult ModelImporter::run(const ImportOptions &options, const PullBack &pullBack) {
   symbols.bind(findDynamicSizes(), options, archive.program()["range_constraints"],
                result.warnings);
   declareInputs();
   Problems problems;
-  GraphImporter(builder, emitter, aliases, symbols, problems).importNodes(frame);
+  GraphImporter(builder, emitter, aliases, symbols, problems, pullBack).importNodes(frame);
   problems.raise(file);
   declareOutputs();
   assignState();
@@ -239,8 +239,8 @@ void ModelImporter::assignState() {
 namespace sn {
 
 ImportResult importPt2(const std::filesystem::path &path, const ImportOptions &options,
-                       catalog::Builder &builder) {
-  return pt2::ModelImporter(path, builder).run(options);
+                       catalog::Builder &builder, const PullBack &pullBack) {
+  return pt2::ModelImporter(path, builder).run(options, pullBack);
 }
 
 } // namespace sn

@@ -54,7 +54,6 @@ bool autocastLowers(std::string_view name) {
                         "tensordot", "linalg_vecdot", "prelu", "scaled_dot_product_attention"});
 }
 
-/// The types of such by-products, as of a norm's statistics, differ between PyTorch's devices.
 bool isUnused(std::string_view result) { return result.find("_unused_") != std::string_view::npos; }
 
 void checkResult(const Frame &frame, std::string_view name, Tensor result) {
@@ -137,6 +136,8 @@ void GraphImporter::importNode(const Node &node) {
     return;
   if (target.library == "higher_order" && importHigherOrder(node))
     return;
+  if (target.library == "openrdu_gradients" && pullBack)
+    return importGradients(node);
   if (isOneOf(target.name, {"item", "_local_scalar_dense"}))
     return importItem(node);
   if (hasShapeFromData(target))
@@ -164,14 +165,32 @@ void GraphImporter::importNode(const Node &node) {
   importOperator(node, *op);
 }
 
+std::vector<catalog::NamedArgument> GraphImporter::readArguments(const Node &node, size_t first) {
+  std::vector<catalog::NamedArgument> arguments;
+  const bool isComplex = node.usesComplex();
+  for (JsonView input : std::span(node.inputs).subspan(std::min(first, node.inputs.size())))
+    if (const std::string &name = input["name"].string(); !isPlacement(name) && name != "out")
+      arguments.push_back(
+          {name, isComplex ? readAsComplex(node, input["arg"]) : node.frame.read(input["arg"])});
+  return arguments;
+}
+
+std::vector<Tensor *> GraphImporter::tensorsOf(catalog::Call &call) {
+  std::vector<Tensor *> tensors;
+  for (catalog::NamedArgument &argument : call.arguments) {
+    if (auto *tensor = std::get_if<Tensor>(&argument.value))
+      tensors.push_back(tensor);
+    else if (auto *list = std::get_if<catalog::Tensors>(&argument.value))
+      for (Tensor &each : *list)
+        if (each)
+          tensors.push_back(&each);
+  }
+  return tensors;
+}
+
 void GraphImporter::importOperator(const Node &node, const catalog::Operator &op) {
   Frame &frame = node.frame;
-  catalog::Call call{.origin = node.origin};
-  const bool isComplex = node.usesComplex();
-  for (JsonView input : node.inputs)
-    if (const std::string &name = input["name"].string(); !isPlacement(name) && name != "out")
-      call.arguments.push_back(
-          {name, isComplex ? readAsComplex(node, input["arg"]) : frame.read(input["arg"])});
+  catalog::Call call{.origin = node.origin, .arguments = readArguments(node, 0)};
   if ((node.target.name.starts_with("as_strided") || node.target.name == "resize") &&
       !frame.isDense(node.firstTensor()))
     fail("it is supported only on a contiguous tensor; clone the tensor first");
@@ -191,9 +210,17 @@ void GraphImporter::importOperator(const Node &node, const catalog::Operator &op
   if (outcome.results.size() > node.results.size())
     fail("it would give {} tensors, but PyTorch recorded {}", outcome.results.size(),
          node.results.size());
-  for (size_t index = 0; index < outcome.results.size(); ++index)
-    if (!node.results[index].empty() && (index == 0 || !isUnused(node.results[index])))
-      checkResult(frame, node.results[index], outcome.results[index]);
+  for (size_t index = 0; index < outcome.results.size(); ++index) {
+    const std::string_view name = node.results[index];
+    if (name.empty() || (index > 0 && isUnused(name)))
+      continue;
+    Tensor &result = outcome.results[index];
+    // The type of a by-product, such as a norm's statistics, differs between PyTorch's devices.
+    if (const DType type = frame.recordedType(name);
+        index > 0 && isFloat(type) && isFloat(result.type()) && type != result.type())
+      result = emitHelper(node, "to", {{"self", result}, {"dtype", type}});
+    checkResult(frame, name, result);
+  }
   for (const auto &[argument, value] : outcome.updates)
     aliases.write(frame.variable(node.tensorArgument(argument)), std::get<Tensor>(value),
                   node.origin);
@@ -300,18 +327,12 @@ void GraphImporter::applyAutocast(const Node &node, catalog::Call &call) {
   if (node.results.empty() || node.target.name == "type_as")
     return;
   const DType type = node.frame.recordedType(node.results.front());
-  std::vector<Tensor *> operands;
-  for (catalog::NamedArgument &argument : call.arguments) {
+  for (const catalog::NamedArgument &argument : call.arguments)
     if (std::holds_alternative<DType>(argument.value))
       return;
-    if (auto *tensor = std::get_if<Tensor>(&argument.value))
-      operands.push_back(tensor);
-    else if (auto *list = std::get_if<catalog::Tensors>(&argument.value))
-      for (Tensor &each : *list)
-        operands.push_back(&each);
-  }
+  std::vector<Tensor *> operands = tensorsOf(call);
   std::erase_if(operands, [&](const Tensor *each) {
-    return !*each || !isFloat(each->type()) || each->type() == type || each->type() == DType::F64;
+    return !isFloat(each->type()) || each->type() == type || each->type() == DType::F64;
   });
   if (type == DType::F32 || (type == autocastType && autocastLowers(node.target.name)))
     for (Tensor *operand : operands)

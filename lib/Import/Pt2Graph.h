@@ -5,15 +5,16 @@
 #include "lib/Import/Problems.h"
 #include "lib/Import/Pt2Frame.h"
 #include "lib/Import/Pt2Node.h"
+#include "sn/Import/Pt2.h"
 
 namespace sn::pt2 {
 
 class GraphImporter {
 public:
   GraphImporter(catalog::Builder &builder, catalog::Emitter &emitter, Aliases &aliases,
-                const Symbols &symbols, Problems &problems)
-      : builder(builder), emitter(emitter), aliases(aliases), symbols(symbols), problems(problems) {
-  }
+                const Symbols &symbols, Problems &problems, const PullBack &pullBack)
+      : builder(builder), emitter(emitter), aliases(aliases), symbols(symbols), problems(problems),
+        pullBack(pullBack) {}
 
   /// The frame's inputs must be defined. A node that fails is noted in `problems`, and the rest are
   /// still tried.
@@ -40,6 +41,9 @@ private:
   };
 
   void importNode(const Node &node);
+  /// Those from the position `first` that the catalogue takes.
+  std::vector<catalog::NamedArgument> readArguments(const Node &node, size_t first);
+  static std::vector<catalog::Tensor *> tensorsOf(catalog::Call &call);
   void importOperator(const Node &node, const catalog::Operator &op);
   /// The number stays a tensor of rank 0, which serves wherever an operator takes either.
   void importItem(const Node &node);
@@ -53,6 +57,9 @@ private:
   void defineStandIns(const Node &node);
   catalog::Tensor emitHelper(const Node &node, const std::string &name,
                              std::vector<catalog::NamedArgument> arguments);
+
+  // In Pt2Gradients.cpp.
+  void importGradients(const Node &node);
 
   // In Pt2Blocks.cpp.
   /// Null stands for a size, or for a tensor whose operator has failed.
@@ -76,6 +83,7 @@ private:
   Aliases &aliases;
   const Symbols &symbols;
   Problems &problems;
+  const PullBack &pullBack;
   std::optional<DType> autocastType;
   int64_t unrolledSteps = 0;
 };

@@ -3,6 +3,7 @@
 #include "runtime/Arch/ArchLoader.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Profile/ReportFile.h"
+#include "runtime/Profile/ReportSum.h"
 #include "runtime/Profile/Scaling.h"
 #include "runtime/Profile/Statistics.h"
 #include "runtime/Session/Replicas.h"
@@ -45,7 +46,7 @@ DType typeOf(nb::dlpack::dtype type) {
   fail("an RDU has no type for this tensor's elements; convert it to float32 or int64");
 }
 
-TensorView viewOf(const Source &array) {
+TensorView viewOf(const auto &array) {
   return {typeOf(array.dtype()),
           Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
           {static_cast<const std::byte *>(array.data()), array.nbytes()}};
@@ -88,12 +89,19 @@ void logWarning(const std::string &message) {
   nb::module_::import_("logging").attr("getLogger")("openrdu").attr("warning")(message);
 }
 
+/// A sum for each kind of chip, and each number of chips and tiles. The GIL guards it.
+struct Profile {
+  std::vector<ReportSum> sums;
+};
+
 /// Without the GIL, a second thread or a signal handler could enter a session that is at work.
 class SharedSession {
 public:
-  SharedSession(const Path &pef, int threads, bool timingOnly, Names archOverrides)
+  SharedSession(const Path &pef, int threads, bool timingOnly, Names archOverrides,
+                bool borrowsResidents)
       : session(pef, {.threads = threads,
                       .timingOnly = timingOnly,
+                      .borrowsResidents = borrowsResidents,
                       .archOverrides = std::move(archOverrides),
                       .progress = checkSignals,
                       .warn = logWarning}) {}
@@ -133,8 +141,55 @@ public:
     turn->run(step);
   }
 
+  void call(const std::vector<Source> &inputs, const Names &names,
+            const std::vector<Destination> &residents, const std::vector<Destination> &outputs) {
+    const Turn turn = use();
+    if (names.size() != residents.size() || outputs.size() != turn->graph().outputs.size())
+      fail("a call needs a tensor for each name, and for each output");
+    std::vector<TensorView> views;
+    views.reserve(inputs.size());
+    for (const Source &input : inputs)
+      views.push_back(viewOf(input));
+    std::vector<LentResident> lent;
+    lent.reserve(names.size());
+    for (const Destination &resident : residents) {
+      TensorView view = viewOf(resident);
+      lent.push_back({names[lent.size()],
+                      view.type,
+                      std::move(view.shape),
+                      {static_cast<std::byte *>(resident.data()), resident.nbytes()}});
+    }
+    const nb::gil_scoped_release unlocked;
+    turn->call(views, lent,
+               [&](size_t index, const TensorView &output) { copyOut(output, outputs[index]); });
+  }
+
+  /// Adds such a step to the sum for its chips. With `isBackward`, all its sections count as that.
+  void addStep(Profile &profile, const Names &sectionTypes, const std::string &graph,
+               const Replicas &replicas, double hostSeconds, bool isBackward) {
+    const Turn turn = use();
+    const StepOptions step = stepOf(graph, sectionTypes, replicas);
+    std::optional<Report> &report = lastReports[{
+        graph, sectionTypes, replicas ? replicas->replicas : 0, replicas && replicas->reduceOnRdu}];
+    if (!report || report->extents != turn->extents()) {
+      report = turn->report(step);
+      for (SectionReport &section : report->sections)
+        section.type = isBackward ? SectionType::Backward : section.type;
+    }
+    auto sum =
+        std::ranges::find_if(profile.sums, [&](auto &each) { return each.accepts(*report); });
+    if (sum == profile.sums.end())
+      sum = profile.sums.emplace(sum);
+    sum->add(*report, number, hostSeconds);
+  }
+
 private:
+  static inline std::atomic<int64_t> sessionCount = 0;
+
   Session session;
+  int64_t number = sessionCount++;
+  /// By graph, section types, replicas and where they reduce.
+  std::map<std::tuple<std::string, Names, int64_t, bool>, std::optional<Report>> lastReports;
   /// An output may be an input's own memory, so each input lives until it is set again.
   std::map<const DeviceTensor *, Source> borrowed;
   std::atomic<bool> busy = false;
@@ -158,7 +213,8 @@ void bindProgram(nb::module_ &module) {
       .def_prop_ro("dtype", [](const DeviceTensor &tensor) { return nameOf(tensor.type); });
   nb::class_<Resident>(module, "Resident")
       .def_ro("tensor", &Resident::tensor)
-      .def_ro("aliases", &Resident::aliases);
+      .def_ro("aliases", &Resident::aliases)
+      .def_ro("updated", &Resident::updated);
   nb::class_<Graph>(module, "Graph")
       .def_ro("name", &Graph::name)
       .def_ro("inputs", &Graph::inputs)
@@ -195,10 +251,20 @@ void bindReplication(nb::module_ &module) {
       .def_ro("replicas", &Replication::replicas);
 }
 
+void bindProfile(nb::module_ &module) {
+  nb::class_<Profile>(module, "Profile").def(nb::init()).def("reports_json", [](Profile &self) {
+    Names reports;
+    for (const ReportSum &sum : self.sums)
+      reports.push_back(formatReportJson(sum.total()));
+    return reports;
+  });
+}
+
 void bindValues(nb::class_<SharedSession> &session) {
   session
       .def("run", &SharedSession::run, "inputs"_a, "types"_a, "graph"_a,
            "replication"_a = nb::none())
+      .def("call", &SharedSession::call)
       .def("read_output",
            [](SharedSession &self, std::string_view name, const Destination &into,
               std::string_view graph) { copyOut(self.use()->output(name, graph), into); })
@@ -238,6 +304,8 @@ void bindTraining(nb::class_<SharedSession> &session) {
 void bindReports(nb::class_<SharedSession> &session) {
   const nb::call_guard<nb::gil_scoped_release> unlocked;
   session
+      .def("add_step", &SharedSession::addStep, "profile"_a, "types"_a, "graph"_a,
+           "replication"_a.none(), "host_seconds"_a, "is_backward"_a)
       .def(
           "report_json",
           [](SharedSession &self, const Names &sectionTypes, const std::string &graph,
@@ -269,10 +337,12 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(sn::translateError);
   sn::bindReplication(module);
   sn::bindProgram(module);
+  sn::bindProfile(module);
   nb::class_<sn::SharedSession> session(module, "Session");
   session
-      .def(nb::init<const sn::Path &, int, bool, sn::Names>(), "pef"_a, "threads"_a,
-           "timing_only"_a, "arch_overrides"_a, nb::call_guard<nb::gil_scoped_release>())
+      .def(nb::init<const sn::Path &, int, bool, sn::Names, bool>(), "pef"_a, "threads"_a,
+           "timing_only"_a, "arch_overrides"_a, "borrows_residents"_a = false,
+           nb::call_guard<nb::gil_scoped_release>())
       .def_prop_ro("program", &sn::SharedSession::program);
   sn::bindValues(session);
   sn::bindTraining(session);

@@ -14,14 +14,21 @@ from openrdu.errors import Error
 
 if TYPE_CHECKING:
     from openrdu.module import CompiledModule, compile
+    from openrdu.profiling import Profile, profile
     from openrdu.program import Program
 
-__all__ = ["CompiledModule", "Error", "Program", "compile"]
+__all__ = ["CompiledModule", "Error", "Profile", "Program", "compile", "profile"]
 
 # In a checkout, the bindings lie in the build folder.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-_HOMES = {"CompiledModule": "module", "compile": "module", "Program": "program"}
+_HOMES = {
+    "CompiledModule": "module",
+    "compile": "module",
+    "Program": "program",
+    "Profile": "profiling",
+    "profile": "profiling",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,7 @@ class DeviceTensor:
 class Resident:
     tensor: DeviceTensor
     aliases: list[str]
+    updated: bool
 
 class Graph:
     name: str
@@ -43,10 +44,19 @@ class Program:
 
 def arch_name(name_or_file: str, /) -> str: ...
 
+class Profile:
+    def reports_json(self) -> list[str]:
+        """The sum of the steps, for each kind of chip and each number of chips and tiles."""
+
 class Session:
     program: Program
     def __init__(
-        self, pef: str, threads: int, timing_only: bool, arch_overrides: Sequence[str]
+        self,
+        pef: str,
+        threads: int,
+        timing_only: bool,
+        arch_overrides: Sequence[str],
+        borrows_residents: bool = False,
     ) -> None: ...
     def run(
         self,
@@ -56,6 +66,24 @@ class Session:
         replication: Replication | None = None,
     ) -> None:
         """Borrows the inputs and releases the GIL. Signal handlers run on the way."""
+    def call(
+        self,
+        inputs: Sequence[object],
+        names: Sequence[str],
+        residents: Sequence[object],
+        outputs: Sequence[object],
+        /,
+    ) -> None:
+        """A step that works in the named residents, fills the outputs, and keeps nothing."""
+    def add_step(
+        self,
+        profile: Profile,
+        types: Sequence[str],
+        graph: str,
+        replication: Replication | None,
+        host_seconds: float,
+        is_backward: bool,
+    ) -> None: ...
     def read_output(self, name: str, into: object, graph: str, /) -> None: ...
     def read_resident(self, name: str, into: object, /) -> None: ...
     def write_resident(self, name: str, tensor: object, /) -> None: ...

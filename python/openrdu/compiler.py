@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from openrdu import profiling
 from openrdu.errors import Error
 from openrdu.files import PathLike
 from openrdu.flags import flag_words, last_value
@@ -52,6 +53,7 @@ def compile_file(
     if process.returncode != 0:
         reason = failure.partition("\nRun 'sn-compile --help'")[0].strip()
         raise Error(reason or f"sn-compile ended with status {process.returncode}\n{said}".strip())
+    profiling.count_compile()
     return folder / name / f"{name}.pef"
 
 

@@ -1,22 +1,28 @@
 """`openrdu.compile`: a module in, and a callable on the simulated RDU out."""
 
+import contextlib
+import copy
 import functools
 import shutil
 import tempfile
+import threading
 import time
 import warnings
 import weakref
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, OutputKind
+from torch.nn.modules.module import _IncompatibleKeys
 from torch.utils import _pytree as pytree
 
-from openrdu.errors import Error
+from openrdu.errors import Error, hint
 from openrdu.flags import flag_words
-from openrdu.program import Program
+from openrdu.program import RANDOM_STATE, DeviceTensor, Program, draw_seed
 from openrdu.tracing import compile_exported, export
 
 
@@ -42,23 +48,38 @@ def _spell(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
     return f"({', '.join(words)})"
 
 
+class _Folder:
+    """A temporary folder, for as long as a module or one of its copies needs the PEF."""
+
+    def __init__(self) -> None:
+        self.path = tempfile.mkdtemp(prefix="openrdu-")
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+def _stamp_of(pef: str) -> tuple[int, int] | None:
+    with contextlib.suppress(OSError):
+        status = Path(pef).stat()
+        return status.st_ino, status.st_mtime_ns
+    return None
+
+
 class CompiledModule:
     """Called like the module that it was made from, with tensors of the same types and shapes.
 
-    It has its own copy of the weights, and its results carry no gradient. `program` is the loaded
-    PEF, an `openrdu.Program`.
+    It has its own copy of the weights, and its results carry no gradient. Calls from several
+    threads take turns. `program` is the loaded PEF, an `openrdu.Program`.
     """
 
     def __init__(self, exported: ExportedProgram, flags: Mapping[str, object]) -> None:
         if "output_folder" not in flags:
-            folder = tempfile.mkdtemp(prefix="openrdu-")
-            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            flags = {**flags, "output_folder": folder}
+            self._folder = _Folder()
+            flags = {**flags, "output_folder": self._folder.path}
         on_meta = any(tensor.is_meta for tensor in exported.state_dict.values())
         with warnings.catch_warnings():
             # `__call__` puts such results back.
             warnings.filterwarnings("ignore", "the output .* is a constant")
             self.program = Program(compile_exported(exported, flags), timing_only=on_meta)
+        self._stamp = _stamp_of(self.program.pef)
         args, kwargs = exported.example_inputs
         self._keywords = list(kwargs)
         self._call = _flatten(args, kwargs)[1]
@@ -69,11 +90,15 @@ class CompiledModule:
             for spec in exported.graph_signature.output_specs
             if spec.kind == OutputKind.USER_OUTPUT
         ]
+        self._state = {
+            name: DeviceTensor(name, tensor.dtype, tuple(tensor.shape))
+            for name, tensor in exported.state_dict.items()
+        }
         self._host_seconds: list[float] = []
+        self._turn = threading.RLock()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.program.timing_only:
-            raise Error("the model's weights are on the meta device, so it has only a `report`")
+        self._require_values()
         ordered = {key: kwargs[key] for key in self._keywords if key in kwargs} | kwargs
         tensors, call = _flatten(args, ordered)
         if call != self._call:
@@ -82,20 +107,78 @@ class CompiledModule:
                 f"{_spell(args, ordered)}; only the values of tensors may differ, so call it the "
                 "same way or compile it again"
             )
-        start = time.perf_counter()
-        self.program.run(tensors)
-        self._host_seconds.append(time.perf_counter() - start)
-        outputs = map(self.program.output, range(len(self.program.outputs())))
-        leaves = [
-            result.value if isinstance(result, ConstantArgument) else next(outputs)
-            for result in self._results
-        ]
+        with self._turn:
+            if RANDOM_STATE in self.program.residents:
+                self.program.write(RANDOM_STATE, draw_seed())
+            start = time.perf_counter()
+            self.program.run(tensors)
+            self._host_seconds.append(time.perf_counter() - start)
+            outputs = map(self.program.output, range(len(self.program.outputs())))
+            leaves = [
+                result.value if isinstance(result, ConstantArgument) else next(outputs)
+                for result in self._results
+            ]
         return pytree.tree_unflatten(leaves, self._result_layout)
 
     @functools.cached_property
     def report(self) -> dict[str, Any]:
         """The run report: `seconds` is a call's predicted time, and `host_seconds` the host's."""
-        return {**self.program.report(), "host_seconds": self._host_seconds}
+        with self._turn:
+            return {**self.program.report(), "host_seconds": self._host_seconds}
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Copies of the device's weights and buffers, under the module's names and in its types."""
+        self._require_values()
+        with self._turn:
+            state = {name: self.program.read(name) for name in self._state}
+        for name, wanted in self._state.items():
+            stored = state[name].to(wanted.dtype.to_real())
+            state[name] = torch.view_as_complex(stored) if wanted.dtype.is_complex else stored
+        return state
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True) -> Any:
+        """Copies weights and buffers to the device, or nothing if one does not fit.
+
+        Without `strict`, names may be missing or unknown; the result lists them, as PyTorch's does.
+        """
+        self._require_values()
+        missing = [name for name in self._state if name not in state_dict]
+        unknown = [name for name in state_dict if name not in self._state]
+        given = {name: state_dict[name] for name in self._state if name in state_dict}
+        problems = [
+            f"{name!r} must be a tensor on the CPU with the shape {list(self._state[name].shape)}"
+            for name, tensor in given.items()
+            if not (isinstance(tensor, Tensor) and tensor.is_cpu)
+            or tensor.shape != self._state[name].shape
+        ]
+        if strict:
+            problems += [f"{name!r} is missing" for name in missing]
+            problems += [f"the model has no {name!r}{hint(name, self._state)}" for name in unknown]
+        if problems:
+            raise Error("\n  ".join(["this is not the state of this model:", *problems]))
+        with self._turn:
+            for name, tensor in given.items():
+                value = tensor.to(self._state[name].dtype).resolve_conj()
+                self.program.write(name, torch.view_as_real(value) if value.is_complex() else value)
+        return _IncompatibleKeys(missing, unknown)
+
+    def __deepcopy__(self, _memo: object) -> "CompiledModule":
+        pef = self.program.pef
+        if _stamp_of(pef) != self._stamp:
+            raise Error(f"cannot copy the module, since {pef} has changed; compile it again")
+        twin = copy.copy(self)
+        vars(twin).pop("report", None)
+        twin._host_seconds, twin._turn = [], threading.RLock()
+        twin.program = Program(pef, timing_only=self.program.timing_only)
+        if not self.program.timing_only:
+            with self._turn:
+                for name in {resident.name for resident in self.program.residents.values()}:
+                    twin.program.write(name, self.program.read(name))
+        return twin
+
+    def _require_values(self) -> None:
+        if self.program.timing_only:
+            raise Error("the model's weights are on the meta device, so it has only a `report`")
 
 
 def compile(module: nn.Module, inputs: Any, **flags: object) -> CompiledModule:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +11,11 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from openrdu import _native
+from openrdu import _native, profiling
 from openrdu.errors import Error, hint
 from openrdu.files import PathLike
 
+RANDOM_STATE = "random_state"
 _HYPERPARAMETERS = "hyperparam/"
 
 
@@ -39,11 +41,16 @@ class DeviceTensor:
         return torch.empty(self.shape, dtype=self.dtype, device="cpu")
 
 
-def _lend(tensor: Tensor) -> object:
+def lend(tensor: Tensor) -> object:
     """The tensor's own memory if that is row-major, and otherwise a copy."""
     if not tensor.is_cpu:
         raise Error(f"a tensor is on the device '{tensor.device}'; move it to the CPU")
     return to_dlpack(tensor.resolve_neg().contiguous())
+
+
+def draw_seed() -> Tensor:
+    """A value for `RANDOM_STATE` from PyTorch's generator, which `torch.manual_seed` sets."""
+    return torch.empty((), dtype=torch.int64, device="cpu").random_()
 
 
 class Program:
@@ -100,10 +107,11 @@ class Program:
         _replication: _native.Replication | None = None,
     ) -> None:
         """Runs one step, or its sections of these types. Contiguous inputs are not copied."""
+        start = time.perf_counter()
         if not self.timing_only:
-            self.session.run(
-                [_lend(tensor) for tensor in inputs], section_types, graph, _replication
-            )
+            self.session.run([lend(each) for each in inputs], section_types, graph, _replication)
+        seconds = time.perf_counter() - start
+        profiling.count_step(self.session, seconds, section_types, graph, _replication)
 
     def output(self, position: int, graph: str = "") -> Tensor:
         """A copy of an output of the last step. For timing only, it is all zeros."""
@@ -124,7 +132,7 @@ class Program:
         """Copies `value` to a resident, in the resident's type."""
         dtype = self._resident(name).dtype
         if not self.timing_only:
-            self.session.write_resident(name, _lend(value.detach().to(dtype)))
+            self.session.write_resident(name, lend(value.detach().to(dtype)))
 
     def hyperparameters(self) -> dict[str, float]:
         """Their values now, under names such as `0/lr`, where 0 is the first optimizer."""

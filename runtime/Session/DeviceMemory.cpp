@@ -48,13 +48,15 @@ std::optional<size_t> findStagingLaunch(const LoadedProgram &loaded, const Graph
 } // namespace
 
 void DeviceMemory::Holder::borrow(Bytes bytes, DType type) {
+  isAwaited = false;
   if (reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<uintptr_t>(byteWidth(type)) != 0)
     own(bytes);
-  else // `locate` sees to it that borrowed memory is never written.
+  else // `locate` lets launches write only to a resident that is lent for that.
     start = const_cast<std::byte *>(bytes.data());
 }
 
 void DeviceMemory::Holder::own(Bytes bytes) {
+  isAwaited = false;
   copy.resize(bytes.size());
   start = copy.data();
   if (!bytes.empty())
@@ -62,6 +64,7 @@ void DeviceMemory::Holder::own(Bytes bytes) {
 }
 
 void DeviceMemory::Holder::ownZeros(size_t size) {
+  isAwaited = false;
   copy.assign(size, std::byte{0});
   start = copy.data();
 }
@@ -72,15 +75,13 @@ DeviceMemory::DeviceMemory(const LoadedProgram &loaded, std::span<const Bytes> w
   for (size_t index = 0; index < program->residents.size(); ++index) {
     const Resident &resident = program->residents[index];
     const Region region = filledRegion(resident.onChip());
-    if (!resident.hasValues)
-      fail("the program has no values for {}, as its model was on the meta device; run it with "
-           "--timing-only",
-           quote(resident.tensor.name));
     const auto size = static_cast<size_t>(byteSize(resident.tensor));
     if (resident.role == Resident::Role::ChipIndex)
       holders[index].own(std::as_bytes(std::span(&chip, 1)));
     else if (resident.startsAtZero)
       holders[index].ownZeros(static_cast<size_t>(region.bytes));
+    else if (!resident.hasValues)
+      holders[index].isAwaited = true;
     else if (index >= weights.size() || weights[index].size() < size)
       fail("{} needs {} bytes of values", quote(resident.tensor.name), size);
     else
@@ -187,6 +188,27 @@ void DeviceMemory::writeResident(size_t index, Bytes whole) {
     return holders[index].own(whole);
   holders[index].ownZeros(static_cast<size_t>(byteSize(resident.onChip())));
   copyToShard(resident, chip, whole, holders[index].start);
+}
+
+void DeviceMemory::lendResident(size_t index, Bytes whole) {
+  if (program->chips == 1)
+    holders[index].borrow(whole, program->residents[index].tensor.type);
+  else
+    loadResident(index, whole);
+}
+
+std::optional<size_t> DeviceMemory::findAwaited() const {
+  const auto found = std::ranges::find_if(holders, &Holder::isAwaited);
+  return found == holders.end() ? std::nullopt : std::optional<size_t>(found - holders.begin());
+}
+
+void DeviceMemory::returnLoans() {
+  for (size_t index = 0; index < program->residents.size(); ++index)
+    if (!program->residents[index].hasValues)
+      holders[index] = {.isAwaited = true};
+  for (std::vector<Input> &itsInputs : inputs)
+    for (Input &input : itsInputs)
+      input.isSet = false;
 }
 
 std::vector<std::span<std::byte>> DeviceMemory::writableMemory(bool withArenas) {

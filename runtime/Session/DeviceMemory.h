@@ -38,6 +38,12 @@ public:
   /// This chip's shard, if the resident is divided.
   Bytes resident(size_t index) const;
   void writeResident(size_t index, Bytes whole);
+  /// For a resident without values. One chip works in `whole` itself, if that is aligned.
+  void lendResident(size_t index, Bytes whole);
+  /// The first resident that has no values at present.
+  std::optional<size_t> findAwaited() const;
+  /// Forgets the lent residents and the inputs.
+  void returnLoans();
   /// The residents that a step writes, and on request the arenas.
   std::vector<std::span<std::byte>> writableMemory(bool withArenas);
   bool isResident(Location location) const { return location.holder < program->residents.size(); }
@@ -47,6 +53,8 @@ private:
   struct Holder {
     std::byte *start = nullptr;
     std::vector<std::byte> copy;
+    /// A resident that has values only while they are lent.
+    bool isAwaited = false;
 
     void borrow(Bytes bytes, DType type);
     void own(Bytes bytes);

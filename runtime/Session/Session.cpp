@@ -60,6 +60,11 @@ std::optional<std::string> findMismatch(std::string_view what, const DeviceTenso
   return std::nullopt;
 }
 
+void requireMatch(std::string_view what, const DeviceTensor &expected, const TensorView &given) {
+  if (const std::optional<std::string> mismatch = findMismatch(what, expected, given))
+    throw Error(*mismatch);
+}
+
 std::vector<Bytes> valuesOf(const Pef &pef) {
   std::vector<Bytes> values(pef.program().residents.size());
   for (size_t resident = 0; resident < values.size(); ++resident)
@@ -92,6 +97,11 @@ struct Session::State {
       for (const std::string &alias : program.residents[index].aliases)
         residentIndex.emplace(alias, index);
     }
+    for (const Resident &resident : program.residents)
+      if (!resident.hasValues && !options.timingOnly && !options.borrowsResidents)
+        fail("the program has no values for {}, as its model was on the meta device; run it with "
+             "--timing-only",
+             quote(resident.tensor.name));
     if (!options.timingOnly)
       engine.emplace(loaded, weights, options.threads > 0 ? options.threads : availableCores());
   }
@@ -172,11 +182,12 @@ void Session::setExtent(std::string_view name, int64_t value) {
     state->engine->forgetExecutors();
 }
 
+const std::map<std::string, int64_t> &Session::extents() const { return state->loaded.extents(); }
+
 void Session::setInput(std::string_view name, const TensorView &tensor, std::string_view graph) {
   const std::vector<DeviceTensor> &inputs = this->graph(graph).inputs;
   const size_t index = indexOf("input", name, inputs);
-  if (const std::optional<std::string> mismatch = findMismatch("input", inputs[index], tensor))
-    throw Error(*mismatch);
+  requireMatch("input", inputs[index], tensor);
   if (state->engine)
     state->engine->borrowInput(state->graphIndex(graph), index, tensor.bytes);
 }
@@ -238,6 +249,39 @@ void Session::run(const StepOptions &step) {
     report(step);
 }
 
+void Session::call(std::span<const TensorView> inputs, std::span<const LentResident> residents,
+                   const std::function<void(size_t, const TensorView &)> &read) {
+  const Graph &first = graph();
+  if (inputs.size() != first.inputs.size())
+    fail("the program takes {} inputs, but got {}", first.inputs.size(), inputs.size());
+  const std::unique_ptr<ValueEngine, decltype([](ValueEngine *each) { each->returnLoans(); })>
+      engine(&state->values());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    requireMatch("input", first.inputs[index], inputs[index]);
+    engine->borrowInput(0, index, inputs[index].bytes);
+  }
+  std::vector<std::pair<size_t, std::span<std::byte>>> updated;
+  for (const LentResident &lent : residents) {
+    const size_t index = state->findResident(lent.name);
+    const Resident &resident = state->program.residents[index];
+    const TensorView tensor{lent.type, lent.shape, lent.bytes};
+    requireMatch("tensor", resident.tensor, tensor);
+    if (resident.hasValues)
+      engine->writeResident(index, tensor.bytes);
+    else
+      engine->lendResident(index, tensor.bytes);
+    writeRoundedCopy(index, tensor);
+    if (resident.updated)
+      updated.emplace_back(index, lent.bytes);
+  }
+  run();
+  for (size_t index = 0; index < first.outputs.size(); ++index)
+    read(index, {first.outputs[index].type, first.outputs[index].shape, engine->output(0, index)});
+  for (const auto &[index, bytes] : updated)
+    if (const Bytes now = engine->resident(index); now.data() != bytes.data())
+      std::ranges::copy(now, bytes.begin());
+}
+
 void Session::injectError(ErrorSite site, int64_t step) {
   state->values();
   state->replay.inject(site, step);
@@ -265,10 +309,12 @@ TensorView Session::resident(std::string_view name) const {
 
 void Session::writeResident(std::string_view name, const TensorView &tensor) {
   const size_t index = state->findResident(name);
-  if (const std::optional<std::string> mismatch =
-          findMismatch("tensor", state->program.residents[index].tensor, tensor))
-    throw Error(*mismatch);
+  requireMatch("tensor", state->program.residents[index].tensor, tensor);
   state->values().writeResident(index, tensor.bytes);
+  writeRoundedCopy(index, tensor);
+}
+
+void Session::writeRoundedCopy(size_t index, const TensorView &tensor) {
   const auto copy = state->residentIndex.find(std::string(roundedCopyFolder) +
                                               state->program.residents[index].tensor.name);
   if (copy == state->residentIndex.end())

@@ -17,6 +17,8 @@ struct SessionOptions {
   int threads = 0;
   /// Predicts time, and neither computes nor stores values.
   bool timingOnly = false;
+  /// The residents that have no values in the PEF get them from each `call`.
+  bool borrowsResidents = false;
   /// Without the check, an illegal program shows by its effects where it safely can.
   bool checkLegality = true;
   /// `KEY=VALUE` changes to the chip's rates and latencies.
@@ -48,6 +50,14 @@ struct TensorView {
   DType type = DType::F32;
   Shape shape;
   std::span<const std::byte> bytes;
+};
+
+/// The memory of a resident for one step, which may write to it.
+struct LentResident {
+  std::string name;
+  DType type = DType::F32;
+  Shape shape;
+  std::span<std::byte> bytes;
 };
 
 /// Copies of the program that average their weight gradients after the backward pass.
@@ -89,6 +99,7 @@ public:
   const Graph &graph(std::string_view name = {}) const;
 
   void setExtent(std::string_view name, int64_t value);
+  const std::map<std::string, int64_t> &extents() const;
 
   /// Borrows the tensor, which must stay valid until the input is set again or the last step has
   /// run. It is never written.
@@ -100,6 +111,10 @@ public:
 
   /// Computes one step's values. With `timingOnly` it simulates the step's time instead.
   void run(const StepOptions &step = {});
+  /// Runs the first graph as a function of its caller's memory, and keeps none of that. `inputs`
+  /// are in the graph's order, and `residents` has all that lack values. `read` gets each output.
+  void call(std::span<const TensorView> inputs, std::span<const LentResident> residents,
+            const std::function<void(size_t position, const TensorView &)> &read);
   /// The predicted time and counters of one step, which need no inputs and no `run`. It lists at
   /// most `maxFirings` firings.
   Report report(const StepOptions &step = {}, int64_t maxFirings = 0);
@@ -128,6 +143,8 @@ public:
 
 private:
   void requireIntact() const;
+  /// Renews the BF16 copy of a resident, if it has one.
+  void writeRoundedCopy(size_t index, const TensorView &tensor);
 
   struct State;
   std::unique_ptr<State> state;

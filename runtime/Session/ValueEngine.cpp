@@ -42,6 +42,8 @@ std::byte *ValueEngine::allocateInput(size_t graph, size_t input) {
 
 Bytes ValueEngine::resident(size_t index) {
   const Resident &resident = loaded->program().residents[index];
+  if (!resident.hasValues)
+    requireValues();
   if (!resident.sharding.divides())
     return devices.front().resident(index);
   std::vector<std::byte> &whole = assembledResidents[index];
@@ -54,6 +56,25 @@ Bytes ValueEngine::resident(size_t index) {
 void ValueEngine::writeResident(size_t index, Bytes whole) {
   for (DeviceMemory &device : devices)
     device.writeResident(index, whole);
+}
+
+void ValueEngine::lendResident(size_t index, Bytes whole) {
+  for (DeviceMemory &device : devices)
+    device.lendResident(index, whole);
+}
+
+void ValueEngine::returnLoans() {
+  for (DeviceMemory &device : devices)
+    device.returnLoans();
+  // An output may be an input's own memory.
+  for (BoundGraph &graph : graphs)
+    graph.hasRun = false;
+}
+
+void ValueEngine::requireValues() const {
+  if (const std::optional<size_t> index = devices.front().findAwaited())
+    fail("{} has values only during a call that lends them",
+         quote(loaded->program().residents[*index].tensor.name));
 }
 
 std::vector<std::span<std::byte>> ValueEngine::writableMemory(bool withArenas) {
@@ -94,6 +115,7 @@ void ValueEngine::forgetExecutors() {
 void ValueEngine::run(size_t index, const StepOptions &step, StepProgress &progress,
                       std::optional<ErrorSite> error) {
   const Graph &graph = loaded->program().graphs[index];
+  requireValues();
   for (size_t input = 0; input < graph.inputs.size(); ++input)
     if (!devices.front().hasInput(index, input))
       fail("input {} is not set; expected {}", quote(graph.inputs[input].name),

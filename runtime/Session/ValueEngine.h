@@ -18,6 +18,8 @@ public:
   /// A divided resident is put together anew by each call.
   Bytes resident(size_t index);
   void writeResident(size_t index, Bytes whole);
+  void lendResident(size_t index, Bytes whole);
+  void returnLoans();
   std::vector<std::span<std::byte>> writableMemory(bool withArenas);
 
   /// Call it when an extent has changed.
@@ -43,6 +45,7 @@ private:
     bool hasRun = false;
   };
 
+  void requireValues() const;
   BoundGraph bind(size_t graph) const;
   void execute(Execution &execution, const Poll &poll);
   /// False, with nothing done, if the execution has no such memory to corrupt.

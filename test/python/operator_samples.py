@@ -9,7 +9,7 @@ import enum
 import itertools
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import openrdu
 from harness import FP32_TOLERANCE, Workspace, run_tool
 
 OPERATORS = {info.full_name: info for info in op_db}
@@ -31,7 +32,7 @@ PROBLEM = re.compile(r"^  (?:\S+:\d+: )?(\S+: .*?)(?: \((?:in |\d+ times).*)?$",
 class Outcome(enum.Enum):
     MATCHES = "match"
     REFUSED = "are refused"
-    UNTRACEABLE = "cannot be exported"
+    UNTRACEABLE = "cannot be traced"
     FAILS = "fail after the import"
     WRONG = "are wrong"
 
@@ -175,7 +176,7 @@ def measure_gradient(model: Calls, name: str) -> Tensor:
     return slopes
 
 
-def compare(model: Calls, outputs: list[Tensor], state: dict[str, Tensor]) -> None:
+def compare(model: Calls, outputs: list[Tensor], gradients: dict[str, Tensor]) -> None:
     loss, *results = model()
     for actual, expected in zip(outputs[1:], results, strict=True):
         assert_close("a result", actual, expected.detach())
@@ -184,7 +185,7 @@ def compare(model: Calls, outputs: list[Tensor], state: dict[str, Tensor]) -> No
     loss.backward()
     for name, parameter in model.named_parameters():
         zeros = torch.zeros_like(parameter)
-        actual = state.get(f"optimizer/0/momentum_buffer/{name}", zeros)
+        actual = gradients.get(name, zeros)
         expected = zeros if parameter.grad is None else parameter.grad.to_dense()
         # Where PyTorch gives NaN the function has no derivative.
         expected = expected.where(~expected.isnan(), actual)
@@ -195,7 +196,7 @@ def compare(model: Calls, outputs: list[Tensor], state: dict[str, Tensor]) -> No
             assert_close(f"the gradient of {name}", actual, measure_gradient(model, name))
 
 
-def judge_together(calls: list[Call], workspace: Workspace) -> Verdict:
+def judge_exported(workspace: Workspace, calls: list[Call]) -> Verdict:
     model = Calls(calls)
     try:
         path = workspace.export(model, ())
@@ -207,7 +208,10 @@ def judge_together(calls: list[Call], workspace: Workspace) -> Verdict:
         state = pef.path.with_name("state.safetensors")
         outputs = pef.run((), "--threads", 1, "--save-state", state).outputs
         outcome = Outcome.WRONG
-        compare(model, outputs, safetensors.torch.load_file(state))
+        saved = safetensors.torch.load_file(state)
+        folder = "optimizer/0/momentum_buffer/"
+        gradients = {k.removeprefix(folder): v for k, v in saved.items() if k.startswith(folder)}
+        compare(model, outputs, gradients)
     except AssertionError as error:
         if outcome == Outcome.FAILS and (problem := PROBLEM.search(str(error))):
             run_tool("sn-compile", "--check", path, status=1)
@@ -216,16 +220,44 @@ def judge_together(calls: list[Call], workspace: Workspace) -> Verdict:
     return Verdict(Outcome.MATCHES, len(calls))
 
 
-def judge(name: str, workspace: Workspace, count: int, seed: int = 0) -> Iterator[Verdict]:
+def judge_compiled(calls: list[Call]) -> Verdict:
+    """Through `torch.compile`, whose gradients follow PyTorch's formulas."""
+    model = Calls(calls)
+    twin = copy.deepcopy(model)
+    torch.compiler.reset()
+    try:
+        with openrdu.profile() as profile:
+            outputs = torch.compile(twin, backend="openrdu", options={"arch": "tiny"})()
+            outputs[0].backward()
+    except openrdu.Error as error:
+        problem = PROBLEM.search(str(error))
+        is_refusal = problem or "static shapes" in str(error)
+        outcome = Outcome.REFUSED if is_refusal else Outcome.FAILS
+        return Verdict(outcome, len(calls), problem[1] if problem else str(error))
+    except Exception as error:
+        return Verdict(Outcome.UNTRACEABLE, len(calls), str(error).strip()[:200])
+    if len(profile.report["host_seconds"]) != 2:
+        return Verdict(Outcome.UNTRACEABLE, len(calls), "the graph breaks")
+    gradients = {k: v.grad.to_dense() for k, v in twin.named_parameters() if v.grad is not None}
+    try:
+        compare(model, [each.detach() for each in outputs], gradients)
+    except AssertionError as error:
+        return Verdict(Outcome.WRONG, len(calls), f"{calls[0].summary}\n{error}")
+    return Verdict(Outcome.MATCHES, len(calls))
+
+
+def judge(
+    name: str, judge_together: Callable[[list[Call]], Verdict], count: int, seed: int = 0
+) -> Iterator[Verdict]:
     """Verdicts on up to `count` samples. If they do not match together, each gets its own."""
     calls = draw_calls(name, count, seed)
     if not calls:
         return
-    verdict = judge_together(calls, workspace)
+    verdict = judge_together(calls)
     is_lacking = verdict.cause.endswith("the operator is not supported")
     if verdict.outcome == Outcome.MATCHES or len(calls) == 1 or is_lacking:
         yield verdict
         return
-    verdicts = [judge_together([call], workspace) for call in calls]
+    verdicts = [judge_together([call]) for call in calls]
     alone_all_match = all(each.outcome == Outcome.MATCHES for each in verdicts)
     yield from [verdict] if alone_all_match else verdicts

@@ -1,4 +1,4 @@
-"""The package `openrdu`: compile, the torch.compile back end, and the command."""
+"""The package `openrdu`: compile, profile, and the command."""
 
 import copy
 import multiprocessing
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
@@ -17,7 +18,7 @@ import torch
 from torch import nn
 
 import openrdu
-from harness import HANG_SECONDS, ROOT, Function, assert_matches
+from harness import HANG_SECONDS, ROOT, Function, assert_matches, run_tool
 from openrdu import cli
 from openrdu.files import atomic_file
 
@@ -73,19 +74,96 @@ def test_control_flow_on_data_names_its_line():
         openrdu.compile(Function(branch), torch.randn(3))
 
 
-def test_backend_follows_weights_sizes_and_statistics():
-    module = network()
-    twin = copy.deepcopy(module)
-    compiled = torch.compile(module, backend="openrdu", options={"arch": "tiny"})
-    for rows in (4, 4, 6):
-        x = torch.randn(rows, 8)
-        result = compiled(x)
-        assert_matches([result.detach()], [twin(x).detach()])
-        torch.testing.assert_close(module.state_dict(), twin.state_dict())
-        for each in (module, twin):
-            each[0].weight.data *= 2
-    with pytest.raises(openrdu.Error, match="no gradients"):
-        result.sum().backward()
+class Tied(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = network()
+        self.again = self.body[0]
+        self.register_buffer("phase", torch.randn(4, dtype=torch.complex64))
+        self.register_buffer("scale", torch.tensor(2.0), persistent=False)
+
+    def forward(self, x):
+        return (self.body(x) * self.phase).imag.square().mean() * self.scale
+
+
+def test_state_dict_follows_training_and_loads():
+    model, x = Tied(), torch.randn(5, 8)
+    compiled = openrdu.compile(model, x, optimizer="sgd")
+    start, twin = compiled.state_dict(), copy.deepcopy(compiled)
+    torch.testing.assert_close(start, model.state_dict(), rtol=0, atol=0)
+    first = compiled(x)
+    model(x).backward()
+    torch.optim.SGD(model.parameters()).step()
+    torch.testing.assert_close(compiled.state_dict(), model.state_dict())
+    assert twin(x) == first != compiled(x)
+
+    wrong = start | {"phase": torch.ones(3), "body.0.wieght": start["body.0.weight"]}
+    with pytest.raises(openrdu.Error, match=r"'phase' must .* \[4\]\n.*mean 'body.0.weight'"):
+        twin.load_state_dict(wrong)
+    torch.testing.assert_close(twin.state_dict(), model.state_dict())
+    assert "phase" in twin.load_state_dict({}, strict=False).missing_keys
+    compiled.load_state_dict(start)
+    assert compiled(x) == first
+
+
+def test_a_copy_is_refused_once_its_pef_is_another(tmp_path):
+    x = torch.ones(2)
+    compiled = openrdu.compile(Function(torch.neg), x, output_folder=tmp_path)
+    openrdu.compile(Function(torch.exp), x, output_folder=tmp_path)
+    with pytest.raises(openrdu.Error, match=r"model\.pef has changed"):
+        copy.deepcopy(compiled)
+
+
+def test_random_numbers_follow_the_seed():
+    x = torch.zeros(64)
+    modules = [openrdu.compile(Function(torch.rand_like), x) for _ in range(2)]
+
+    def draws(seed):
+        torch.manual_seed(seed)
+        return torch.stack([module(x) for module in modules * 2])
+
+    assert torch.equal(draws(1), draws(1))
+    assert len(torch.cat([draws(1), draws(2)]).unique(dim=0)) == 8
+
+
+def test_threads_get_their_own_results():
+    model = network().eval()
+    compiled = openrdu.compile(model, torch.randn(256, 8))
+
+    def is_right(x):
+        return all(torch.allclose(compiled(x), model(x), atol=1e-5) for _ in range(50))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(is_right, torch.randn(4, 256, 8)))
+
+
+def test_a_profile_adds_up_its_steps(tmp_path):
+    x = torch.randn(5, 8)
+    first = openrdu.compile(network(), x, arch="tiny")
+    first(x)
+    with openrdu.profile() as outer:
+        assert outer.report["seconds"] == 0
+        with openrdu.profile() as profile:
+            second = openrdu.compile(nn.Linear(8, 64), x, arch="tiny", o0=True)
+            steps = [first, second, first, first]
+            for step in steps:
+                step(x)
+        steps.append(openrdu.compile(nn.ReLU(), x, arch="sn10"))
+        steps[-1](x)
+    first(x)
+
+    for each, count, compiles in ((profile, 4, 1), (outer, 5, 2)):
+        assert each.compiles == compiles
+        assert len(each.report["host_seconds"]) == count
+        for key in ("seconds", "flops", "offchip_bytes"):
+            assert each.report[key] == pytest.approx(sum(s.report[key] for s in steps[:count]))
+    report = profile.report
+    assert report["flops"] == sum(s["flops"] for each in report["sections"] for s in each["stages"])
+    assert report["cycles"] == sum(v for k, v in report["tiles"][0].items() if "cycles" in k)
+    profile.save(tmp_path / "steps.json")
+    assert "model#2/" in run_tool("sntilestat", tmp_path / "steps.json").stdout
+    with pytest.raises(openrdu.Error, match="2 different chips"):
+        outer.save(tmp_path / "steps.json")
 
 
 def test_a_signal_stops_a_step_while_other_threads_run():

@@ -1,5 +1,6 @@
 """The catalogue has PyTorch's core, says so in the docs, and is right on PyTorch's samples."""
 
+import functools
 import random
 import re
 import runpy
@@ -50,11 +51,13 @@ def test_the_table_in_the_docs_is_current(listing):
     assert page == script["render"](listing), script["__doc__"]
 
 
-def test_a_slice_of_pytorchs_own_samples_matches(workspace):
+@pytest.mark.parametrize("is_exported", [True, False], ids=["export", "torch.compile"])
+def test_a_slice_of_pytorchs_own_samples_matches(workspace, is_exported):
     # PyTorch's database takes seconds to load, which other tests need not wait for.
-    from operator_samples import OPERATORS, Outcome, judge
+    from operator_samples import OPERATORS, Outcome, judge, judge_compiled, judge_exported
 
+    way = functools.partial(judge_exported, workspace) if is_exported else judge_compiled
     names = random.Random(0).sample(sorted(OPERATORS), 40)
-    verdicts = [(name, verdict) for name in names for verdict in judge(name, workspace, 3)]
+    verdicts = [(name, verdict) for name in names for verdict in judge(name, way, 3)]
     assert not [each for each in verdicts if each[1].outcome in (Outcome.WRONG, Outcome.FAILS)]
     assert sum(verdict.outcome == Outcome.MATCHES for _, verdict in verdicts) >= len(names) / 2

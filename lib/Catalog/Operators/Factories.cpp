@@ -123,8 +123,8 @@ void addFactories(Table &table) {
             });
   table.add("full_like(self, fill_value, dtype=None)", fill);
   table.add("fill|zero(self, value=0, dtype=None)", fill);
-  table.add("scalar_tensor(s, dtype=None)", [](Scope &scope, Number value, OptionalType type) {
-    return scope.full(type.value_or(DType::F32), {}, value);
+  table.add("scalar_tensor(s, dtype=None)", [](Scope &scope, Operand value, OptionalType type) {
+    return fill(scope.full(DType::F32, {}, 0), value, type);
   });
   table.add("arange(start=0, end, step=1, dtype=None)", arange);
   table.add("linspace(start, end, steps, dtype=None)", linspace);

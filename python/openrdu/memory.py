@@ -1,0 +1,42 @@
+"""How a tensor's elements lie in the host's memory."""
+
+from torch import Tensor
+
+
+def memory_order(tensor: Tensor) -> list[int]:
+    """Its dimensions from the outermost to the innermost. Those of one element stay in place."""
+    sizes, strides = tensor.shape, tensor.stride()
+    moved = [dim for dim, size in enumerate(sizes) if size > 1 and strides[dim] > 0]
+    ordered = iter(sorted(moved, key=lambda dim: -strides[dim]))
+    return [next(ordered) if dim in moved else dim for dim in range(len(sizes))]
+
+
+def is_dense(tensor: Tensor) -> bool:
+    """Whether some order of its dimensions is contiguous."""
+    return tensor.permute(memory_order(tensor)).is_contiguous()
+
+
+def may_overlap_itself(tensor: Tensor) -> bool:
+    span = 1
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+        if size > 1 and stride < span:
+            return True
+        span += (size - 1) * stride
+    return False
+
+
+def elements_spanned(sizes: tuple[int, ...], strides: tuple[int, ...]) -> int:
+    """From its first element to its last."""
+    if 0 in sizes:
+        return 0
+    return 1 + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
+
+
+def bytes_of(tensor: Tensor) -> range:
+    """The addresses from its first element to its last."""
+    span = elements_spanned(tensor.shape, tensor.stride()) * tensor.element_size()
+    return range(tensor.data_ptr(), tensor.data_ptr() + span)
+
+
+def overlap(first: range, second: range) -> bool:
+    return max(first.start, second.start) < min(first.stop, second.stop)
