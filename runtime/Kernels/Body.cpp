@@ -3,28 +3,6 @@
 #include <algorithm>
 
 namespace sn::kernels {
-namespace {
-
-/// Writes the counter's value at each iteration, innermost dimension first.
-void tabulate(const Box &tile, const LocalAffine &counter, int64_t *values) {
-  values[0] = tile.first(counter);
-  int64_t filled = 1;
-  for (int64_t dim = 0; dim < tile.rank; filled *= tile.sizes[dim++]) {
-    const int64_t stride = counter.coefficients[dim];
-    const int64_t size = tile.sizes[dim];
-    if (filled == 1) {
-      const int64_t first = values[0];
-      for (int64_t step = 1; step < size; ++step)
-        values[step] = first + step * stride;
-      continue;
-    }
-    for (int64_t step = 1; step < size; ++step)
-      for (int64_t index = 0; index < filled; ++index)
-        values[step * filled + index] = values[index] + step * stride;
-  }
-}
-
-} // namespace
 
 const VectorProgram &Body::specialise(const LoopNest &nest) {
   VectorProgram::ArgumentSet perRow;
@@ -41,17 +19,18 @@ int64_t estimateCycles(const LoopNest &nest, int64_t stepsPerElement) {
   return nest.box.volume() / 4 * std::min<int64_t>(stepsPerElement + operands, 64);
 }
 
-BodyRunner::BodyRunner(const LoopNest &nest, const VectorProgram &program, Scratch &scratch)
+BodyRunner::BodyRunner(const LoopNest &nest, const VectorProgram &program, Scratch &scratch,
+                       bool copiesInputs)
     : frame(program, std::min(nest.box.volume(), chunkElements), scratch), nest(&nest),
-      program(&program) {}
+      program(&program), copiesInputs(copiesInputs) {}
 
 void BodyRunner::bindArguments(Box &tile, bool perRow) {
   tile.layOut(layout, tile.dims());
-  const bool wholeGroups = tile.volume() % laneGroup == 0;
+  const bool readsInPlace = !copiesInputs && tile.volume() % laneGroup == 0;
   size_t argument = 0;
   for (const Operand &input : nest->inputs) {
     if (program->isPerRow(argument) == perRow) {
-      if (std::byte *array = wholeGroups ? input.inPlace(tile) : nullptr)
+      if (std::byte *array = readsInPlace ? input.inPlace(tile) : nullptr)
         frame.bindArgument(argument, array);
       else
         input.read(tile, frame.argumentBuffer(argument), layout);
@@ -60,7 +39,7 @@ void BodyRunner::bindArguments(Box &tile, bool perRow) {
   }
   for (const LocalAffine &counter : nest->counters) {
     if (program->isPerRow(argument) == perRow)
-      tabulate(tile, counter, reinterpret_cast<int64_t *>(frame.argumentBuffer(argument)));
+      tile.tabulate(counter, reinterpret_cast<int64_t *>(frame.argumentBuffer(argument)));
     ++argument;
   }
 }

@@ -25,7 +25,9 @@ int64_t estimateCycles(const LoopNest &nest, int64_t stepsPerElement);
 /// One thread's state.
 class BodyRunner {
 public:
-  BodyRunner(const LoopNest &nest, const VectorProgram &program, Scratch &scratch);
+  /// With `copiesInputs`, a tile's inputs may be overwritten while its results are computed.
+  BodyRunner(const LoopNest &nest, const VectorProgram &program, Scratch &scratch,
+             bool copiesInputs = false);
 
   /// Leaves the results in `frame`, in the order of `layout`.
   void run(Box &tile);
@@ -38,6 +40,7 @@ private:
 
   const LoopNest *nest;
   const VectorProgram *program;
+  bool copiesInputs;
 };
 
 } // namespace sn::kernels

@@ -41,6 +41,24 @@ void Box::layOut(LocalAffine &layout, Range inner, Range outer, int64_t rowStrid
     }
 }
 
+void Box::tabulate(const LocalAffine &affine, int64_t *values) const {
+  values[0] = first(affine);
+  int64_t filled = 1;
+  for (int64_t dim = 0; dim < rank; filled *= sizes[dim++]) {
+    const int64_t stride = affine.coefficients[dim];
+    const int64_t size = sizes[dim];
+    if (filled == 1) {
+      const int64_t start = values[0];
+      for (int64_t step = 1; step < size; ++step)
+        values[step] = start + step * stride;
+      continue;
+    }
+    for (int64_t step = 1; step < size; ++step)
+      for (int64_t index = 0; index < filled; ++index)
+        values[step * filled + index] = values[index] + step * stride;
+  }
+}
+
 Coverage Box::coverage(std::span<const Bound> guards) const {
   Coverage result = Coverage::All;
   for (const Bound &guard : guards) {

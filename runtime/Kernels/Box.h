@@ -48,6 +48,9 @@ struct Box {
   /// through `outer` from row to row, and ignores the other dimensions.
   void layOut(LocalAffine &layout, Range inner, Range outer = {}, int64_t rowStride = 0) const;
 
+  /// Writes the value at each iteration, innermost dimension first.
+  void tabulate(const LocalAffine &affine, int64_t *values) const;
+
   /// `Some` may also stand for a box in which no iteration passes.
   Coverage coverage(std::span<const Bound> guards) const;
 

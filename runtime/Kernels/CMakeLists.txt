@@ -2,8 +2,9 @@ find_package(hwy REQUIRED GLOBAL)
 
 sn_add_library(SNKernels
   SOURCES Body.cpp Box.cpp ContractKernel.cpp ContractPlan.cpp CopyKernel.cpp CopyRoutines.cpp
-          HostKernel.cpp IndirectKernel.cpp LaneRoutines.cpp LoopNest.cpp MapKernel.cpp Operand.cpp
-          ProductRoutines.cpp ReduceKernel.cpp VectorProgram.cpp WorkerPool.cpp
+          HostKernel.cpp IndirectKernel.cpp IndirectRoutines.cpp LaneRoutines.cpp LoopNest.cpp
+          MapKernel.cpp Operand.cpp PiecewiseKernel.cpp ProductRoutines.cpp ReduceKernel.cpp
+          VectorProgram.cpp WindowKernel.cpp WindowRoutines.cpp WorkerPool.cpp
   PUBLIC SNProgram
   PRIVATE hwy::hwy)
 

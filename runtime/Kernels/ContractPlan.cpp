@@ -63,6 +63,9 @@ double tiledCycles(const LoopNest &nest, const ContractPlan &plan) {
 }
 
 bool isElementwise(const Box &box, const ContractPlan &plan) {
+  // With one row, packing overlapping windows would take longer than multiplying them.
+  if (plan.rows.size() == 0 && !box.flatStride(plan.right->address, plan.depth))
+    return true;
   if (plan.batch.size() == 0)
     return false;
   const bool batchIsContiguous =

@@ -164,6 +164,9 @@ struct Copier {
         return copyRows<1>(to, from, plane);
       if (plane.fromColumn == 0)
         return copyRows<0>(to, from, plane);
+      if constexpr (std::is_same_v<From, To>)
+        if (plane.fromColumn == -1)
+          return copyRows<-1>(to, from, plane);
       if constexpr (std::is_same_v<From, float> || std::is_same_v<From, uint16_t>) {
         if (plane.fromColumn == 2)
           return copyRows<2>(to, from, plane);

@@ -16,6 +16,18 @@ Kernel asGuardedCopy(Kernel exchange) {
 
 } // namespace
 
+void HostCall::advance(size_t loop, int64_t distance) {
+  for (std::vector<HostOperand> *operands : {&inputs, &outputs}) {
+    for (HostOperand &operand : *operands) {
+      operand.address.advance(loop, distance);
+      for (LocalAffine &guard : operand.guards)
+        guard.advance(loop, distance);
+    }
+  }
+  for (LocalAffine &counter : counters)
+    counter.advance(loop, distance);
+}
+
 std::unique_ptr<HostKernel> makeHostKernel(const Kernel &kernel) {
   switch (kernel.kind) {
   case KernelKind::Map:

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "runtime/Kernels/FunctionRef.h"
 #include "runtime/Program/Kernel.h"
 
 #include <array>
@@ -14,6 +15,8 @@ namespace sn {
 struct LocalAffine {
   int64_t offset = 0;
   std::array<int64_t, maxLoops> coefficients{};
+
+  void advance(size_t loop, int64_t distance) { offset += coefficients[loop] * distance; }
 };
 
 /// Where the elements of one input or output are.
@@ -34,6 +37,9 @@ struct HostCall {
   std::vector<LocalAffine> counters;
   /// For reductions and contractions: continue from what the outputs hold.
   bool accumulate = false;
+
+  /// Moves the box along a loop.
+  void advance(size_t loop, int64_t distance);
 };
 
 /// The threads and scratch memory that kernels use. Their number never changes a bit of a result.
@@ -41,6 +47,22 @@ class Workers {
 public:
   explicit Workers(int threads);
   ~Workers();
+
+  /// A thread of its own, for work that calls kernels itself.
+  struct Lane {
+    /// Below `threads()`.
+    size_t number;
+    /// For the kernels that it calls.
+    Workers &workers;
+    /// Aligned to a cache line.
+    std::byte *memory;
+  };
+
+  size_t threads() const;
+  /// Calls `work` on ranges that cover `[0, items)`, which take about `cycles` in all. If the
+  /// threads cannot share them evenly, there is one lane, and its kernels use all threads.
+  void share(int64_t items, int64_t cycles, int64_t bytesPerLane,
+             kernels::FunctionRef<void(Range, const Lane &)> work);
 
   struct State;
   State &state() { return *impl; }
@@ -57,7 +79,8 @@ public:
   virtual ~HostKernel() = default;
 
   /// Allocates nothing once it has seen a call of this size. Throws `Error`, with the value, for an
-  /// index outside its indirection. Outputs must not overlap inputs. If two iterations write one
+  /// index outside its indirection. Outputs must not overlap inputs, but a map may write each
+  /// element where it reads it, from the same base. If two iterations write one
   /// element, only a scatter says which wins. One thread at a time may use a kernel or `workers`.
   virtual void run(const HostCall &call, Workers &workers) = 0;
 };

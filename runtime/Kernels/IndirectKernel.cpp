@@ -1,7 +1,9 @@
-// Gathers and scatters go line by line along the innermost dimension. Where no index moves along a
-// line, as in an embedding, the line is one copy.
+// Gathers and scatters work on tiles of *runs*. Where no index moves along the innermost dimension,
+// as in an embedding, a run is a line along it, and otherwise one element.
 
 #include "runtime/Base/Error.h"
+#include "runtime/Kernels/Arithmetic.h"
+#include "runtime/Kernels/IndirectRoutines.h"
 #include "runtime/Kernels/KernelKinds.h"
 #include "runtime/Kernels/LoopNest.h"
 #include "runtime/Kernels/VectorProgram.h"
@@ -11,12 +13,16 @@
 namespace sn::kernels {
 namespace {
 
+constexpr int64_t leastLineElements = 4;
+/// Of a tile of lines.
+constexpr int64_t tileElements = 16 * chunkElements;
+
 class IndirectKernel final : public HostKernel {
 public:
   explicit IndirectKernel(const Kernel &kernel)
       : nest(kernel), indirections(kernel.indirections),
-        scatters(kernel.kind == KernelKind::Scatter) {
-    if (scatters && !kernel.combiner.empty())
+        scatters(kernel.kind == KernelKind::Scatter), move(findMove(kernel)) {
+    if (move == nullptr)
       combiner.emplace(kernel.combiner);
   }
 
@@ -25,100 +31,119 @@ public:
 private:
   class Runner;
 
+  static RunRoutine findMove(const Kernel &kernel) {
+    const DType type = kernel.outputs[0].type;
+    if (kernel.kind == KernelKind::Gather)
+      return findGatherRoutine(type);
+    const ScalarProgram &combiner = kernel.combiner;
+    if (combiner.empty())
+      return findScatterRoutine(type, std::nullopt);
+    const std::optional<Opcode> opcode = soleOpcodeOf(combiner);
+    return opcode ? findScatterRoutine(type, opcode) : nullptr;
+  }
+
+  const Operand &table() const { return scatters ? nest.outputs[0] : nest.inputs[0]; }
+  const Operand &stream() const { return scatters ? nest.inputs[0] : nest.outputs[0]; }
+
   LoopNest nest;
   std::vector<Indirection> indirections;
   bool scatters;
+  /// One of the two is set.
+  RunRoutine move;
   std::optional<VectorProgram> combiner;
+  /// Of the current call.
+  bool movesLines = false;
 };
 
 /// One thread's state.
 class IndirectKernel::Runner {
 public:
   Runner(const IndirectKernel &kernel, Scratch &scratch)
-      : kernel(kernel), source(kernel.nest.inputs[0]), target(kernel.nest.outputs[0]),
+      : kernel(kernel), table(kernel.table()), stream(kernel.stream()),
         indices(scratch.take<int64_t>(chunkElements)),
-        offsets(scratch.take<int64_t>(chunkElements)), staged(scratch.take<std::byte>(chunkBytes)),
-        movesWholeLines(std::ranges::none_of(std::span(kernel.nest.inputs).subspan(1),
-                                             [](const Operand &index) { return index.uses(0); }) &&
-                        target.address.coefficients[0] != 0) {
+        offsets(scratch.take<int64_t>(chunkElements)),
+        staged(scratch.take<std::byte>(tileElements * stream.storedBytes)) {
     if (kernel.combiner)
       combiner.emplace(*kernel.combiner, std::min(kernel.nest.box.sizes[0], chunkElements),
                        scratch);
   }
 
   /// An index is checked only where it is used, which is where no guard drops the off-chip access.
-  void move(Box &line) {
-    line.forEachPassing(target.guards, [&] {
-      if (kernel.scatters)
-        return scatter(line);
-      if (line.coverage(source.guards) != Coverage::All)
-        copyBox(line, target.place(), source.storedFill.everywhere(), source.copyStored);
-      line.forEachPassing(source.guards, [&] { gather(line); });
+  void move(Box &tile) {
+    if (kernel.scatters)
+      return tile.forEachPassing(table.guards, [&] { movePassing(tile); });
+    tile.forEachPassing(stream.guards, [&] {
+      if (tile.coverage(table.guards) != Coverage::All)
+        copyBox(tile, stream.place(), table.storedFill.everywhere(), table.copyStored);
+      tile.forEachPassing(table.guards, [&] { movePassing(tile); });
     });
   }
 
 private:
-  /// Sets `offsets`, one per run of elements that move together. Returns the length of a run.
-  int64_t findOffsets(Box &line) {
-    const int64_t size = line.sizes[0];
-    const int64_t runs = movesWholeLines ? 1 : size;
-    line.sizes[0] = runs;
-    line.layOut(layout, {0, 1});
-    std::fill_n(offsets, runs, 0);
+  void movePassing(Box &tile) {
+    const int64_t length = kernel.movesLines ? tile.sizes[0] : 1;
+    tile.sizes[0] /= length;
+    findOffsets(tile);
+    const int64_t count = tile.volume();
+    tile.sizes[0] *= length;
+
+    const bool isDense = tile.flatStride(stream.address, tile.dims()) == 1 &&
+                         tile.coverage(stream.guards) == Coverage::All;
+    tile.layOut(layout, tile.dims());
+    const Place staging{staged, stream.storedBytes, &layout};
+    const Runs runs{table.base,
+                    offsets,
+                    count,
+                    length,
+                    table.address.coefficients[0],
+                    isDense ? stream.place().first(tile) : staged};
+    if (kernel.scatters && !isDense)
+      stream.readStored(tile, staging);
+    combiner ? combine(runs) : kernel.move(runs);
+    if (!kernel.scatters && !isDense)
+      copyBox(tile, stream.place(), staging, stream.copyStored);
+  }
+
+  /// Sets `offsets` to the table's address at each iteration of `starts`.
+  void findOffsets(Box &starts) {
+    starts.layOut(layout, starts.dims());
+    starts.tabulate(table.address, offsets);
+    const int64_t count = starts.volume();
     for (size_t which = 0; which < kernel.indirections.size(); ++which) {
+      const Operand &operand = kernel.nest.inputs[which + 1];
+      const auto *values = reinterpret_cast<const int64_t *>(operand.inPlace(starts));
+      if (values == nullptr) {
+        operand.read(starts, indices, layout);
+        values = indices;
+      }
       const auto [limit, stride] = kernel.indirections[which];
-      kernel.nest.inputs[which + 1].read(line, indices, layout);
-      for (int64_t run = 0; run < runs; ++run) {
-        if (indices[run] < 0 || indices[run] >= limit)
-          fail("index {} is out of range for a dimension of size {}", indices[run], limit);
-        offsets[run] += indices[run] * stride;
-      }
+      if (!addIndices(offsets, values, count, limit, stride))
+        fail("index {} is out of range for a dimension of size {}",
+             *std::find_if(values, values + count,
+                           [&](int64_t index) { return index < 0 || index >= limit; }),
+             limit);
     }
-    line.sizes[0] = size;
-    return size / runs;
   }
 
-  void gather(Box &line) {
-    const Plane plane{.columns = findOffsets(line),
-                      .toColumn = target.address.coefficients[0],
-                      .fromColumn = source.address.coefficients[0]};
-    const int64_t to = line.first(target.address);
-    const int64_t from = line.first(source.address);
-    const int64_t bytes = source.storedBytes;
-    for (int64_t run = 0; run * plane.columns < line.sizes[0]; ++run)
-      source.copyStored(target.base + (to + run * plane.toColumn) * bytes,
-                        source.base + (from + run * plane.fromColumn + offsets[run]) * bytes,
-                        plane);
-  }
-
-  void scatter(Box &line) {
-    const int64_t length = findOffsets(line);
-    const int64_t bytes = source.storedBytes;
-    source.readStored(line, {staged, bytes, &layout});
-
-    const int64_t first = line.first(target.address);
-    const int64_t stride = target.address.coefficients[0];
-    const Plane outwards{.columns = length, .toColumn = stride};
-    for (int64_t run = 0; run * length < line.sizes[0]; ++run) {
-      std::byte *to = target.base + (first + run * stride + offsets[run]) * bytes;
-      if (!combiner) {
-        target.copyStored(to, staged + run * bytes, outwards);
-        continue;
-      }
-      target.widen(combiner->argumentBuffer(0), to, {.columns = length, .fromColumn = stride});
-      source.widen(combiner->argumentBuffer(1), staged + run * bytes, {.columns = length});
-      combiner->run(1, length);
-      target.narrow(to, combiner->result(0), outwards);
+  void combine(const Runs &runs) {
+    const int64_t bytes = table.storedBytes;
+    for (int64_t run = 0; run < runs.count; ++run) {
+      std::byte *to = runs.table + runs.offsets[run] * bytes;
+      table.widen(combiner->argumentBuffer(0), to,
+                  {.columns = runs.length, .fromColumn = runs.stride});
+      stream.widen(combiner->argumentBuffer(1), runs.dense + run * runs.length * bytes,
+                   {.columns = runs.length});
+      combiner->run(1, runs.length);
+      table.narrow(to, combiner->result(0), {.columns = runs.length, .toColumn = runs.stride});
     }
   }
 
   const IndirectKernel &kernel;
-  const Operand &source;
-  const Operand &target;
+  const Operand &table;
+  const Operand &stream;
   int64_t *indices;
   int64_t *offsets;
   std::byte *staged;
-  bool movesWholeLines;
   std::optional<Frame> combiner;
   LocalAffine layout;
 };
@@ -129,16 +154,24 @@ void IndirectKernel::run(const HostCall &call, Workers &workers) {
   if (!scatters)
     nest.sort(std::array<const Operand *, 1>{nest.outputs.data()});
   nest.coalesce();
-  Tiling lines(nest.box);
-  lines.grow({0, 1}, chunkElements);
+  const Box &box = nest.box;
+  movesLines = box.sizes[0] >= leastLineElements && nest.outputs[0].address.coefficients[0] != 0 &&
+               std::ranges::none_of(std::span(nest.inputs).subspan(1),
+                                    [](const Operand &index) { return index.uses(0); });
+  Tiling tiling(box);
+  const int64_t length = tiling.grow({0, 1}, chunkElements);
+  // Guards on several dimensions would cut a scatter's tile out of order.
+  if (length == box.sizes[0] && !(scatters && !table().guards.empty()))
+    tiling.grow({1, box.rank}, movesLines ? std::min(tileElements / length, chunkElements)
+                                          : chunkElements / length);
   Workers::State &pool = workers.state();
-  const int64_t parts = scatters ? 1 : nest.partsFor(nest.box.volume(), pool.threads());
-  pool.run(lines.count(nest.box.dims()), parts, [&](Range numbers, Scratch &scratch) {
+  const int64_t parts = scatters ? 1 : nest.partsFor(box.volume(), pool.threads());
+  pool.run(tiling.count(box.dims()), parts, [&](Range numbers, Scratch &scratch) {
     Runner runner(*this, scratch);
-    Box line;
+    Box tile;
     for (int64_t number = numbers.begin; number < numbers.end; ++number) {
-      lines.seek(line, nest.box.dims(), number);
-      runner.move(line);
+      tiling.seek(tile, box.dims(), number);
+      runner.move(tile);
     }
   });
 }

@@ -7,6 +7,8 @@
 namespace sn::kernels {
 
 std::unique_ptr<HostKernel> makeMapKernel(const Kernel &kernel);
+/// Computes both sides of every selection.
+std::unique_ptr<HostKernel> makeUncutMapKernel(const Kernel &kernel);
 std::unique_ptr<HostKernel> makeReduceKernel(const Kernel &kernel);
 std::unique_ptr<HostKernel> makeContractKernel(const Kernel &kernel);
 /// Loads and stores.

@@ -1,6 +1,7 @@
 #include "runtime/Kernels/LaneRoutines.h"
 
 #include "runtime/Base/Shape.h"
+#include "runtime/Kernels/Arithmetic.h"
 #include "runtime/Kernels/Encoding.h"
 
 #include <algorithm>
@@ -192,8 +193,6 @@ LaneRoutine findRareFloat(const Instruction &instruction) {
 }
 
 constexpr auto add = [](float a, float b) { return a + b; };
-constexpr auto minimum = [](float a, float b) { return a < b || std::isnan(a) ? a : b; };
-constexpr auto maximum = [](float a, float b) { return a > b || std::isnan(a) ? a : b; };
 
 LaneRoutine findFloat(const Instruction &instruction) {
   switch (instruction.opcode) {
@@ -206,9 +205,9 @@ LaneRoutine findFloat(const Instruction &instruction) {
   case Opcode::Div:
     return vectorised<float>([](float a, float b) { return a / b; });
   case Opcode::Min:
-    return vectorised<float>(minimum);
+    return vectorised<float>(Minimum{});
   case Opcode::Max:
-    return vectorised<float>(maximum);
+    return vectorised<float>(Maximum{});
   case Opcode::Abs:
     return vectorised<float>([](float a) { return std::abs(a); });
   case Opcode::Neg:
@@ -288,8 +287,8 @@ RowRoutine chooseRowRoutine(Opcode opcode) {
   if (opcode == Opcode::Add)
     return reduceRows<decltype(add)>;
   if (opcode == Opcode::Min)
-    return reduceRows<decltype(minimum)>;
-  return opcode == Opcode::Max ? reduceRows<decltype(maximum)> : nullptr;
+    return reduceRows<Minimum>;
+  return opcode == Opcode::Max ? reduceRows<Maximum> : nullptr;
 }
 
 } // namespace

@@ -1,16 +1,13 @@
 #include "runtime/Kernels/LoopNest.h"
 
+#include "runtime/Kernels/WorkerPool.h"
+
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
 
 namespace sn::kernels {
 namespace {
-
-/// Handing over a part costs a few microseconds, and moves its data to another core's cache.
-constexpr int64_t leastCyclesPerPart = 16'000;
-/// Several parts each let the threads even out when one is held up.
-constexpr int64_t partsPerThread = 8;
 
 template <typename T>
 void keep(std::array<T, maxLoops> &values, std::span<const int64_t> dims) {

@@ -4,6 +4,7 @@
 
 #include "runtime/Kernels/Body.h"
 #include "runtime/Kernels/KernelKinds.h"
+#include "runtime/Kernels/WindowKernel.h"
 
 #include <algorithm>
 #include <bit>
@@ -35,7 +36,7 @@ class ReduceKernel final : public HostKernel {
 public:
   explicit ReduceKernel(const Kernel &kernel)
       : nest(kernel), body(kernel.body), combiner(kernel.combiner),
-        rowRoutines(findRowRoutines(kernel.combiner)) {
+        rowRoutines(findRowRoutines(kernel.combiner)), windows(WindowKernel::make(kernel)) {
     for (size_t index = 0; index < kernel.outputs.size(); ++index)
       initial.emplace_back(kernel.outputs[index].type, kernel.initial[index]);
   }
@@ -52,6 +53,7 @@ private:
   VectorProgram combiner;
   std::vector<RowRoutine> rowRoutines;
   std::vector<Element> initial;
+  std::unique_ptr<WindowKernel> windows;
 
   // Of the current call.
   Range parallelDims;
@@ -214,6 +216,8 @@ void ReduceKernel::orderDims() {
 }
 
 void ReduceKernel::run(const HostCall &call, Workers &workers) {
+  if (windows && windows->tryRun(call, workers))
+    return;
   nest.load(call);
   orderDims();
   Tiling tiling(nest.box);

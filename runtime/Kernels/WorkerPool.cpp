@@ -18,7 +18,29 @@ constexpr std::chrono::microseconds spinTime{300};
 Workers::Workers(int threads) : impl(std::make_unique<State>(threads)) {}
 Workers::~Workers() = default;
 
-Workers::State::State(int threads) : scratches(std::max(threads, 1)) {
+size_t Workers::threads() const { return impl->scratches.size(); }
+
+void Workers::share(int64_t items, int64_t cycles, int64_t bytesPerLane,
+                    kernels::FunctionRef<void(Range, const Lane &)> work) {
+  const auto laneOf = [&](size_t number, Workers &workers) {
+    kernels::Scratch &memory = impl->lanes[number].memory;
+    memory.release();
+    return Lane{number, workers, memory.take<std::byte>(bytesPerLane)};
+  };
+  const int64_t threads = impl->threads();
+  const bool isEven = items % threads == 0 || items >= 4 * threads;
+  if (threads == 1 || !isEven || cycles < threads * kernels::leastCyclesPerPart)
+    return work({0, items}, laneOf(0, *this));
+  impl->run(items, threads * kernels::partsPerThread, [&](Range part, kernels::Scratch &scratch) {
+    const auto number = static_cast<size_t>(&scratch - impl->scratches.data());
+    std::unique_ptr<Workers> &alone = impl->lanes[number].alone;
+    if (!alone)
+      alone = std::make_unique<Workers>(1);
+    work(part, laneOf(number, *alone));
+  });
+}
+
+Workers::State::State(int threads) : scratches(std::max(threads, 1)), lanes(scratches.size()) {
   try {
     for (size_t index = 1; index < scratches.size(); ++index)
       helpers.emplace_back([this, index] { serve(scratches[index]); });

@@ -14,6 +14,11 @@
 
 namespace sn::kernels {
 
+/// Handing over a part costs a few microseconds, and moves its data to another core's cache.
+inline constexpr int64_t leastCyclesPerPart = 16'000;
+/// Several parts each let the threads even out when one is held up.
+inline constexpr int64_t partsPerThread = 8;
+
 /// One thread's buffers. All kernels use the same ones, so that they stay in the cache.
 class alignas(cacheLineBytes) Scratch {
 public:
@@ -56,11 +61,20 @@ struct Workers::State {
   void run(int64_t items, int64_t parts, Job work);
 
 private:
+  friend class Workers;
+
+  /// What a thread has as a lane of `Workers::share`.
+  struct LaneState {
+    kernels::Scratch memory;
+    std::unique_ptr<Workers> alone;
+  };
+
   void serve(kernels::Scratch &scratch);
   void drain(kernels::Scratch &scratch);
   void stop();
 
   std::vector<kernels::Scratch> scratches;
+  std::vector<LaneState> lanes;
   std::vector<std::thread> helpers;
 
   // A thread reads these only while it holds a part, so the caller never waits for a sleeper.

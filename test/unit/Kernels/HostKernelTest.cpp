@@ -161,6 +161,53 @@ TEST_P(HostKernels, PaddedConvolutionsMatchThePlainLoop) {
   }
 }
 
+TEST_P(HostKernels, SlidingWindowsMatchThePlainLoop) {
+  // Loops: plane, row, column, tap row, tap column.
+  for (const int64_t columns : {3, 4, 7, 8, 21, 8194})
+    for (const int64_t step : {1, 2}) {
+      const int64_t width = columns * step + 2;
+      const std::vector loops = {parallel(2), parallel(3), parallel(columns), reduced(2), reduced(3)};
+      const Array image{DType::F32, {8 * width, step * width, step, width, 1}};
+      const Array out{DType::F32, {3 * columns, columns, 1, 0, 0}};
+      std::vector<Problem> problems;
+      for (const Shape &weights :
+           {Shape{6, 0, 0, 3, 1}, {0, 6, 0, 3, 1}, {0, 0, 1, 3 * columns, columns}})
+        problems.push_back(problemOf({.kind = KernelKind::Contract, .loops = loops},
+                                     {image, {DType::F32, weights}}, {out}));
+      for (const auto &[opcode, initial] :
+           {std::pair(Opcode::Add, 0.0F), {Opcode::Max, -infinity}, {Opcode::Min, infinity}})
+        problems.push_back(
+            problemOf({.kind = KernelKind::Reduce,
+                       .loops = loops,
+                       .body = {{DType::F32}, {}, {0}},
+                       .combiner = singleInstruction({opcode}, {DType::F32, DType::F32}),
+                       .initial = {Scalar::ofReal(initial)}},
+                      {image}, {out}));
+      for (Problem &problem : problems) {
+        problem.inputs[0].set(width + 1, Scalar::ofReal(NAN));
+        ASSERT_TRUE(sameBits(problem.run(2), problem.runPlainLoop())) << columns << " by " << step;
+      }
+    }
+}
+
+TEST(HostKernel, AMapMayOverwriteWhatItStillNeeds) {
+  const Access line{.shape = {32}, .indices = {{0, {1}}}};
+  Kernel kernel{.loops = {parallel(32)},
+                .inputs = {line},
+                .outputs = {line, line},
+                .body = {{DType::F32}, {{Opcode::Neg, DType::F32, {0}}}, {1, 0}}};
+  std::vector<float> state(32, 1);
+  std::vector<float> before(32);
+  const auto operandOf = [](std::vector<float> &array) {
+    return HostOperand{reinterpret_cast<std::byte *>(array.data()), {0, {1}}};
+  };
+  Workers workers(1);
+  makeHostKernel(kernel)->run({{32}, {operandOf(state)}, {operandOf(state), operandOf(before)}},
+                              workers);
+  EXPECT_THAT(state, testing::Each(-1));
+  EXPECT_THAT(before, testing::Each(1));
+}
+
 TEST_P(HostKernels, EveryInstructionIsRightOnSpecialValues) {
   const std::array computeTypes = {DType::F32, DType::I64, DType::Bool};
   for (int code = 1; code < opcodeCount; ++code) {

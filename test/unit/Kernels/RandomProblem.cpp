@@ -128,8 +128,9 @@ private:
       problem.inputs.push_back(array(random.pick({DType::I32, DType::I64}), someLoops(), true));
     }
     // Subtraction shows the order of the updates and of the operands.
+    const Opcode opcode = random.pick({Opcode::Sub, Opcode::Add, Opcode::Min, Opcode::Max});
     if (const DType compute = computeType(type); scatters && type != DType::Bool && random.oneIn(2))
-      kernel.combiner = singleInstruction({Opcode::Sub, compute}, {compute, compute});
+      kernel.combiner = singleInstruction({opcode, compute}, {compute, compute});
   }
 
   /// Some register, converted to `type` if need be.
@@ -153,6 +154,16 @@ private:
           {opcode, opcode == Opcode::Less ? DType::Bool : type, {operand(type), operand(type)}});
   }
 
+  /// As a concatenation chooses among its parts.
+  int chooseByCounter(DType type) {
+    ScalarProgram &body = kernel.body;
+    const int limit =
+        body.append({.type = DType::I64, .constant = Scalar::ofInteger(random.between(0, 40))});
+    const auto counter = static_cast<int>(problem.inputs.size());
+    const int isBelow = body.append({Opcode::Less, DType::Bool, {counter, limit}});
+    return body.append({Opcode::Select, type, {isBelow, operand(type), operand(type)}});
+  }
+
   void addBody() {
     for (int64_t count = random.between(0, 3); count > 0; --count) {
       problem.inputs.push_back(array(anyType(random), someLoops(), true));
@@ -167,7 +178,8 @@ private:
     for (int64_t count = random.pick({1, 1, 2, 3}); count > 0; --count) {
       const DType type = anyType(random);
       addOutput(kernel.kind == KernelKind::Map ? type : computeType(type));
-      kernel.body.results.push_back(operand(computeType(type)));
+      const bool chooses = !kernel.counters.empty() && !random.oneIn(3);
+      kernel.body.results.push_back(chooses ? chooseByCounter(computeType(type)) : operand(computeType(type)));
     }
     if (kernel.kind == KernelKind::Reduce)
       addCombiner();

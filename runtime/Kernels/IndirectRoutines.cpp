@@ -1,0 +1,138 @@
+#include "runtime/Kernels/IndirectRoutines.h"
+
+#include "runtime/Kernels/Arithmetic.h"
+#include "runtime/Kernels/CacheLine.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/Kernels/IndirectRoutines.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace sn::kernels::HWY_NAMESPACE {
+namespace {
+
+/// The processor cannot foresee where the next lines are, so their starts are fetched ahead.
+constexpr int64_t linesAhead = 8;
+constexpr int64_t bytesAhead = 4 * cacheLineBytes;
+
+/// `Move` takes an element of the table and its counterpart in the dense array.
+template <typename T, typename Move>
+void moveRuns(const Runs &runs) {
+  const auto [tableBytes, offsets, count, length, stride, denseBytes] = runs;
+  auto *table = reinterpret_cast<T *>(tableBytes);
+  auto *dense = reinterpret_cast<T *>(denseBytes);
+  if (length == 1) {
+#pragma clang loop vectorize(disable) unroll_count(4)
+    for (int64_t run = 0; run < count; ++run)
+      Move{}(table[offsets[run]], dense[run]);
+    return;
+  }
+  const int64_t fetchedBytes = std::min<int64_t>(length * sizeof(T), bytesAhead);
+  for (int64_t run = 0; run < count; ++run, dense += length) {
+    T *line = table + offsets[run];
+    if (stride != 1) {
+      for (int64_t index = 0; index < length; ++index)
+        Move{}(line[index * stride], dense[index]);
+      continue;
+    }
+    const auto *next =
+        reinterpret_cast<const std::byte *>(table + offsets[std::min(run + linesAhead, count - 1)]);
+    for (int64_t byte = 0; byte < fetchedBytes; byte += cacheLineBytes)
+      __builtin_prefetch(next + byte);
+#pragma clang loop vectorize(assume_safety) interleave_count(2)
+    for (int64_t index = 0; index < length; ++index)
+      Move{}(line[index], dense[index]);
+  }
+}
+
+struct Read {
+  void operator()(const auto &stored, auto &dense) const { dense = stored; }
+};
+
+struct Write {
+  void operator()(auto &stored, const auto &dense) const { stored = dense; }
+};
+
+template <typename Function>
+struct Combine {
+  void operator()(auto &stored, const auto &dense) const { stored = Function{}(stored, dense); }
+};
+
+template <typename Move>
+RunRoutine movingBits(DType type) {
+  constexpr std::array byWidth = {moveRuns<uint8_t, Move>, moveRuns<uint16_t, Move>,
+                                  moveRuns<float, Move>, moveRuns<int64_t, Move>};
+  return byWidth[std::countr_zero(static_cast<uint64_t>(byteWidth(type)))];
+}
+
+RunRoutine chooseGatherRoutine(DType type) { return movingBits<Read>(type); }
+
+RunRoutine chooseScatterRoutine(DType type, std::optional<Opcode> combiner) {
+  if (!combiner)
+    return movingBits<Write>(type);
+  if (type == DType::I64 && combiner == Opcode::Add)
+    return moveRuns<uint64_t, Combine<std::plus<>>>;
+  if (type != DType::F32)
+    return nullptr;
+  switch (*combiner) {
+  case Opcode::Add:
+    return moveRuns<float, Combine<std::plus<>>>;
+  case Opcode::Mul:
+    return moveRuns<float, Combine<std::multiplies<>>>;
+  case Opcode::Min:
+    return moveRuns<float, Combine<Minimum>>;
+  case Opcode::Max:
+    return moveRuns<float, Combine<Maximum>>;
+  default:
+    return nullptr;
+  }
+}
+
+bool addValidIndices(int64_t *offsets, const int64_t *indices, int64_t count, int64_t limit,
+                     int64_t stride) {
+  // An index is out of range if it, or its distance from the last one, has the sign bit.
+  uint64_t signs = 0;
+  for (int64_t at = 0; at < count; ++at) {
+    const auto index = static_cast<uint64_t>(indices[at]);
+    signs |= index | (static_cast<uint64_t>(limit - 1) - index);
+  }
+  if (signs >> 63 != 0)
+    return false;
+  if (stride == 1)
+    std::transform(offsets, offsets + count, indices, offsets, std::plus());
+  else
+    for (int64_t at = 0; at < count; ++at)
+      offsets[at] += indices[at] * stride;
+  return true;
+}
+
+} // namespace
+} // namespace sn::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sn::kernels {
+
+HWY_EXPORT(chooseGatherRoutine);
+HWY_EXPORT(chooseScatterRoutine);
+HWY_EXPORT(addValidIndices);
+
+RunRoutine findGatherRoutine(DType type) { return HWY_DYNAMIC_DISPATCH(chooseGatherRoutine)(type); }
+
+RunRoutine findScatterRoutine(DType type, std::optional<Opcode> combiner) {
+  return HWY_DYNAMIC_DISPATCH(chooseScatterRoutine)(type, combiner);
+}
+
+bool addIndices(int64_t *offsets, const int64_t *indices, int64_t count, int64_t limit,
+                int64_t stride) {
+  return HWY_DYNAMIC_DISPATCH(addValidIndices)(offsets, indices, count, limit, stride);
+}
+
+} // namespace sn::kernels
+#endif
