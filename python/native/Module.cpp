@@ -55,7 +55,8 @@ TensorView viewOf(const auto &array) {
 void copyOut(const TensorView &tensor, const Destination &array) {
   if (array.nbytes() != tensor.bytes.size() || typeOf(array.dtype()) != tensor.type)
     fail("the destination's type or size is not the tensor's");
-  std::ranges::copy(tensor.bytes, static_cast<std::byte *>(array.data()));
+  // `std::ranges::copy` would go byte by byte, as this module is optimised for size.
+  std::copy_n(tensor.bytes.data(), tensor.bytes.size(), static_cast<std::byte *>(array.data()));
 }
 
 StepOptions stepOf(const std::string &graph, const Names &sectionTypes, const Replicas &replicas) {

@@ -36,7 +36,7 @@ LoadedProgram::LoadedProgram(const Program &program)
     : source(&program), mesh(program.fabric()), currentExtents(program.extents) {
   sections.reserve(program.sections.size());
   for (const Section &section : program.sections)
-    sections.push_back({loadSection(section, mesh), KernelCache(section)});
+    sections.push_back({loadSection(section, mesh)});
   for (const Graph &graph : program.graphs)
     for (const Launch &launch : graph.launches)
       for (const std::vector<Region> &arguments : launch.iterations)
@@ -99,9 +99,10 @@ Executor &LoadedProgram::executor(int64_t section, std::span<const Region> argum
   timing(section, arguments, poll);
   LoadedSection &loaded = sections[static_cast<size_t>(section)];
   const std::vector<bool> aliased = findAliased(loaded.netlist, arguments);
-  return loaded.executors
-      .try_emplace(aliased, loaded.netlist, loaded.kernels, currentExtents, aliased, poll)
-      .first->second;
+  std::unique_ptr<Executor> &executor = loaded.executors[aliased];
+  if (!executor)
+    executor = makeExecutor(loaded.netlist, currentExtents, aliased, poll);
+  return *executor;
 }
 
 } // namespace sn

@@ -31,10 +31,9 @@ public:
 private:
   struct LoadedSection {
     Netlist netlist;
-    KernelCache kernels;
     std::map<std::vector<Memory>, SectionTiming> timings;
     /// By which arguments are aliased.
-    std::map<std::vector<bool>, Executor> executors;
+    std::map<std::vector<bool>, std::unique_ptr<Executor>> executors;
   };
 
   void checkArguments(const Netlist &netlist, std::span<const Region> arguments) const;

@@ -1,6 +1,7 @@
 #include "runtime/Sim/Schedule.h"
 
 #include "runtime/Base/Error.h"
+#include "runtime/Sim/ScratchAllocator.h"
 
 #include <cassert>
 #include <deque>
@@ -9,52 +10,8 @@
 namespace sn {
 namespace {
 
-constexpr int64_t slotAlignment = 64;
 constexpr size_t maxCalls = size_t{1} << 27;
 constexpr size_t callsPerPoll = 1 << 14;
-
-/// Places slots in one range of bytes, as they come and go in the order of the calls.
-class SlotAllocator {
-public:
-  /// Prefers `recent`, which is likely to be in the cache, and otherwise the lowest address.
-  int64_t allocate(int64_t bytes, int64_t recent) {
-    auto gap = gaps.upper_bound(recent);
-    gap = gap == gaps.begin() ? gaps.end() : std::prev(gap);
-    int64_t start = recent;
-    if (gap == gaps.end() || gap->second - recent < bytes) {
-      gap = std::ranges::find_if(gaps, [&](const auto &g) { return g.second - g.first >= bytes; });
-      if (gap == gaps.end())
-        fail("the slots in use are too large for this computer; use --timing-only");
-      start = gap->first;
-    }
-    const auto [begin, end] = *gap;
-    gaps.erase(gap);
-    if (begin < start)
-      gaps[begin] = start;
-    if (start + bytes < end)
-      gaps[start + bytes] = end;
-    highWater = std::max(highWater, start + bytes);
-    return start;
-  }
-
-  void release(int64_t start, int64_t bytes) {
-    int64_t end = start + bytes;
-    if (const auto next = gaps.extract(end))
-      end = next.mapped();
-    const auto after = gaps.upper_bound(start);
-    if (after != gaps.begin() && std::prev(after)->second == start)
-      std::prev(after)->second = end;
-    else
-      gaps[start] = end;
-  }
-
-  int64_t peakBytes() const { return highWater; }
-
-private:
-  /// From the start of each free range to its end.
-  std::map<int64_t, int64_t> gaps{{0, int64_t{1} << 46}};
-  int64_t highWater = 0;
-};
 
 class Scheduler {
 public:
@@ -164,7 +121,7 @@ private:
   }
 
   int64_t bytesOf(size_t buffer) const {
-    return roundUp(netlist.buffers[buffer].slotBytes(), slotAlignment);
+    return roundUp(netlist.buffers[buffer].slotBytes(), ScratchAllocator::alignment);
   }
 
   void call(size_t index) {
@@ -210,7 +167,7 @@ private:
   std::vector<BufferProgress> buffers;
   /// Stages that read slots and may have become ready.
   std::priority_queue<size_t> consumers;
-  SlotAllocator allocator;
+  ScratchAllocator allocator;
   Schedule schedule;
 };
 

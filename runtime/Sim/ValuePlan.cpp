@@ -18,12 +18,15 @@ StagePlan planThroughSlots(const Stage &stage, const Extents &extents) {
 bool makeView(const Netlist &netlist, std::vector<StagePlan> &plans, PortId transfer, PortId user) {
   const Stage &stage = netlist.stages[transfer.stage];
   const Access &array = *stage.ports[1 - transfer.port].access;
-  std::optional<BlockAffine> address =
+  const std::optional<std::vector<BlockAffine>> indices =
       viewThrough({plans[transfer.stage].loops, *netlist.port(transfer).access}, array,
                   {plans[user.stage].loops, *netlist.port(user).access});
-  if (!address)
+  if (!indices)
     return false;
-  plans[user.stage].ports[user.port] = {stage.argument, std::nullopt, std::move(*address)};
+  BlockAffine address = BlockAffine::constant(0, plans[user.stage].loops.size());
+  for (size_t dim = 0; const int64_t stride : rowMajorStrides(array.shape))
+    address.add(stride, (*indices)[dim++]);
+  plans[user.stage].ports[user.port] = {stage.argument, std::nullopt, std::move(address)};
   return true;
 }
 

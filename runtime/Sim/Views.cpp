@@ -96,8 +96,8 @@ BlockAffine substitute(const Affine &affine, const LoopValues &iteration, const 
 
 } // namespace
 
-std::optional<BlockAffine> viewThrough(const SlotUser &transfer, const Access &array,
-                                       const SlotUser &user) {
+std::optional<std::vector<BlockAffine>> viewThrough(const SlotUser &transfer, const Access &array,
+                                                    const SlotUser &user) {
   const std::optional<LoopValues> iteration = copyingIteration(transfer, array, user);
   if (!iteration)
     return std::nullopt;
@@ -105,7 +105,10 @@ std::optional<BlockAffine> viewThrough(const SlotUser &transfer, const Access &a
     for (const Guard &guard : side->guards)
       if (!provesWithin(substitute(guard.index, *iteration, user), user, guard.size))
         return std::nullopt;
-  return substitute(array.address(transfer.loops.size()), *iteration, user);
+  std::vector<BlockAffine> indices;
+  for (const Affine &index : array.indices)
+    indices.push_back(substitute(index, *iteration, user));
+  return indices;
 }
 
 } // namespace sn

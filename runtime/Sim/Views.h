@@ -1,4 +1,4 @@
-// Proofs that a stage may address off-chip memory directly, in place of a buffer's slots.
+// Proofs that a stage may address a whole array directly, in place of a buffer's slots.
 
 #pragma once
 
@@ -12,10 +12,10 @@ struct SlotUser {
   const Access &access;
 };
 
-/// `transfer` is a load or a store, which copies between slots and `array`. Gives the address in
-/// `array` of each element that `user` touches in the same buffer, if that is affine and every such
-/// element is provably one that the transfer copies. The transfer's own bounds then cover it.
-std::optional<BlockAffine> viewThrough(const SlotUser &transfer, const Access &array,
-                                       const SlotUser &user);
+/// `transfer` copies between slots and `array`, as a load or a store does. Gives the indices in
+/// `array` of each element that `user` touches in the same buffer, if they are affine and every
+/// such element is provably one that the transfer copies. The transfer's own bounds then cover it.
+std::optional<std::vector<BlockAffine>> viewThrough(const SlotUser &transfer, const Access &array,
+                                                    const SlotUser &user);
 
 } // namespace sn

@@ -8,6 +8,7 @@
 #include "runtime/Sim/Errors.h"
 
 #include <algorithm>
+#include <cmath>
 
 using namespace sn;
 
@@ -103,7 +104,7 @@ constexpr std::array<Mutation, 5> mutations = {{{"counter", mutateCounter},
                                                 {"switch", mutateSwitch}}};
 
 struct Behaviour {
-  std::vector<std::byte> outputs;
+  std::vector<Scalar> outputs;
   int64_t cycles = 0;
 };
 
@@ -113,15 +114,24 @@ Behaviour observe(const Path &pef, const TensorFile &inputs) {
     session.setInput(name, {tensor.type(), tensor.shape(), tensor.bytes()});
   session.run();
   Behaviour behaviour{.cycles = session.report().cycles};
-  for (const DeviceTensor &output : session.graph().outputs)
-    std::ranges::copy(session.output(output.name).bytes, std::back_inserter(behaviour.outputs));
+  for (const DeviceTensor &output : session.graph().outputs) {
+    const std::span<const std::byte> bytes = session.output(output.name).bytes;
+    for (size_t offset = 0; offset < bytes.size(); offset += byteWidth(output.type))
+      behaviour.outputs.push_back(loadScalar(output.type, &bytes[offset]));
+  }
   return behaviour;
+}
+
+/// A mutant is computed in other blocks than the original, so its sums round differently.
+bool areClose(Scalar left, Scalar right) {
+  return left.integer == right.integer &&
+         std::abs(left.real - right.real) <= 1e-5 * (1 + std::abs(right.real));
 }
 
 std::string_view classify(const Path &pef, const TensorFile &inputs, const Behaviour &original) {
   try {
     const Behaviour mutant = observe(pef, inputs);
-    if (mutant.outputs != original.outputs)
+    if (!std::ranges::equal(mutant.outputs, original.outputs, areClose))
       return "values";
     return mutant.cycles != original.cycles ? "cycles" : "unnoticed";
   } catch (const Deadlock &) {

@@ -60,10 +60,9 @@ Floats outputOf(const Program &program, const SessionOptions &options = unchecke
 /// The calls and the scratchpad bytes of one execution.
 std::pair<int64_t, int64_t> hostCostOf(const Program &program, bool aliased = false) {
   const Netlist netlist = loadSection(program.sections[0], program.fabric());
-  KernelCache kernels(program.sections[0]);
-  const Executor executor(netlist, kernels, program.extents,
-                          std::vector<bool>(netlist.arguments.size(), aliased));
-  return {executor.callCount(), executor.scratchpadBytes()};
+  const std::unique_ptr<Executor> executor =
+      makeExecutor(netlist, program.extents, std::vector<bool>(netlist.arguments.size(), aliased));
+  return {executor->callCount(), executor->scratchpadBytes()};
 }
 
 void mutate(Section &section, Random &random) {
@@ -120,10 +119,36 @@ TEST(Values, AreRightForAnyBlocksAndShares) {
 
 TEST(Values, ViewsCopyNothingAndMergeFirings) {
   EXPECT_EQ(hostCostOf(doublingProgram(10, 64, 2)), std::pair(1L, 0L));
-  // Per block of the result, one product over all of K and one doubling, through one slot.
-  EXPECT_EQ(hostCostOf(productProgram({{10, 7, 30}, {4, 4, 4}})), std::pair(2 * 6L, 64L));
+  // Whatever the blocks, one product and one doubling, through an array of 70 floats.
+  EXPECT_EQ(hostCostOf(productProgram({{10, 7, 30}, {4, 4, 4}})), std::pair(2L, 320L));
+  EXPECT_EQ(hostCostOf(productProgram({{10, 7, 30}, {1, 2, 7}})), std::pair(2L, 320L));
   // However deep the buffers, only two slots are live at a time.
   EXPECT_EQ(hostCostOf(doublingProgram(10, 64, 8), true), std::pair(30L, 2 * 256L));
+}
+
+TEST(Values, LargeArraysPassInTiles) {
+  const ProductSpec spec{{1001, 500, 3}, {64, 50, 3}};
+  const Program program = productProgram(spec);
+  const auto [calls, bytes] = hostCostOf(program);
+  EXPECT_GT(calls, 2);
+  EXPECT_LT(calls, 100);
+  EXPECT_EQ(bytes, 0);
+  const Floats right = expectedProduct(spec.sizes);
+  for (const int threads : {1, 2, 3})
+    EXPECT_TRUE(outputOf(program, {.threads = threads}) == right) << threads;
+}
+
+TEST(Values, AnUpdateInPlaceIsMergedOnlyIfElementwise) {
+  Program program = doublingProgram(4, 8, 2);
+  Section &section = program.sections[0];
+  section.units.back().argument = 0;
+  EXPECT_EQ(hostCostOf(program).first, 1);
+  // Backwards, later blocks load what earlier ones have stored.
+  Affine &index = section.kernels[0].inputs[0].indices[0];
+  index.offset = 31;
+  for (int64_t &coefficient : index.coefficients)
+    coefficient = -coefficient;
+  EXPECT_EQ(hostCostOf(program).first, 3 * 4);
 }
 
 TEST(Values, ReaderOfPaddingGetsTheFillAndNoView) {

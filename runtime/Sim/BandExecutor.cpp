@@ -1,0 +1,276 @@
+#include "runtime/Sim/BandExecutor.h"
+
+#include "runtime/Kernels/Interruption.h"
+#include "runtime/Sim/Bands.h"
+#include "runtime/Sim/Calls.h"
+#include "runtime/Sim/ScratchAllocator.h"
+
+#include <atomic>
+#include <utility>
+
+namespace sn::host {
+namespace {
+
+/// Where an array is on this computer.
+struct Home {
+  enum class Kind : uint8_t {
+    Argument,
+    Scratchpad,
+    /// The current tile of it, in the memory of the thread that works on that.
+    Lane,
+  };
+
+  Kind kind = Kind::Scratchpad;
+  /// The argument's number, or an offset in bytes.
+  int64_t place = 0;
+};
+
+/// Gives arrays their places as steps come to write them, and frees each after its last reader.
+class Tenancy {
+public:
+  int64_t admit(int64_t bytes, size_t lastStep) {
+    bytes = roundUp(bytes, ScratchAllocator::alignment);
+    const int64_t start = allocator.allocate(bytes);
+    leases.emplace(lastStep, Range{start, start + bytes});
+    return start;
+  }
+
+  void endStep(size_t step) {
+    for (; !leases.empty() && leases.begin()->first <= step; leases.erase(leases.begin()))
+      allocator.release(leases.begin()->second.begin, leases.begin()->second.size());
+  }
+
+  int64_t peakBytes() const { return allocator.peakBytes(); }
+
+private:
+  ScratchAllocator allocator;
+  std::multimap<size_t, Range> leases;
+};
+
+/// A nest, ready for one thread to call.
+struct Caller {
+  std::unique_ptr<HostKernel> kernel;
+  HostCall call;
+
+  explicit Caller(const Nest &nest) : kernel(makeHostKernel(nest.kernel)) {
+    const auto local = [](const Affine &affine) {
+      return localAffineOf(affine.offset, affine.coefficients);
+    };
+    std::ranges::transform(nest.kernel.loops, call.sizes.begin(), &Loop::size);
+    std::ranges::transform(nest.kernel.counters, std::back_inserter(call.counters), local);
+    for (size_t port = 0; port < nest.arrays.size(); ++port) {
+      HostOperand &operand = (nest.writes(port) ? call.outputs : call.inputs).emplace_back();
+      operand.address = local(nest.access(port).address(nest.kernel.loops.size()));
+      for (const Guard &guard : nest.access(port).guards)
+        operand.guards.push_back(local(guard.index));
+    }
+  }
+};
+
+class BandExecutor final : public Executor {
+public:
+  BandExecutor(const Netlist &netlist, MergedSection merged)
+      : netlist(netlist), section(std::move(merged)), homes(section.arrays.size()) {
+    const std::vector<ArrayUses> uses = findUses(section);
+    std::vector<size_t> stepOf(section.nests.size());
+    for (Band &band : formBands(section, uses)) {
+      for (const size_t nest : band.nests)
+        stepOf[nest] = steps.size();
+      steps.push_back(makeStep(std::move(band), uses));
+    }
+    placeWholeArrays(uses, stepOf);
+  }
+
+  int64_t scratchpadBytes() const override { return wholeArrayBytes; }
+
+  int64_t callCount() const override {
+    int64_t calls = 0;
+    for (const Step &step : steps)
+      calls += step.band.tiles() * std::ssize(step.band.nests);
+    return calls;
+  }
+
+  void run(std::span<const ChipMemory> chips, Workers &workers, const Poll &poll) override {
+    const Interruption interruption(poll);
+    if (callers.size() < workers.threads())
+      callers.resize(workers.threads());
+    for (const Step &step : steps) {
+      if (section.nests[step.band.nests.front()].kernel.kind == KernelKind::Exchange)
+        exchange(step.band.nests.front(), chips, workers);
+      else
+        runStep(step, chips, workers);
+    }
+  }
+
+private:
+  struct Step {
+    /// Its ordered loops come last.
+    Band band;
+    /// The tiles in a row that one thread must run in order.
+    int64_t orderedTiles = 1;
+    int64_t laneBytes = 0;
+    /// A rough time on one chip.
+    int64_t cycles = 0;
+  };
+
+  /// A caller and where its tile starts, per shared loop of its band.
+  struct Cursor {
+    Caller caller;
+    Shape starts;
+  };
+
+  Step makeStep(Band band, std::span<const ArrayUses> uses) {
+    std::ranges::stable_sort(band.shared, {}, &SharedLoop::isOrdered);
+    Step step;
+    for (const SharedLoop &loop : band.shared)
+      step.orderedTiles *= loop.isOrdered ? loop.trips() : 1;
+    Tenancy lane;
+    for (size_t member = 0; member < band.nests.size(); ++member) {
+      const Nest &nest = section.nests[band.nests[member]];
+      step.cycles += elementCount(band.tileSizes(section, member)) * band.tiles() / 4;
+      for (size_t port = nest.kernel.inputs.size(); port < nest.arrays.size(); ++port) {
+        const size_t array = nest.arrays[port];
+        if (!band.holds(section.arrays[array], uses[array]))
+          continue;
+        shrinkToTile(band, member, array, uses[array]);
+        homes[array] = {Home::Kind::Lane,
+                        lane.admit(section.arrays[array].bytes(), uses[array].readers.back().nest)};
+      }
+      lane.endStep(band.nests[member]);
+    }
+    step.laneBytes = lane.peakBytes();
+    step.band = std::move(band);
+    return step;
+  }
+
+  void shrinkToTile(const Band &band, size_t member, size_t array, const ArrayUses &uses) {
+    Access &written = section.nests[uses.writer->nest].access(uses.writer->port);
+    for (const SharedLoop &loop : band.shared) {
+      const size_t dim = *dimWalkedBy(written, loop.loops[member]);
+      for (const Use reader : uses.readers) {
+        Access &read = section.nests[reader.nest].access(reader.port);
+        read.shape[*findSameDim(written, dim, read)] = loop.block;
+      }
+      written.shape[dim] = loop.block;
+    }
+    section.arrays[array].elements = elementCount(written.shape);
+  }
+
+  void placeWholeArrays(std::span<const ArrayUses> uses, std::span<const size_t> stepOf) {
+    for (size_t array = 0; array < homes.size(); ++array)
+      if (const std::optional<size_t> argument = section.arrays[array].argument)
+        homes[array] = {Home::Kind::Argument, static_cast<int64_t>(*argument)};
+    Tenancy scratchpad;
+    for (size_t step = 0; step < steps.size(); ++step) {
+      for (const size_t index : steps[step].band.nests) {
+        const Nest &nest = section.nests[index];
+        for (const size_t array : std::span(nest.arrays).subspan(nest.kernel.inputs.size())) {
+          if (homes[array].kind != Home::Kind::Scratchpad)
+            continue;
+          size_t lastStep = step;
+          for (const Use reader : uses[array].readers)
+            lastStep = std::max(lastStep, stepOf[reader.nest]);
+          homes[array].place = scratchpad.admit(section.arrays[array].bytes(), lastStep);
+        }
+      }
+      scratchpad.endStep(step);
+    }
+    wholeArrayBytes = scratchpad.peakBytes();
+  }
+
+  std::byte *baseOf(size_t array, const ChipMemory &chip, std::byte *lane) const {
+    const auto [kind, place] = homes[array];
+    if (kind == Home::Kind::Argument)
+      return chip.arguments[place];
+    return (kind == Home::Kind::Lane ? lane : chip.scratchpad) + place;
+  }
+
+  Cursor &cursorOf(size_t lane, size_t nest, size_t sharedLoops) {
+    callers[lane].resize(section.nests.size());
+    std::optional<Cursor> &cursor = callers[lane][nest];
+    if (!cursor)
+      cursor = {Caller(section.nests[nest]), Shape(sharedLoops)};
+    return *cursor;
+  }
+
+  void exchange(size_t index, std::span<const ChipMemory> chips, Workers &workers) {
+    const Nest &nest = section.nests[index];
+    Caller &caller = cursorOf(0, index, 0).caller;
+    runExchange(*caller.kernel, caller.call, chips.size(), workers,
+                [&](size_t sender, size_t receiver) {
+                  caller.call.inputs[0].base = baseOf(nest.arrays[0], chips[sender], nullptr);
+                  caller.call.outputs[0].base = baseOf(nest.arrays[1], chips[receiver], nullptr);
+                });
+    Interruption::offer();
+  }
+
+  void runStep(const Step &step, std::span<const ChipMemory> chips, Workers &workers) {
+    const int64_t tiles = step.band.tiles();
+    // After an error or an interruption, only earlier tiles go on: their error would come first.
+    std::atomic<int64_t> failed = std::ssize(chips) * tiles;
+    const auto runTiles = [&](Range items, const Workers::Lane &lane) {
+      for (int64_t number = items.begin * step.orderedTiles;
+           number < items.end * step.orderedTiles && number < failed; ++number) {
+        try {
+          for (size_t member = 0; member < step.band.nests.size(); ++member)
+            runNest(step.band, member, number % tiles, chips[number / tiles], lane);
+        } catch (...) {
+          failed = number;
+          throw;
+        }
+      }
+    };
+    workers.share(std::ssize(chips) * (tiles / step.orderedTiles), std::ssize(chips) * step.cycles,
+                  step.laneBytes, runTiles);
+  }
+
+  void runNest(const Band &band, size_t member, int64_t tile, const ChipMemory &chip,
+               const Workers::Lane &lane) {
+    const Nest &nest = section.nests[band.nests[member]];
+    Cursor &cursor = cursorOf(lane.number, band.nests[member], band.shared.size());
+    HostCall &call = cursor.caller.call;
+    call.accumulate = false;
+    for (size_t index = band.shared.size(); index-- > 0; tile /= band.shared[index].trips()) {
+      const SharedLoop &shared = band.shared[index];
+      const size_t loop = shared.loops[member];
+      const int64_t start = tile % shared.trips() * shared.block;
+      moveStart(nest, call, loop, start - std::exchange(cursor.starts[index], start));
+      call.sizes[loop] = std::min(shared.block, shared.size - start);
+      call.accumulate |= nest.kernel.loops[loop].reduced && start > 0;
+    }
+    for (size_t port = 0; port < nest.arrays.size(); ++port)
+      operandAt(call, port).base = baseOf(nest.arrays[port], chip, lane.memory);
+    runAsStage(netlist, nest.stage, [&] { cursor.caller.kernel->run(call, lane.workers); });
+    Interruption::offer();
+  }
+
+  void moveStart(const Nest &nest, HostCall &call, size_t loop, int64_t distance) const {
+    call.advance(loop, distance);
+    // Every tile of such an array lies at the same place.
+    for (size_t port = 0; port < nest.arrays.size(); ++port)
+      if (homes[nest.arrays[port]].kind == Home::Kind::Lane)
+        operandAt(call, port).address.advance(loop, -distance);
+  }
+
+  const Netlist &netlist;
+  MergedSection section;
+  std::vector<Step> steps;
+  /// Per array.
+  std::vector<Home> homes;
+  int64_t wholeArrayBytes = 0;
+  /// Per lane and nest, from its first call on.
+  std::vector<std::vector<std::optional<Cursor>>> callers;
+};
+
+} // namespace
+
+std::unique_ptr<Executor> makeBandExecutor(const Netlist &netlist, MergedSection section) {
+  double bytes = 0;
+  for (const Array &array : section.arrays)
+    bytes += array.argument ? 0 : static_cast<double>(array.bytes());
+  if (bytes > static_cast<double>(ScratchAllocator::capacityBytes) / 2)
+    return nullptr;
+  return std::make_unique<BandExecutor>(netlist, std::move(section));
+}
+
+} // namespace sn::host

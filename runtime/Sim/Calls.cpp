@@ -1,0 +1,42 @@
+#include "runtime/Sim/Calls.h"
+
+#include "runtime/Sim/Errors.h"
+
+#include <algorithm>
+
+namespace sn {
+
+LocalAffine localAffineOf(int64_t offset, std::span<const int64_t> coefficients) {
+  LocalAffine local{offset};
+  std::ranges::copy(coefficients, local.coefficients.begin());
+  return local;
+}
+
+void runExchange(HostKernel &kernel, HostCall &call, size_t chips, Workers &workers,
+                 kernels::FunctionRef<void(size_t, size_t)> setBases) {
+  std::vector<LocalAffine> &guards = call.outputs[0].guards;
+  const size_t ownGuards = guards.size();
+  for (size_t sender = 0; sender < chips; ++sender) {
+    for (size_t receiver = 0; receiver < chips; ++receiver) {
+      for (size_t end = 0; end < call.counters.size(); ++end)
+        guards.emplace_back(call.counters[end]).offset -=
+            static_cast<int64_t>(end == 0 ? sender : receiver);
+      setBases(sender, receiver);
+      kernel.run(call, workers);
+      guards.resize(ownGuards);
+    }
+  }
+}
+
+void runAsStage(const Netlist &netlist, size_t stage, kernels::FunctionRef<void()> work) {
+  try {
+    work();
+  } catch (const Cancelled &) {
+    throw;
+  } catch (const Error &error) {
+    fail("in {} of section '{}': {}", netlist.describeStage(stage), netlist.section->name,
+         error.what());
+  }
+}
+
+} // namespace sn

@@ -1,0 +1,25 @@
+// What both executors need to call a stage's kernel.
+
+#pragma once
+
+#include "runtime/Kernels/FunctionRef.h"
+#include "runtime/Kernels/HostKernel.h"
+#include "runtime/Sim/Netlist.h"
+
+namespace sn {
+
+LocalAffine localAffineOf(int64_t offset, std::span<const int64_t> coefficients);
+
+/// The inputs come first.
+inline HostOperand &operandAt(HostCall &call, size_t port) {
+  return port < call.inputs.size() ? call.inputs[port] : call.outputs[port - call.inputs.size()];
+}
+
+/// Copies from each chip to each. `setBases` points the call at a sender's and a receiver's memory.
+void runExchange(HostKernel &kernel, HostCall &call, size_t chips, Workers &workers,
+                 kernels::FunctionRef<void(size_t, size_t)> setBases);
+
+/// Calls `work`, and names the stage in any error but a cancellation.
+void runAsStage(const Netlist &netlist, size_t stage, kernels::FunctionRef<void()> work);
+
+} // namespace sn
