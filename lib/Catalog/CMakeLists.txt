@@ -1,8 +1,10 @@
 sn_add_library(SNCatalog
   SOURCES Compute.cpp
+          Dft.cpp
           Emitter.cpp
           Expr.cpp
           Layout.cpp
+          Order.cpp
           Sampling.cpp
           Table.cpp
           Value.cpp

@@ -3,7 +3,7 @@ sn_tablegen(SNSimplifyIncGen ${PROJECT_SOURCE_DIR}/include/sn/Simplify/Passes.td
 
 sn_add_mlir_library(SNSimplify
   SOURCES Canonicalize.cpp Composites.cpp ExpandArithmetic.cpp ExpandMovement.cpp
-          ExpandPrimitives.cpp ExpandSort.cpp
+          ExpandPrimitives.cpp ExpandScan.cpp ExpandSort.cpp
   PUBLIC SNGraphDialect
-  PRIVATE SNBuilder
+  PRIVATE SNBuilder SNCatalog
   TABLEGEN SNSimplifyIncGen)

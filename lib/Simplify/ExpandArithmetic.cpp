@@ -1,4 +1,4 @@
-// Scans, random numbers, integer contractions and large maps, as maps that a PCU can run.
+// Random numbers, integer contractions and large maps, as maps that a PCU can run.
 
 #include "dialects/Graph/ScalarRegion.h"
 #include "lib/Simplify/Expansions.h"
@@ -150,31 +150,6 @@ private:
 };
 
 } // namespace
-
-// Hillis and Steele, "Data parallel algorithms" (CACM 1986).
-Tensors expandScan(Builder &builder, graph::ScanOp op) {
-  const ScalarProgram combiner = graph::programOf(op.getCombiner());
-  const std::vector<Scalar> identities = graph::scalarsOf(op.getInitial());
-  std::vector<DType> types;
-  Tensors partial;
-  for (Tensor input : wrap(op.getInputs())) {
-    // The identity might not fit the stored type.
-    types.push_back(computeType(input.type()));
-    partial.push_back(builder.cast(input, types.back()));
-  }
-  const int64_t dim = op.getDim();
-  const int64_t length = partial.front().size(dim);
-  const Shape none(partial.front().rank(), 0);
-  for (int64_t distance = 1; distance < length; distance *= 2) {
-    Tensors operands;
-    for (auto [tensor, identity] : llvm::zip_equal(partial, identities))
-      operands.push_back(builder.pad(builder.slice(tensor, dim, 0, length - distance),
-                                     graph::withSize(none, dim, distance), none, identity));
-    llvm::append_range(operands, partial);
-    partial = builder.map(operands, combiner, types);
-  }
-  return partial;
-}
 
 Tensors expandRandom(Builder &builder, graph::RandomOp op) {
   const Shape shape = graph::shapeOf(op.getResult());

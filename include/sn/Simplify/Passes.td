@@ -35,8 +35,8 @@ def ExpandPrimitives : Pass<"graph-expand-primitives"> {
 
     | Operation | Becomes |
     |---|---|
-    | `scan` | A map per doubling of the distance, on shifted copies |
-    | `sort` | A bitonic network of maps, for up to 2^31 elements along the dimension |
+    | `scan` | A map per doubling of the distance, on shifted copies; a large one first halves its length by pairing |
+    | `sort` | A bitonic network of maps, for up to 2^31 elements along the dimension. If only slices of its first elements are read, it finds only those |
     | `random` | Integer hashing in a map on an iota |
     | `contract` of integers or booleans | A map and a reduction |
     | `unwindow` with both a stride and a dilation | One without dilation, of spread windows |

@@ -1,6 +1,6 @@
-// Discrete Fourier transforms, as products with their matrices, which suit a systolic array.
+// Fourier transforms, and their windows and frequencies.
 
-#include "lib/Catalog/Complex.h"
+#include "lib/Catalog/Dft.h"
 #include "lib/Catalog/Table.h"
 #include "lib/Catalog/Windows.h"
 
@@ -12,14 +12,16 @@ namespace {
 
 using std::numbers::pi;
 
-/// A real signal has no imaginary part, and costs half the products.
+/// Its last dimension has the real and the imaginary part, or only the real one.
 struct Signal {
-  Value real;
-  OptionalValue imaginary;
+  Value parts;
+
+  int64_t rank() const { return parts.rank() - 1; }
+  int64_t size(int64_t dim) const { return parts.size(wrapDim(dim, rank())); }
 };
 
-Signal realSignal(Value x) { return {cast(x, realType(x.type())), {}}; }
-Signal complexSignal(Value pairs) { return {select(pairs, -1, 0), select(pairs, -1, 1)}; }
+Signal realSignal(Value x) { return {unsqueeze(cast(x, realType(x.type())), -1)}; }
+Signal complexSignal(Value pairs) { return {pairs}; }
 
 enum class Direction : bool { Forward, Inverse };
 /// Which side of a transform holds only the frequencies up to Nyquist's. The other side is real.
@@ -28,37 +30,23 @@ enum class Half : uint8_t { Neither, Result, Operand };
 /// Along one dimension, which is cut or padded with zeros to suit `length`.
 Signal transformDim(Signal x, int64_t dim, int64_t length, Direction direction, Half half,
                     double scale) {
-  require(length > 0 && length <= maxPieces, "a transform can have from 1 to {} points, not {}",
-          maxPieces, length);
+  require(length > 0 && length <= maxDftLength, "a transform can have from 1 to {} points, not {}",
+          maxDftLength, length);
   const int64_t bins = length / 2 + 1;
-  const Shape shape = {half == Half::Result ? bins : length,
-                       std::min(x.real.size(dim), half == Half::Operand ? bins : length)};
-  Scope &scope = x.real.scope();
-  auto matrix = [&](bool sines) {
-    return elementwise({scope.iota(shape, 0), scope.iota(shape, 1)}, [&](Expr row, Expr column) {
-      // Reducing the phase in integers keeps the angle exact however long the signal is.
-      const Expr phase = row * column % length;
-      const Expr angle =
-          phase * ((direction == Direction::Forward ? -2 : 2) * pi / static_cast<double>(length));
-      const Expr entry = sines ? where(phase * 2 == length, 0.0, sin(angle)) : cos(angle);
-      // A bin of a half spectrum also stands for its mirror image, unless it is its own.
-      return half == Half::Operand ? entry * where(column * 2 % length == 0, scale, 2 * scale)
-                                   : entry * scale;
-    });
-  };
-  const Value cosines = matrix(false);
-  const Value sines = matrix(true);
-  auto apply = [&](Value part, Value weights) {
-    return moveDims(project(moveDims(slice(part, dim, 0, shape[1]), {dim}, {-1}), weights), {-1},
-                    {dim});
-  };
-  if (!x.imaginary)
-    return {apply(x.real, cosines),
-            half == Half::Operand ? OptionalValue() : OptionalValue(apply(x.real, sines))};
-  const Value real = elementwise({apply(x.real, cosines), apply(*x.imaginary, sines)}, minus);
+  const int64_t points = std::min(x.size(dim), half == Half::Operand ? bins : length);
+  const Shape places = {x.rank(), wrapDim(dim, x.rank())};
+  Value z = slice(moveDims(x.parts, places, {-2, -1}), -1, 0, points);
+  // A bin of a half spectrum also stands for its mirror image, unless it is its own.
   if (half == Half::Operand)
-    return {real, {}};
-  return {real, elementwise({apply(x.real, sines), apply(*x.imaginary, cosines)}, plus)};
+    z = elementwise(
+        {z, elementwise({z.scope().arange(points)},
+                        [&](Expr bin) { return where(bin == 0 || bin * 2 == length, 1.0, 2.0); })},
+        times);
+  const Dft dft{length, direction == Direction::Forward ? -1 : 1, scale,
+                half == Half::Result ? bins : length, half == Half::Operand ? 1 : 2};
+  const Shape others = sizesOf(z, 0, z.rank() - 2);
+  z = dft.of(reshape(z, {elementCount(others), z.size(-2), points}));
+  return {moveDims(reshape(z, joined(others, {dft.parts, dft.bins})), {-2, -1}, places)};
 }
 
 /// PyTorch's `fft_norm_mode`.
@@ -70,20 +58,21 @@ Value transform(Signal x, const Shape &dims, Shape lengths, Direction direction,
   if (lengths.empty())
     lengths.assign(dims.size(), -1);
   require(!dims.empty() && lengths.size() == dims.size(), "it needs a length per dimension");
-  const DType type = x.real.type();
+  const DType type = x.parts.type();
+  require(x.rank() > 0, "it needs at least one dimension");
   Shape order = dimRange(0, std::ssize(dims));
   // A real signal is halved first, and a half spectrum becomes real last.
   if (half == Half::Result)
     std::swap(order.front(), order.back());
   for (int64_t index : order) {
     const Half own = index + 1 == std::ssize(dims) ? half : Half::Neither;
-    const int64_t size = x.real.size(dims[index]);
+    const int64_t size = x.size(dims[index]);
     const int64_t fitting = own == Half::Operand ? 2 * (size - 1) : size;
     const int64_t length = lengths[index] == -1 ? fitting : lengths[index];
     x = transformDim(x, dims[index], length, direction, own,
                      std::pow(static_cast<double>(length), -0.5 * static_cast<double>(scaling)));
   }
-  return x.imaginary ? Complex{cast(x.real, type), *x.imaginary}.pairs() : cast(x.real, type);
+  return cast(half == Half::Operand ? squeeze(x.parts, {-1}) : x.parts, type).copy();
 }
 
 int64_t scalingOf(const std::optional<std::string> &norm, Direction direction) {
@@ -102,8 +91,7 @@ void addTransform(Table &table, const std::string &name, Signal (*read)(Value), 
                const std::optional<std::string> &norm) {
       const Signal x = read(operand);
       if (dims.empty())
-        dims = dimRange(
-            -defaultRank.value_or(lengths.empty() ? x.real.rank() : std::ssize(lengths)), 0);
+        dims = dimRange(-defaultRank.value_or(lengths.empty() ? x.rank() : std::ssize(lengths)), 0);
       return transform(x, dims, lengths, direction, half, scalingOf(norm, direction));
     };
   };
@@ -129,7 +117,7 @@ Value shortTimeTransform(Value x, int64_t length, std::optional<int64_t> hop,
   const Value frames = window(x, -1, length, hop.value_or(length / 4));
   const Value tapered =
       elementwise(x.type(), {frames, centredTaper(x, taper, taperLength, length)}, times);
-  return transform({swapDims(tapered, -2, -1), {}}, {-2}, {}, Direction::Forward,
+  return transform(realSignal(swapDims(tapered, -2, -1)), {-2}, {}, Direction::Forward,
                    onesided.value_or(true) ? Half::Result : Half::Neither,
                    normalized ? ByRoot : Unscaled);
 }

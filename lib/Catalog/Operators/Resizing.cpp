@@ -94,6 +94,16 @@ Taps smoothingTaps(const Axis &axis, bool cubic) {
   return taps;
 }
 
+template <typename T>
+std::vector<T> transposed(const std::vector<T> &matrix, size_t rows) {
+  std::vector<T> result;
+  const size_t columns = matrix.size() / rows;
+  for (size_t column = 0; column < columns; ++column)
+    for (size_t row = 0; row < rows; ++row)
+      result.push_back(matrix[row * columns + column]);
+  return result;
+}
+
 Value resizeNearest(Value x, int64_t dim, const Axis &axis, bool exact) {
   Shape positions;
   bool repeats = axis.to % axis.from == 0;
@@ -115,11 +125,13 @@ Value resizeDim(Value x, int64_t dim, const Axis &axis, Filter filter) {
   const Taps taps = filter == Filter::Linear || filter == Filter::Cubic
                         ? interpolatingTaps(axis, filter == Filter::Cubic)
                         : smoothingTaps(axis, filter == Filter::SmoothCubic);
-  const Shape shape = {axis.to, taps.width};
-  const Value samples = take(x, dim, x.scope().constant(shape, taps.positions));
-  const Value weights =
-      x.scope().constant(joined(shape, Shape(x.rank() - dim - 1, 1)), taps.weights);
-  return sum(elementwise({samples, weights}, times), {dim + 1});
+  // Tap by tap, so that the elements of each lie as those of the result do.
+  const Shape shape = {taps.width, axis.to};
+  const Value samples =
+      take(x, dim, x.scope().constant(shape, transposed(taps.positions, axis.to)));
+  const Value weights = x.scope().constant(joined(shape, Shape(x.rank() - dim - 1, 1)),
+                                           transposed(taps.weights, axis.to));
+  return sum(elementwise({samples, weights}, times), {dim});
 }
 
 /// A scale of 0 stands for the ratio of the sizes.

@@ -1,11 +1,19 @@
 // Operators that depend on the order of values.
 
+#include "lib/Catalog/Order.h"
 #include "lib/Catalog/Table.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 namespace sn::catalog {
 namespace {
+
+/// Shorter rows are sorted, which takes fewer stages than selecting from them.
+constexpr int64_t leastSelectedLength = 1024;
+/// Fewer boundaries are counted, which needs no random access.
+constexpr int64_t leastSearchedLength = 64;
 
 Values sort(Value x, int64_t dim, bool descending) {
   Scope &scope = x.scope();
@@ -23,6 +31,96 @@ Values ranked(Value x, int64_t dim, bool descending, int64_t start, int64_t coun
   return results;
 }
 
+/// Near the square root of `length / count`, which leaves the least to sort. A divisor of the
+/// length needs no padding.
+int64_t chooseGroupSize(int64_t length, int64_t count) {
+  const auto ideal = static_cast<int64_t>(std::sqrt(length / count));
+  for (int64_t size = ideal; size < 2 * ideal; ++size)
+    if (length % size == 0)
+      return size;
+  return ideal;
+}
+
+/// The least along the last dimension, with NaN as the largest value.
+Value leastNumbers(Value x) {
+  if (!isFloat(x.type()))
+    return reduce(x, {-1}, Reduction::Min);
+  const Combiner lesser = [](Expr a, Expr b) { return where(a < b || isNan(b), a, b); };
+  return x.scope().wrap(x.scope().builder().reduce({x.tensor()}, {x.rank() - 1},
+                                                   recordCombiner(lesser, DType::F32),
+                                                   {Number(notANumber).as(DType::F32)})[0]);
+}
+
+/// A long row is cut into groups. Its first `count` elements lie in the `count` groups whose own
+/// first elements rank first, so only those are sorted.
+Values topK(Value x, int64_t count, int64_t dim, bool largest) {
+  const int64_t length = countOver(x, {dim});
+  if (x.count() == 0 || count < 1 || length < leastSelectedLength || length / count < 64)
+    return ranked(x, dim, largest, 0, count);
+  const Value rows = moveDims(x, {dim}, {-1});
+  const int64_t size = chooseGroupSize(length, count);
+  const Number last = isFloat(x.type()) ? notANumber : highestOf(x.type());
+  const Value groups =
+      reshape(pad(rows, {0}, {roundUp(length, size) - length}, largest ? lowestOf(x.type()) : last),
+              {x.count() / length, ceilDiv(length, size), size});
+  const Value leaders = largest ? reduce(groups, {-1}, Reduction::Max) : leastNumbers(groups);
+  // In their own order, ties go to the earlier element.
+  const Value chosen = sort(topK(leaders, count, 1, largest)[1], 1, false)[0];
+  const Value candidates = gather(groups, {x.scope().iota(chosen.shape(), 0), chosen});
+  Values results = topK(mergeDims(candidates, 1, 2), count, 1, largest);
+  const Value group = takeAlong(
+      chosen, 1, elementwise({results[1], size}, [](Expr at, Expr each) { return at / each; }));
+  results[1] = elementwise({group, results[1]},
+                           [&](Expr number, Expr at) { return number * size + at % size; });
+  for (Value &result : results)
+    result =
+        moveDims(reshape(result, joined(sizesOf(rows, 0, x.rank() - 1), {count})), {-1}, {dim});
+  return results;
+}
+
+Value countNumbers(Value x, int64_t dim) {
+  return sum(elementwise({x}, [](Expr e) { return !isNan(e); }), {dim}, Keep::Yes);
+}
+
+bool suitsBisection(Value x, int64_t dim) {
+  return isFloat(x.type()) && x.count() > 0 && countOver(x, {dim}) >= leastSelectedLength;
+}
+
+/// The element that a stable sort would put at `rank`, and its position. Its value is found bit by
+/// bit, each from a count of the elements below a trial value.
+Values selectByBisection(Value x, int64_t dim, const Operand &rank) {
+  // Floats count faster, and exactly up to here.
+  const DType counter = x.size(dim) <= 1 << 24 ? DType::F32 : DType::I64;
+  const auto countWhere = [&](Value tested, Value bound, Expr (*test)(Expr, Expr)) {
+    return sum(elementwise(counter, {tested, bound}, test), {dim}, Keep::Yes);
+  };
+  const auto isBelow = [](Expr e, Expr bound) { return e < bound; };
+  const Value numbers = countWhere(x, x, [](Expr a, Expr b) { return a == b; });
+  Value order = x.scope().full(DType::I64, numbers.shape(), -orderOfInfinity);
+  for (int64_t step = int64_t{1} << 31; step > 0; step /= 2) {
+    const auto trialOf = [&](Expr known) { return min(known + step, orderOfInfinity); };
+    const Value trial = elementwise({order}, [&](Expr known) { return withOrder(trialOf(known)); });
+    order = elementwise({order, countWhere(x, trial, isBelow), rank},
+                        [&](Expr known, Expr below, Expr wanted) {
+                          return where(below <= wanted, trialOf(known), known);
+                        });
+  }
+  const Value value = elementwise({order, numbers, rank}, [](Expr found, Expr count, Expr wanted) {
+    return where(wanted < count, withOrder(found), notANumber);
+  });
+  const Value tiesBefore = elementwise({value, numbers, countWhere(x, value, isBelow), rank},
+                                       [](Expr found, Expr count, Expr below, Expr wanted) {
+                                         return wanted - where(isNan(found), count, below);
+                                       });
+  const Value ties = elementwise(counter, {x, value}, [](Expr e, Expr found) {
+    return e == found || (isNan(e) && isNan(found));
+  });
+  const Value position = cast(countWhere(scan(ties, dim, Reduction::Sum), tiesBefore,
+                                         [](Expr seen, Expr before) { return seen <= before; }),
+                              DType::I64);
+  return {takeAlong(x, dim, position), position};
+}
+
 Values dropUnless(Keep keep, Values results, int64_t dim) {
   for (Value &result : results)
     result = keep == Keep::Yes ? result : squeeze(result, {dim});
@@ -30,15 +128,15 @@ Values dropUnless(Keep keep, Values results, int64_t dim) {
 }
 
 Values kthValue(Value x, int64_t k, int64_t dim, Keep keep) {
-  require(k > 0, "k must be positive");
-  return dropUnless(keep, ranked(x, dim, false, k - 1, 1), dim);
+  require(k > 0 && k <= countOver(x, {dim}), "k must be from 1 to {}, not {}", countOver(x, {dim}),
+          k);
+  return dropUnless(keep,
+                    suitsBisection(x, dim) ? selectByBisection(x, dim, k - 1)
+                                           : ranked(x, dim, false, k - 1, 1),
+                    dim);
 }
 
 enum class Nans : bool { Win, Ignored };
-
-Value countNumbers(Value x, int64_t dim) {
-  return sum(elementwise({x}, [](Expr e) { return !isNan(e); }), {dim}, Keep::Yes);
-}
 
 /// The lower median, and its position.
 auto median(Nans nans) {
@@ -47,6 +145,8 @@ auto median(Nans nans) {
     const Value place = elementwise({countNumbers(x, dim)}, [&](Expr count) {
       return nans == Nans::Win ? where(count < size, count, (size - 1) / 2) : (count - 1) / 2;
     });
+    if (suitsBisection(x, dim))
+      return dropUnless(keep, selectByBisection(x, dim, place), dim);
     const Values sorted = sort(x, dim, false);
     return dropUnless(keep, {takeAlong(sorted[0], dim, place), takeAlong(sorted[1], dim, place)},
                       dim);
@@ -103,17 +203,45 @@ auto quantile(Nans nans) {
   };
 }
 
-/// Counts the boundaries below each value, which needs no branch, no random access and no order.
+/// With PyTorch's own probes, so that even NaNs among the boundaries give its result. `isBelow`
+/// takes a boundary and a value.
+Value searchByBisection(Value boundaries, Value values, Expr (*isBelow)(Expr, Expr)) {
+  Scope &scope = boundaries.scope();
+  const int64_t length = boundaries.size(-1);
+  Value low = scope.full(DType::I64, values.shape(), 0);
+  Value high = scope.full(DType::I64, values.shape(), length);
+  for (int steps = std::bit_width<uint64_t>(length); steps > 0; --steps) {
+    const Value middle =
+        elementwise({low, high}, [&](Expr a, Expr b) { return min((a + b) >> 1, length - 1); });
+    const Value probe =
+        boundaries.rank() > 1 ? takeAlong(boundaries, -1, middle) : gather(boundaries, {middle});
+    const Value rises = elementwise({probe, values}, isBelow);
+    // Once the two have met, they stay.
+    const Value nextHigh =
+        elementwise({rises, middle, low, high}, [](Expr up, Expr at, Expr from, Expr to) {
+          return where(up, to, max(at, from));
+        });
+    low = elementwise({rises, middle, low, high}, [](Expr up, Expr at, Expr from, Expr to) {
+      return where(up, min(at + 1, to), from);
+    });
+    high = nextHigh;
+  }
+  return low;
+}
+
 Value searchSorted(Value boundaries, Operand values, bool narrow, bool right,
-                   const std::optional<std::string> &side, const OptionalValue & /*sorter*/) {
+                   const std::optional<std::string> &side, const OptionalValue &sorter) {
   const bool inclusive = side ? *side == "right" : right;
-  const Value column =
-      unsqueeze(asTensor(boundaries.scope(), values, promote({boundaries, values})), -1);
+  const auto isBelow = inclusive ? +[](Expr bound, Expr value) { return !(bound > value); }
+                                 : +[](Expr bound, Expr value) { return !(bound >= value); };
+  const Value sought = asTensor(boundaries.scope(), values, promote({boundaries, values}));
+  const DType type = narrow ? DType::I32 : DType::I64;
+  if (boundaries.size(-1) >= leastSearchedLength)
+    return cast(searchByBisection(sorter ? takeAlong(boundaries, -1, *sorter) : boundaries, sought,
+                                  isBelow),
+                type);
   const Value row = boundaries.rank() > 1 ? unsqueeze(boundaries, -2) : boundaries;
-  const Value below = elementwise(DType::I64, {row, column}, [&](Expr bound, Expr value) {
-    return !(inclusive ? bound > value : bound >= value);
-  });
-  return cast(sum(below, {-1}), narrow ? DType::I32 : DType::I64);
+  return cast(sum(elementwise(DType::F32, {row, unsqueeze(sought, -1)}, isBelow), {-1}), type);
 }
 
 /// PyTorch's `histc`, between fixed limits.
@@ -141,10 +269,9 @@ void addSorting(Table &table) {
   table.add(
       "argsort(self, dim=-1, descending=False, stable=False)",
       [](Value x, int64_t dim, bool descending, bool) { return sort(x, dim, descending)[1]; });
-  table.add("topk(self, k, dim=-1, largest=True, sorted=True)",
-            [](Value x, int64_t k, int64_t dim, bool largest, bool) {
-              return ranked(x, dim, largest, 0, k);
-            });
+  table.add(
+      "topk(self, k, dim=-1, largest=True, sorted=True)",
+      [](Value x, int64_t k, int64_t dim, bool largest, bool) { return topK(x, k, dim, largest); });
   table.add("kthvalue(self, k, dim=-1, keepdim=False)", kthValue);
   table.add("msort(self)", [](Value x) { return sort(x, 0, false).front(); });
   for (const auto &[prefix, nans] : {std::pair("", Nans::Win), {"nan", Nans::Ignored}}) {

@@ -19,10 +19,38 @@ func.func @scan_doubles_its_distance(%x: tensor<8xf32>) -> tensor<8xf32> {
 
 // -----
 
-// Eight slots take six rounds, each of which is small enough to stay one map.
+// A long scan halves its length until doubling is cheap.
+// CHECK-LABEL: func.func @long_scan_pairs_its_elements(
+// CHECK:         graph.slice {{.+}} start 1 step 2 : tensor<8192xf32> -> tensor<4096xf32>
+// CHECK:         graph.pad {{.+}} low [2048]
+// CHECK:         graph.concat {{.+}} -> tensor<4096x2xf32>
+func.func @long_scan_pairs_its_elements(%x: tensor<8192xf32>) -> tensor<8192xf32> {
+  %0 = graph.scan %x dim 0 initial [0.0 : f32] : (tensor<8192xf32>) -> tensor<8192xf32>
+      with (%a: f32, %b: f32) {
+    %c = arith.addf %a, %b : f32
+    graph.yield %c : f32
+  }
+  return %0 : tensor<8192xf32>
+}
+
+// -----
+
+// The least of eight takes three rounds, each on half as many.
+// CHECK-LABEL: func.func @sort_finds_only_what_is_read(
+// CHECK-COUNT-3: arith.minsi
+// CHECK-NOT:     arith.m{{in|ax}}si
+func.func @sort_finds_only_what_is_read(%x: tensor<8xi64>) -> tensor<1xi64> {
+  %0, %1 = graph.sort %x dim 0 : (tensor<8xi64>) -> (tensor<8xi64>, tensor<8xi64>)
+  %2 = graph.slice %0 dim 0 start 0 step 1 : tensor<8xi64> -> tensor<1xi64>
+  return %2 : tensor<1xi64>
+}
+
+// -----
+
+// Eight slots take six rounds, each a minimum and a maximum of keys.
 // CHECK-LABEL: func.func @sort_takes_a_map_per_round(
-// CHECK-COUNT-6: graph.map %{{.+}}, %{{.+}}, %{{.+}}, %{{.+}} :
-// CHECK-NOT:     graph.map
+// CHECK-COUNT-6: arith.minsi
+// CHECK-NOT:     arith.minsi
 func.func @sort_takes_a_map_per_round(%x: tensor<5xf32>) -> tensor<5xf32> {
   %0, %1 = graph.sort %x dim 0 : (tensor<5xf32>) -> (tensor<5xf32>, tensor<5xi64>)
   return %0 : tensor<5xf32>
