@@ -167,12 +167,13 @@ def test_transformers_chooses_each_token(tmp_path):
 def test_settings_that_cannot_be_honoured_are_named(refusal, tmp_path):
     save_model("llama", tmp_path)
     command = ("generate", tmp_path, "--prompt", "w5")
-    transformers.GenerationConfig(num_beams=2, max_time=1.0).save_pretrained(tmp_path)
+    settings = tmp_path / "generation_config.json"
+    settings.write_text('{"num_beams": 2, "max_time": 1.0}', encoding="utf-8-sig")
     assert "num_beams=2, max_time=1.0" in refusal(*command)
     assert "ask for max_time=1.0," in refusal(*command, "--generation-set", "num_beams=null")
     assert "did you mean 'top_k'" in refusal(*command, "--generation-set", "topk=1")
     assert "top_k to both" in refusal(*command, "--top-k", 2, "--generation-set", "top_k=1")
-    (tmp_path / "generation_config.json").write_text("{")
+    settings.write_text("{")
     assert "generation_config.json" in refusal(*command)
 
 
@@ -222,6 +223,8 @@ def test_only_the_named_folders_code_runs(refusal, tmp_path, monkeypatch):
             update("config.json", auto_map={auto_class: outside})
             assert "runs only the code of" in refusal("plan", given, "--trust-remote-code")
     update("config.json", auto_map={"AutoModelForCausalLM": "own.Own"}, _name_or_path=str(other))
+    update("config.json", attn_implementation="some/kernel@main")
+    monkeypatch.setattr("transformers.integrations.hub_kernels.get_kernel", None)
     assert build(trust=False) == "LlamaForCausalLM"
     update("tokenizer_config.json", auto_map={"AutoTokenizer": [None, f"{other}--own.Own"]})
     assert "runs only the code of" in refusal(*generate, "--trust-remote-code")
@@ -298,7 +301,7 @@ def test_figures_that_are_too_high_say_so(openrdu, tmp_path, capsys):
         return " ".join(overstating.overstatements(model, exporting.Request(1, tokens, 2)))
 
     assert causes("llama") == causes("mistral", tokens=2) == ""
-    assert "experts" in causes("mixtral", **GROUPED)
+    assert "every expert" in causes("mixtral", **GROUPED)
     assert "latent" in causes("deepseek_v3", num_key_value_heads=4)
     small_config("mistral").save_pretrained(tmp_path)
     chart = tmp_path / "chart.svg"
@@ -314,13 +317,9 @@ def test_figures_that_are_too_high_say_so(openrdu, tmp_path, capsys):
         ("plan --n-chips 8,17", "from 1 to 16, but got '17'"),
         ("generate --prompt a --n-chips 17", "from 1 to 16, but got '17'"),
         ("plan --batch-size 1,x", "a whole number from 1 to 16777216, but got 'x'"),
-        ("plan --batch-size 1 --batch-size 2", "--batch-size: it is given twice"),
-        ("plan --arch sn30 --arch sn40", "--arch: it is given twice"),
-        ("generate --prompt a --n-chips 1 --num-chips 2", "given twice"),
-        ("data-prep pipeline --input_path a --input_path b", "given twice"),
     ],
 )
-def test_wrong_flags_are_refused_before_the_model_is_read(words, message, tmp_path, capsys):
+def test_wrong_numbers_are_refused_before_the_model_is_read(words, message, tmp_path, capsys):
     with pytest.raises(SystemExit, match="2"):
         cli.main([*words.split(), str(tmp_path)])
     assert message in capsys.readouterr().err

@@ -66,7 +66,13 @@ class LanguageApp(App):
         if positions and self.length > positions:
             raise Error(f"--max_seq_length is {self.length}, but {name} has {positions} positions")
         factory = getattr(transformers, self.auto_class)
-        options = {"dtype": torch.float32, "trust_remote_code": False}
+        # Any other attention that a config names could be a kernel to download, which is code.
+        attention = "eager" if self.config._attn_implementation == "eager" else None
+        options = {
+            "dtype": torch.float32,
+            "attn_implementation": attention,
+            "trust_remote_code": False,
+        }
         with explained(f"cannot build {name}"):
             if self.is_pretrained and not args.timing_only:
                 self.network = factory.from_pretrained(name, **options)
@@ -108,7 +114,9 @@ class LanguageApp(App):
             self.tokenizer.save_pretrained(folder)
 
     def load_weights(self, folder: Path) -> None:
-        saved, loading = type(self.network).from_pretrained(folder, output_loading_info=True)
+        saved, loading = type(self.network).from_pretrained(
+            folder, output_loading_info=True, attn_implementation=None
+        )
         if absent := loading["missing_keys"]:
             raise ValueError(f"it lacks the weight {min(absent)}")
         self.network.load_state_dict(saved.state_dict())

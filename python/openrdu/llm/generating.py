@@ -57,11 +57,6 @@ def encode(tokenizer: Any, prompt: str, as_chat: bool, vocabulary: int) -> list[
 
 def settings_of(model: Any, changes: Mapping[str, object]) -> Any:
     """The model's generation settings with these changes. It samples only if a change says so."""
-    if "generate" in vars(model):
-        raise Error(
-            "the model decodes with its own custom_generate/generate.py, which is not supported; "
-            "leave out --trust-remote-code, or remove that file"
-        )
     settings = copy.deepcopy(model.generation_config)
     known = [key for key in transformers.GenerationConfig().to_dict() if not key.startswith("_")]
     for key in changes:

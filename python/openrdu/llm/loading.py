@@ -20,6 +20,7 @@ from openrdu.llm.attention import ATTENTION, use_implementation
 
 _MOST_CONFIG_BYTES = 1 << 24
 _MOST_LAYERS = 4096
+_OWN_DECODING = "custom_generate/generate.py"
 # `module.Class`, with no repository ahead of it and no way out of the folder.
 _OWN_CLASS = re.compile(r"(?!.*--)[\w-]+(/[\w-]+)*\.\w+")
 
@@ -95,16 +96,14 @@ class Checkpoint:
         return _for_tracing(model)
 
     def with_weights(self, config: Any, dtype: str) -> nn.Module:
-        # transformers would pass over a damaged file, and so over its settings.
-        if (settings := Path(self.name, transformers.utils.GENERATION_CONFIG_NAME)).is_file():
-            with explained(str(settings)):
-                transformers.GenerationConfig.from_pretrained(self.name)
         with explained(f"{self.name}: cannot load the weights"):
-            self._check_adapter()
+            if self.trust_remote_code:
+                self._check_further_code()
             model: nn.Module
             model, loading = transformers.AutoModelForCausalLM.from_pretrained(
                 self.name,
                 config=config,
+                generation_config=self._generation_config(),
                 output_loading_info=True,
                 weights_only=True,
                 **self._options(dtype),
@@ -169,17 +168,26 @@ class Checkpoint:
                     "it as 'module.Class'"
                 )
 
-    def _check_adapter(self) -> None:
-        """From an adapter on the hub, transformers goes on to its base model's code."""
-        if (
-            self.trust_remote_code
-            and not Path(self.name).exists()
-            and transformers.utils.find_adapter_config_file(self.name)
-        ):
+    def _check_further_code(self) -> None:
+        """Refuses the other code that transformers takes up with a trusted model's weights."""
+        if transformers.utils.has_file(self._home, _OWN_DECODING):
+            raise Error(
+                f"{self.name} decodes with its own {_OWN_DECODING}, which is not supported; leave "
+                "out --trust-remote-code, or remove that file"
+            )
+        if not Path(self.name).exists() and transformers.utils.find_adapter_config_file(self.name):
             raise Error(
                 f"{self.name} is an adapter, and --trust-remote-code does not reach its base "
                 "model; merge the two, and give the merged model's folder"
             )
+
+    def _generation_config(self) -> Any:
+        """A folder's. transformers would pass over a file that it cannot read, in silence."""
+        path = Path(self.name, "generation_config.json")
+        if not path.is_file():
+            return None
+        with explained(str(path)):
+            return transformers.GenerationConfig.from_dict(json.loads(path.read_bytes()))
 
     def _options(self, dtype: str) -> dict[str, object]:
         transformers.AttentionInterface.register(ATTENTION.name, ATTENTION)

@@ -14,7 +14,7 @@ def overstatements(model: Any, request: Request) -> list[str]:
     causes = []
     # Experts are modules of that name, or one stack of matrices.
     if any("expert" in name or weight.dim() == 3 for name, weight in model.named_parameters()):
-        causes.append("the times, since a token is charged for experts that it does not choose")
+        causes.append("the times, since a step of many tokens computes every expert for each")
     if window and window < request.cache_length - 1:
         causes.append(f"{figures}, since attention is charged for more than its window of {window}")
     if request.output_tokens and getattr(config, "kv_lora_rank", None):
