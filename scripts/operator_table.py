@@ -4,7 +4,8 @@ import itertools
 import re
 import sys
 
-ENTRY = re.compile(r"^(PyTorch|ONNX) +((?:[\w.]+::)?\w+)", re.MULTILINE)
+# Those of `openrdu::` are the tracer's own markers.
+ENTRY = re.compile(r"^(PyTorch|ONNX) +(?!openrdu::)((?:[\w.]+::)?\w+)", re.MULTILINE)
 COMPLEX = "complex::"
 INTRODUCTION = """\
 # Supported operators

@@ -9,8 +9,8 @@ sn_add_library(SNGradients
 target_compile_options(SNGradients PRIVATE -O1)
 
 sn_add_mlir_library(SNAutodiff
-  SOURCES ApplyOptimizer.cpp Differentiate.cpp Dropout.cpp Pullback.cpp Recomputation.cpp
-          RecomputeActivations.cpp SavedValues.cpp TrainingStep.cpp
+  SOURCES Activity.cpp ApplyOptimizer.cpp Differentiate.cpp Dropout.cpp OwnGradients.cpp
+          Pullback.cpp Recomputation.cpp RecomputeActivations.cpp SavedValues.cpp TrainingStep.cpp
   PUBLIC SNGradients SNGraphDialect
   PRIVATE SNBuilder SNCatalog SNProgram
   TABLEGEN SNAutodiffIncGen)

@@ -1,12 +1,10 @@
 #include "dialects/Graph/Sections.h"
+#include "lib/Autodiff/Activity.h"
 #include "lib/Autodiff/Dropout.h"
-#include "lib/Autodiff/Pullback.h"
-#include "lib/Autodiff/Rules.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
 #include "sn/Autodiff/OperatorGradients.h"
 #include "sn/Autodiff/Passes.h"
-#include "sn/Catalog/IrBuilder.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -89,61 +87,60 @@ Targets findTargets(TrainingStep &step, const TrainingOptions &options) {
   return targets;
 }
 
-/// An empty tensor is never active, so no rule meets an empty gradient.
-void markActive(Block &block, ActiveValues &active) {
-  const auto follow = [&](ValueRange from, ValueRange to) {
-    for (auto [source, value] : llvm::zip_equal(from, to))
-      if (active.contains(source))
-        active.insert(value);
+/// Output 0, unless another looks more like a loss.
+int64_t findLoss(ValueRange outputs) {
+  const auto isOneFloat = [](Value output) {
+    return isFloat(graph::dtypeOf(output)) && elementCount(graph::sizesOf(output)) == 1;
   };
-  for (Operation &op : block) {
-    if (llvm::none_of(op.getOperands(), [&](Value operand) { return active.contains(operand); }))
-      continue;
-    if (auto composite = dyn_cast<CompositeOp>(op)) {
-      if (conventionsOf(composite).detaches)
-        continue;
-      Block &body = composite.getBody().front();
-      follow(composite.getInputs(), body.getArguments());
-      markActive(body, active);
-      follow(body.getTerminator()->getOperands(), composite.getResults());
-      continue;
-    }
-    for (Value result : op.getResults())
-      if (isFloat(graph::dtypeOf(result)) && elementCount(graph::sizesOf(result)) > 0)
-        active.insert(result);
-  }
+  const auto scalar = llvm::find_if(outputs, isOneFloat);
+  if (scalar != outputs.end() && scalar != outputs.begin())
+    fail("the loss is ambiguous: output 0 is not a single float, and output {} is; choose with "
+         "--loss-output",
+         scalar - outputs.begin());
+  return 0;
 }
 
 class BackwardPass {
 public:
   BackwardPass(TrainingStep &step, const TrainingOptions &options)
-      : step(step), options(options), targets(findTargets(step, options)),
+      : step(step), options(options), targets(findTargets(step, options)), own(step),
         at(step.block().getTerminator()) {
     for (const auto &[value, name] : targets)
       if (elementCount(graph::sizesOf(value)) > 0)
         active.insert(value);
-    markActive(step.block(), active);
+    markActive(step.block(), own, active);
   }
 
   LogicalResult build() {
-    const auto forwards = llvm::to_vector(step.block().getOps<CompositeOp>());
-    for (int64_t output : std::set(options.seededOutputs.begin(), options.seededOutputs.end()))
+    const auto forwards = llvm::filter_to_vector(step.block().getOps<CompositeOp>(),
+                                                 [&](CompositeOp op) { return !own.owns(op); });
+    std::set losses(options.seededOutputs.begin(), options.seededOutputs.end());
+    if (losses.empty())
+      losses.insert(findLoss(step.block().getTerminator()->getOperands()));
+    for (int64_t output : losses)
       seed(output);
+    ActiveValues reached(llvm::from_range, llvm::make_first_range(gradients));
+    markReached(step.block(), own, active, reached);
     for (CompositeOp forward : llvm::reverse(forwards)) {
       const Location location = forward.getLoc();
       try {
+        own.passOn(forward, active, gradients, at);
         differentiate(forward);
       } catch (const Error &error) {
         return emitError(location) << "the operator cannot be differentiated: " << error.what();
       }
     }
+    own.finish(active, gradients, at);
     if (llvm::none_of(targets,
                       [&](const auto &target) { return gradients.contains(target.first); }))
       fail("the loss depends on no parameter that is trained; choose the loss with --loss-output, "
            "and export the model with parameters that require gradients");
-    for (const auto &[value, name] : targets)
+    for (const auto &[value, name] : targets) {
       if (const Value gradient = gradients.lookup(value))
         keep(gradient, name);
+      else if (reached.contains(value))
+        keep(sumOf({}, value), name);
+    }
     return success();
   }
 
@@ -162,20 +159,13 @@ private:
     if (!active.contains(loss))
       return;
     Value &sum = gradients[loss];
-    sum = sum ? add(sum, ones) : ones;
+    // A value may be returned twice.
+    sum = sum ? sumOf({sum, ones}, loss) : ones;
   }
 
-  /// For a value that is returned twice.
-  Value add(Value total, Value term) {
-    catalog::Builder builder = catalog::buildAt(at, step.function().getLoc());
-    const Value sum = catalog::unwrap(builder.composite(
-        {"add"}, catalog::wrap(ValueRange{total, term}), [&](const catalog::Tensors &operands) {
-          catalog::Scope scope(builder);
-          return catalog::Tensors{
-              accumulate(scope.wrap(operands[0]), scope.wrap(operands[1])).tensor()};
-        })[0]);
-    graph::setSectionType(sum.getDefiningOp(), SectionType::Backward);
-    return sum;
+  Value sumOf(ValueRange terms, Value like) {
+    return buildSum(at, step.function().getLoc(), terms, DType::F32, graph::shapeOf(like))
+        .getResult(0);
   }
 
   void differentiate(CompositeOp forward) {
@@ -210,6 +200,7 @@ private:
   TrainingStep &step;
   const TrainingOptions &options;
   Targets targets;
+  OwnGradients own;
   OpBuilder at;
   ActiveValues active;
   GradientSums gradients;

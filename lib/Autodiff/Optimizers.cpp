@@ -156,7 +156,9 @@ NamedTensors updateWeight(OptimizerKind kind, const NamedTensors &given) {
                          weight);
   if (hasResidual) {
     const auto [residual, rounded] = mapToPair(stored.type(), {next.at("weight")}, [&](Expr w) {
-      return std::pair(w - w.roundedTo(stored.type()), w);
+      // An infinite weight, as in a trained mask, has no rest.
+      const Expr narrow = w.roundedTo(stored.type());
+      return std::pair(where(isNan(narrow - narrow), 0.0, w - narrow), w);
     });
     next.emplace("residual", residual);
     next.at("weight") = rounded;

@@ -76,7 +76,7 @@ TrainingOptions readTrainingConfig(const std::string &path) {
   const JsonView root = document.root();
   checkFormatVersion(root["version"], configVersion);
   allowKeys(root, {"version", "seeded_outputs", "input_gradients", "keep_gradients", "optimizers"});
-  TrainingOptions options;
+  TrainingOptions options{.seededOutputs = {0}};
   if (const std::optional<JsonView> outputs = root.find("seeded_outputs")) {
     options.seededOutputs = outputs->integers();
     if (options.seededOutputs.empty())

@@ -1,8 +1,10 @@
 #include "lib/Autodiff/Pullback.h"
 
 #include "dialects/Graph/ScalarRegion.h"
+#include "dialects/Graph/Sections.h"
 #include "lib/Autodiff/Rules.h"
 #include "lib/Autodiff/SavedValues.h"
+#include "lib/Catalog/Compute.h"
 #include "lib/Catalog/Layout.h"
 #include "sn/Catalog/IrBuilder.h"
 
@@ -167,6 +169,22 @@ Conventions conventionsOf(graph::CompositeOp composite) {
     conventions.paddingRow = row.getInt();
   conventions.averagesRows = composite->hasAttr("autodiff.scale_grad_by_freq");
   return conventions;
+}
+
+graph::CompositeOp buildSum(OpBuilder &at, Location location, ValueRange terms, DType type,
+                            const Shape &shape) {
+  catalog::Builder builder = catalog::buildAt(at, location);
+  const catalog::Tensors results =
+      builder.composite({"add"}, catalog::wrap(terms), [&](const catalog::Tensors &operands) {
+        catalog::Scope scope(builder);
+        Gradient total;
+        for (const catalog::Tensor term : operands)
+          total = accumulate(total, cast(scope.wrap(term), DType::F32));
+        return catalog::Tensors{(total ? cast(*total, type) : scope.full(type, shape, 0)).tensor()};
+      });
+  auto sum = catalog::unwrap(results.front()).getDefiningOp<graph::CompositeOp>();
+  graph::setSectionType(sum, SectionType::Backward);
+  return sum;
 }
 
 graph::CompositeOp pullBack(graph::CompositeOp forward, const ActiveValues &active,

@@ -14,6 +14,10 @@ using GradientSums = llvm::DenseMap<mlir::Value, mlir::Value>;
 
 Conventions conventionsOf(graph::CompositeOp composite);
 
+/// An operator of the backward pass that adds `terms` up, and gives `type`. No terms give zeros.
+graph::CompositeOp buildSum(mlir::OpBuilder &at, mlir::Location location, mlir::ValueRange terms,
+                            DType type, const Shape &shape);
+
 /// Adds the gradients of the results of `forward` to those of its active operands, in a composite
 /// with the same name, rule and location, which it inserts with `at` and returns. That is null if
 /// the gradients pass unchanged. `forward` holds only primitives, and may be replaced by a

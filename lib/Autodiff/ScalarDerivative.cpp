@@ -263,10 +263,14 @@ private:
       add(rhs, onlyWhere(!beats(site.a, site.b), share));
       return;
     }
-    // A ReLU's result tells as much as its operand, which then need not be saved.
-    const Expr firstWins = conventions.scalarTies == Ties::First ? !beats(site.b, site.a)
-                           : isZero(site.b)                      ? site.y != 0.0
-                                                                 : beats(site.a, site.b);
+    const Expr firstWins = [&] {
+      if (conventions.scalarTies == Ties::First)
+        return !beats(site.b, site.a);
+      if (conventions.scalarTies == Ties::Last)
+        return (beats(site.a, site.b) || isNan(site.a)) && !isNan(site.b);
+      // A ReLU's result tells as much as its operand, which then need not be saved.
+      return isZero(site.b) ? site.y != 0.0 : beats(site.a, site.b);
+    }();
     add(lhs, onlyWhere(firstWins, adjoint));
     add(rhs, onlyWhere(!firstWins, adjoint));
   }

@@ -46,7 +46,8 @@ OwningOpRef<ModuleOp> importModule(MLIRContext &context, const CompileOptions &o
     const ImportResult result =
         isOnnxFile(model) ? importOnnx(model, {options.dims}, builder,
                                        std::bind_front(eval::evaluateConstants, std::ref(context)))
-                          : importPt2(model, {options.dims}, builder, pullBackOperator);
+                          : importPt2(model, {options.dims, options.training.has_value()}, builder,
+                                      pullBackOperator);
     for (const std::string &warning : result.warnings)
       messages.warn(warning);
   }

@@ -8,6 +8,7 @@ sn_add_library(SNImport
           Pt2Frame.cpp
           Pt2Gradients.cpp
           Pt2Graph.cpp
+          Pt2LostBackward.cpp
           Pt2Node.cpp
           Pt2Symbols.cpp
   PUBLIC SNCatalog)

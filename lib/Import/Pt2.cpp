@@ -4,6 +4,7 @@
 
 #include "lib/Import/Pt2Archive.h"
 #include "lib/Import/Pt2Graph.h"
+#include "lib/Import/Pt2LostBackward.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
 
@@ -69,6 +70,8 @@ ImportResult ModelImporter::run(const ImportOptions &options, const PullBack &pu
   Problems problems;
   GraphImporter(builder, emitter, aliases, symbols, problems, pullBack).importNodes(frame);
   problems.raise(file);
+  if (options.trains)
+    checkForLostBackward(graphModule, file, result.warnings);
   declareOutputs();
   assignState();
   emitter.finish();

@@ -4,6 +4,7 @@
 #include "runtime/Base/Text.h"
 
 #include <algorithm>
+#include <set>
 
 namespace sn::pt2 {
 namespace {
@@ -56,9 +57,21 @@ bool autocastLowers(std::string_view name) {
 
 bool isUnused(std::string_view result) { return result.find("_unused_") != std::string_view::npos; }
 
-void checkResult(const Frame &frame, std::string_view name, Tensor result) {
+void checkResult(const Frame &frame, std::string_view name, Tensor result,
+                 const catalog::Call &call) {
   const DType type = frame.recordedType(name);
   const Shape shape = frame.recordedShape(name);
+  if (result.type() != type && result.shape() == shape) {
+    std::set<DType> floats;
+    for (const catalog::NamedArgument &argument : call.arguments)
+      if (const auto *tensor = std::get_if<Tensor>(&argument.value);
+          tensor && isFloat(tensor->type()))
+        floats.insert(tensor->type());
+    if (floats.size() > 1)
+      fail("its operands are {} and {}, but it takes one type; convert one with .to(), or use "
+           "torch.autocast",
+           nameOf(*floats.begin()), nameOf(*floats.rbegin()));
+  }
   if (result.type() != type || result.shape() != shape)
     fail("it would give {} {}, but PyTorch recorded {} {}", nameOf(result.type()),
          formatShape(result.shape()), nameOf(type), formatShape(shape));
@@ -219,7 +232,7 @@ void GraphImporter::importOperator(const Node &node, const catalog::Operator &op
     if (const DType type = frame.recordedType(name);
         index > 0 && isFloat(type) && isFloat(result.type()) && type != result.type())
       result = emitHelper(node, "to", {{"self", result}, {"dtype", type}});
-    checkResult(frame, name, result);
+    checkResult(frame, name, result, call);
   }
   for (const auto &[argument, value] : outcome.updates)
     aliases.write(frame.variable(node.tensorArgument(argument)), std::get<Tensor>(value),

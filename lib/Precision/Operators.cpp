@@ -99,11 +99,14 @@ void Operators::read(Block &function) {
   for (graph::CompositeOp composite : function.getOps<graph::CompositeOp>()) {
     const SectionType part = graph::sectionTypeOf(composite);
     if (const auto found = byLocation.find(composite.getLoc());
-        part == SectionType::Backward && found != byLocation.end())
+        part == SectionType::Backward && found != byLocation.end()) {
       positions[composite] = found->second;
-    if (part != SectionType::Forward)
       continue;
+    }
     const std::vector<graph::OperatorOrigin> origins = graph::collectOperators(composite.getLoc());
+    // The operators of a model's own backward code have no forward twin.
+    if (part != SectionType::Forward && (part != SectionType::Backward || origins.empty()))
+      continue;
     const graph::OperatorOrigin origin =
         origins.empty() ? graph::OperatorOrigin{std::ssize(forward)} : origins.front();
     byLocation.try_emplace(composite.getLoc(), forward.size());

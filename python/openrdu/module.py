@@ -23,7 +23,7 @@ from torch.utils import _pytree as pytree
 from openrdu.errors import Error, hint
 from openrdu.flags import flag_words
 from openrdu.program import RANDOM_STATE, DeviceTensor, Program, draw_seed
-from openrdu.tracing import compile_exported, export
+from openrdu.tracing import asks_for_training, compile_exported, export
 
 
 def _flatten(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Tensor], object]:
@@ -190,7 +190,8 @@ def compile(module: nn.Module, inputs: Any, **flags: object) -> CompiledModule:
     if not isinstance(module, nn.Module):
         raise Error(f"expected a torch.nn.Module, but got a {type(module).__name__}")
     flag_words(flags)  # A misspelt flag should not wait for the trace.
+    training = asks_for_training(flags)
     if isinstance(inputs, Mapping):
-        return CompiledModule(export(module, (), inputs), flags)
+        return CompiledModule(export(module, (), inputs, training=training), flags)
     args = inputs if isinstance(inputs, tuple | list) else (inputs,)
-    return CompiledModule(export(module, args), flags)
+    return CompiledModule(export(module, args, training=training), flags)

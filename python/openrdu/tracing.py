@@ -1,10 +1,12 @@
 """From a module to a PEF, by way of `torch.export`."""
 
+import contextlib
+import functools
 import json
 import tempfile
 import traceback
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
+from openrdu import own_gradients
 from openrdu.compiler import compile_file
 from openrdu.errors import Error
 
@@ -38,25 +41,88 @@ def tensors_in(tree: object) -> list[Tensor]:
     return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
+def _stand_in(tensor: Tensor, on_meta: bool, training: bool) -> Tensor:
+    """A copy with the same strides. A tensor that is given twice would be traced as one input."""
+    plain = tensor.as_subclass(Tensor).detach().resolve_conj().resolve_neg()
+    repeats = any(
+        size > 1 and not step for size, step in zip(plain.shape, plain.stride(), strict=True)
+    )
+    if repeats or not plain.numel():
+        plain = plain.contiguous()
+    device = "meta" if on_meta else plain.device
+    copy = torch.empty_strided(plain.shape, plain.stride(), dtype=plain.dtype, device=device)
+    return copy.copy_(plain).requires_grad_(training and tensor.requires_grad)
+
+
+@contextlib.contextmanager
+def _all_on_meta(module: nn.Module) -> Iterator[None]:
+    """Operators take tensors of one device, and loaders leave buffers beside meta weights."""
+    twins: dict[Tensor, Tensor] = {}
+    with contextlib.ExitStack() as undo:
+        for part in module.modules():
+            holders: list[dict[str, Any]] = [part._parameters, part._buffers, vars(part)]
+            for holder in holders:
+                for name, value in list(holder.items()):
+                    # A single number goes with any device, and may be read.
+                    if isinstance(value, Tensor) and not value.is_meta and value.dim() > 0:
+                        twin = value.detach().to("meta")
+                        if isinstance(value, nn.Parameter):
+                            twin = nn.Parameter(twin, value.requires_grad)
+                        holder[name] = twins.setdefault(value, twin)
+                        undo.callback(holder.__setitem__, name, value)
+        yield
+
+
+def _resolve_lazy_bits(exported: ExportedProgram) -> None:
+    """`conj()` and its imaginary part only mark a tensor, and a file holds the unmarked memory."""
+    resolved: dict[Tensor, Tensor] = {}
+    holders: list[dict[str, Any]] = [exported.state_dict, exported.constants]
+    for holder in holders:
+        for name, value in holder.items():
+            if isinstance(value, Tensor) and (value.is_conj() or value.is_neg()):
+                twin = value.detach().resolve_conj().resolve_neg()
+                if isinstance(value, nn.Parameter):
+                    twin = nn.Parameter(twin, value.requires_grad)
+                holder[name] = resolved.setdefault(value, twin)
+
+
+def asks_for_training(flags: Mapping[str, object]) -> bool:
+    """Whether `sn-compile` differentiates the model under these flags."""
+    return bool(flags.get("optimizer") or flags.get("training_config")) and not flags.get(
+        "inference"
+    )
+
+
 def export(
-    module: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None
+    module: nn.Module,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    training: bool = False,
 ) -> ExportedProgram:
-    """Traces the module at the sizes of these inputs."""
+    """Traces the module at the sizes and strides of these inputs.
+
+    For `training`, the trace also holds the module's custom backward functions and gradient hooks.
+    """
     on_meta = any(parameter.is_meta for parameter in module.parameters())
-
-    def stand_in(tensor: Tensor) -> Tensor:
-        # A tensor that is given twice would be traced as one input.
-        plain = tensor.as_subclass(Tensor).detach()
-        return plain.to("meta") if on_meta else plain.clone(memory_format=torch.contiguous_format)
-
+    stand_in = functools.partial(_stand_in, on_meta=on_meta, training=training)
     args, kwargs = pytree.tree_map_only(Tensor, stand_in, (tuple(args), dict(kwargs or {})))
     try:
-        return torch.export.export(module, tuple(args), kwargs, strict=False)
+        with contextlib.ExitStack() as contexts:
+            if training:
+                contexts.enter_context(own_gradients.recording(module))
+            if on_meta:
+                contexts.enter_context(_all_on_meta(module))
+            exported = torch.export.export(module, tuple(args), kwargs, strict=False)
     except GuardOnDataDependentSymNode as error:
         raise Error(
             f"{_users_line(error)}control flow or a size depends on the values in a tensor, but an "
             "RDU runs a fixed graph; compute both cases and choose with torch.where"
         ) from None
+    _resolve_lazy_bits(exported)
+    # The compiler then need not look for a backward that the exporter has dropped.
+    exported.graph_module.meta["custom"] = {"traced_by": "openrdu"}
+    return exported
 
 
 def compile_exported(

@@ -232,6 +232,33 @@ def test_dropout_has_one_mask_in_both_passes_at_any_rate(workspace):
     assert not torch.equal(masks[0], masks[1])
 
 
+def test_a_loss_that_is_not_the_first_output_must_be_named(tagger, workspace):
+    message = workspace.compile_error(tagger, "--optimizer", "sgd")
+    assert "output 1 is; choose with --loss-output" in message
+
+
+def test_an_infinite_weight_stays_so_with_fp32_params(workspace):
+    model, inputs = nn.Linear(2, 2).bfloat16(), [torch.ones(1, 2).bfloat16()]
+    model.bias.data[0] = -torch.inf
+    pef = workspace.compile(workspace.export(model, inputs), "--optimizer", "sgd", "--fp32-params")
+    assert final_state(pef, inputs, "-n", 2)["bias"][0] == -torch.inf
+
+
+def test_running_extremes_send_gradients_past_a_nan_as_pytorch_does(workspace):
+    class Extremes(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(torch.tensor([1, 0, torch.nan, 2, -1, torch.nan, 3]))
+
+        def forward(self):
+            return self.weight.cummax(0).values + 2 * self.weight.cummin(0).values
+
+    model = Extremes()
+    state = final_state(workspace.compile(workspace.export(model, ()), "--optimizer", "sgd"), ())
+    model().sum().backward()
+    assert_matches([state["optimizer/0/momentum_buffer/weight"]], [model.weight.grad])
+
+
 def test_optimizer_state_takes_no_room_in_the_pef(workspace):
     model = nn.Linear(512, 512)
     pef = workspace.compile(workspace.export(model, [torch.ones(1, 512)]), "--optimizer", "adamw")

@@ -28,7 +28,10 @@ TrainingOptions TrainingFlags::optionsOfFlags() const {
       throw UsageError(
           fmt::format("--max-grad-norm takes a number {}, not {}", *range, quote(maxGradNorm)));
   }
-  return {.seededOutputs = {lossOutput}, .optimizers = {chosen}};
+  TrainingOptions options{.optimizers = {chosen}};
+  if (parsed->given("--loss-output"))
+    options.seededOutputs = {lossOutput};
+  return options;
 }
 
 std::optional<TrainingOptions> TrainingFlags::interpret() const {

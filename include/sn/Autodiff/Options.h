@@ -26,7 +26,8 @@ struct OptimizerOptions {
 };
 
 struct TrainingOptions {
-  std::vector<int64_t> seededOutputs = {0};
+  /// None for output 0, if no other could be meant.
+  std::vector<int64_t> seededOutputs;
   std::vector<std::string> inputGradients;
   bool keepGradients = false;
   std::vector<OptimizerOptions> optimizers;

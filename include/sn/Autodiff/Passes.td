@@ -21,6 +21,9 @@ def Differentiate : TrainingPass<"graph-differentiate"> {
     Gradients are `f32`. They start from the parameters `seed/K`, flow only towards what is trained
     or asked for, and are assigned to the parameters `grad/NAME` and `input_grad/NAME`. The rate of
     each dropout becomes a hyperparameter.
+
+    A model may bring the code of some gradients along, between composites that have the attributes
+    `autodiff.gradient_of` and `autodiff.give_gradient`. That code moves into the backward pass.
   }];
 }
 

@@ -14,6 +14,8 @@ namespace sn {
 struct ImportOptions {
   /// Sizes of dynamic dimensions, by name.
   std::map<std::string, int64_t> dims;
+  /// The model will be differentiated.
+  bool trains = false;
 };
 
 struct ImportResult {

@@ -241,6 +241,21 @@ void addCopies(Table &table) {
   table.add("diag(self, diagonal=0)", [](Value x, int64_t offset) {
     return x.rank() == 1 ? diagEmbed(x, offset, 0, 1) : diagonal(x, offset, 0, 1);
   });
+
+  // The markers of lib/Autodiff/OwnGradients.h. Only `graph-differentiate` gives them a meaning.
+  const auto marked = [](Value x, const char *note, int64_t site) {
+    x.scope().builder().note(note, site);
+    return x.copy();
+  };
+  table.add("openrdu::pin(self, after=None)",
+            [=](Value x, const std::optional<Values> & /*after*/) {
+              return marked(x, "autodiff.pin", 0);
+            });
+  table.add("openrdu::gradient_of(self, site)",
+            [=](Value x, int64_t site) { return marked(x, "autodiff.gradient_of", site); });
+  table.add("openrdu::give_gradient(self, term, site)", [=](Value x, Value /*term*/, int64_t site) {
+    return marked(x, "autodiff.give_gradient", site);
+  });
 }
 
 } // namespace sn::catalog
