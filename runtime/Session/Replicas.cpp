@@ -25,47 +25,47 @@ StepOptions partOf(const StepOptions &step, std::initializer_list<SectionType> t
   return part;
 }
 
-bool updatesAtRandom(const Program &program) {
-  for (const Section &section : program.sections)
-    for (const Kernel &kernel : section.kernels)
-      if (section.type == SectionType::Optimizer &&
-          std::ranges::count(kernel.body.instructions, Opcode::RoundStochastic,
-                             &Instruction::opcode) > 0)
-        return true;
-  return false;
-}
-
-/// While it lives, a replica draws dropout masks of its own. Between steps all replicas hold one
-/// random state, so that the checkpoint of any of them resumes all.
+/// Lets a replica draw dropout masks of its own. Between steps all replicas hold one random state,
+/// so that the checkpoint of any of them resumes all. The optimizer draws from that state too, or
+/// weights that it rounds stochastically would drift apart.
 class OwnDraws {
 public:
   OwnDraws(Session &session, int64_t rank) : session(session) {
-    const Program &program = session.program();
-    const bool draws = std::ranges::any_of(program.residents, [](const Resident &resident) {
-      return resident.tensor.name == randomStateName && resident.tensor.type == DType::I64 &&
-             resident.tensor.shape.empty();
+    const bool draws = std::ranges::any_of(session.program().residents, [](const Resident &each) {
+      return each.tensor.name == randomStateName && each.tensor.type == DType::I64 &&
+             each.tensor.shape.empty();
     });
-    // Weights that were rounded by different draws would drift apart.
-    if (draws && !updatesAtRandom(program))
-      offset = static_cast<uint64_t>(rank) * drawsPerReplica;
-    shift(offset);
+    offset = draws ? static_cast<uint64_t>(rank) * drawsPerReplica : 0;
+    common = offset == 0 ? 0 : read();
   }
   OwnDraws(const OwnDraws &) = delete;
   OwnDraws &operator=(const OwnDraws &) = delete;
-  ~OwnDraws() { shift(-offset); }
+  ~OwnDraws() { leave(); }
+
+  void enter() {
+    if (offset != 0)
+      write(common + offset);
+  }
+  /// The last section that reads the state stores the next one, which the forward pass derived
+  /// from the replica's own. So an optimizer's sections may bring the offset back.
+  void leave() {
+    if (offset != 0 && read() - common >= offset)
+      write(read() - offset);
+  }
 
 private:
-  void shift(uint64_t by) {
-    if (by == 0)
-      return;
+  uint64_t read() const {
     uint64_t state = 0;
     std::memcpy(&state, session.resident(randomStateName).bytes.data(), sizeof state);
-    state += by;
+    return state;
+  }
+  void write(uint64_t state) {
     session.writeResident(randomStateName, {DType::I64, {}, std::as_bytes(std::span(&state, 1))});
   }
 
   Session &session;
   uint64_t offset = 0;
+  uint64_t common = 0;
 };
 
 void averageGradients(Session &session, const Replication &replication) {
@@ -131,12 +131,12 @@ void runReplica(Session &session, const StepOptions &step, const PartRunner &beg
     fail("the values of several replicas need a process for each; this one can only time them");
   const StepOptions first = partOf(step, {Forward, Backward});
   const StepOptions rest = partOf(step, {GradientNorm, Optimizer});
+  OwnDraws draws(session, replication.rank);
   if (first.sectionTypes.empty())
     return begin(rest);
-  {
-    const OwnDraws draws(session, replication.rank);
-    begin(first);
-  }
+  draws.enter();
+  begin(first);
+  draws.leave();
   if (reduces(step))
     averageGradients(session, replication);
   if (!rest.sectionTypes.empty())

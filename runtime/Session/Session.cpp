@@ -12,6 +12,7 @@
 #include "runtime/Session/NodePresence.h"
 #include "runtime/Session/Replicas.h"
 #include "runtime/Session/Reporter.h"
+#include "runtime/Session/StepOrder.h"
 
 #include <sched.h>
 
@@ -87,7 +88,7 @@ Program prepare(Program program, const SessionOptions &options) {
 
 struct Session::State {
   State(Program source, std::span<const Bytes> weights, SessionOptions options)
-      : program(prepare(std::move(source), options)), loaded(program),
+      : program(prepare(std::move(source), options)), loaded(program), order(program),
         progress(std::move(options.progress)) {
     replay.warn = std::move(options.warn);
     for (const auto &[name, value] : options.extents)
@@ -141,6 +142,7 @@ struct Session::State {
   std::optional<Pef> pef;
   Program program;
   LoadedProgram loaded;
+  StepOrder order;
   StepProgress progress;
   std::map<std::string, size_t, std::less<>> residentIndex;
   std::optional<ValueEngine> engine;
@@ -231,22 +233,23 @@ void Session::setRandomInputs(uint64_t seed, std::string_view graph) {
   }
 }
 
-void Session::run(const StepOptions &step) {
+void Session::run(const StepOptions &wanted) {
+  if (!state->engine) {
+    report(wanted);
+    return;
+  }
+  requireIntact();
+  const StepOptions step = state->order.complete(wanted);
+  const size_t graph = state->graphIndex(step.graph);
+  const auto begin = [&](const StepOptions &part) {
+    state->onTiles(part, [&] { state->replay.run(*state->engine, graph, part, state->progress); });
+  };
   // Only the first part counts as a step, and may be replayed: the others have gone on since.
-  if (state->engine && step.replication)
-    return runReplica(
-        *this, step, [&](const StepOptions &part) { run(part); },
-        [&](const StepOptions &part) {
-          state->onTiles(part, [&] {
-            state->engine->run(state->graphIndex(part.graph), part, state->progress);
-          });
-        });
-  if (state->engine)
-    state->onTiles(step, [&] {
-      state->replay.run(*state->engine, state->graphIndex(step.graph), step, state->progress);
-    });
-  else
-    report(step);
+  const auto finish = [&](const StepOptions &part) {
+    state->onTiles(part, [&] { state->engine->run(graph, part, state->progress); });
+  };
+  step.replication ? runReplica(*this, step, begin, finish) : begin(step);
+  state->order.noteRun(step);
 }
 
 void Session::call(std::span<const TensorView> inputs, std::span<const LentResident> residents,
@@ -303,6 +306,7 @@ TensorView Session::output(std::string_view name, std::string_view graph) const 
 
 TensorView Session::resident(std::string_view name) const {
   const size_t index = state->findResident(name);
+  state->order.noteRead(state->program.residents[index]);
   const DeviceTensor &tensor = state->program.residents[index].tensor;
   return {tensor.type, tensor.shape, state->values().resident(index)};
 }
@@ -311,6 +315,7 @@ void Session::writeResident(std::string_view name, const TensorView &tensor) {
   const size_t index = state->findResident(name);
   requireMatch("tensor", state->program.residents[index].tensor, tensor);
   state->values().writeResident(index, tensor.bytes);
+  state->order.noteWrite(state->program.residents[index]);
   writeRoundedCopy(index, tensor);
 }
 

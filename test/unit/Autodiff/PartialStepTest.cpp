@@ -96,6 +96,26 @@ TEST_P(PartialStep, OptimizerReadsTheGradientsThatTheHostWrote) {
   EXPECT_THAT(pairOf(session.resident("shift")), ElementsAre(1, -3));
 }
 
+TEST_P(PartialStep, OptimizerClipsByTheNormOfTheGradientsThatItReads) {
+  Session session = open(
+      {.keepGradients = true, .optimizers = {{.hyperparameters = {{"lr", 1}}, .maxGradNorm = 64}}});
+  session.run({.sectionTypes = {Forward, Backward, GradientNorm}});
+  session.writeResident("grad/w", viewOf({0, 128}));
+  session.writeResident("grad/shift", viewOf({0, 0}));
+  session.run({.sectionTypes = {Optimizer}});
+  EXPECT_THAT(pairOf(session.resident("w")), ElementsAre(3, -61));
+}
+
+TEST_P(PartialStep, SectionsThatWouldReadWhatIsGoneAreRefused) {
+  Session session = open({.optimizers = {OptimizerOptions()}});
+  EXPECT_THROW(session.run({.sectionTypes = {Optimizer}}), Error);
+  session.run({.sectionTypes = {Forward, Backward}});
+  EXPECT_THROW(session.run({.sectionTypes = {Backward}}), Error);
+  EXPECT_THROW(session.run(), Error);
+  session.run({.sectionTypes = {Optimizer}});
+  EXPECT_NO_THROW(session.run());
+}
+
 TEST_P(PartialStep, ReplicaAveragesOnceThoughItsStepIsReplayed) {
   Session session = openWithSgd();
   session.enableReplay(ErrorSite::Dram);

@@ -1,0 +1,70 @@
+#include "runtime/Session/StepOrder.h"
+
+#include "runtime/Base/Error.h"
+#include "runtime/Program/Training.h"
+
+#include <algorithm>
+
+namespace sn {
+namespace {
+
+bool isWeightGradient(const Resident &resident) {
+  return resident.role == Resident::Role::Gradient &&
+         resident.tensor.name.starts_with(gradientFolder);
+}
+
+} // namespace
+
+StepOrder::StepOrder(const Program &program)
+    : keepsGradients(std::ranges::any_of(program.residents, isWeightGradient)) {
+  for (const Section &section : program.sections)
+    if (std::ranges::count(presentTypes, section.type) == 0)
+      presentTypes.push_back(section.type);
+}
+
+bool StepOrder::has(const StepOptions &step, SectionType type) const {
+  return (step.sectionTypes.empty() || std::ranges::count(step.sectionTypes, type) > 0) &&
+         (type == SectionType::Forward || std::ranges::count(presentTypes, type) > 0);
+}
+
+StepOptions StepOrder::complete(StepOptions step) const {
+  using enum SectionType;
+  const bool forward = has(step, Forward);
+  const bool backward = has(step, Backward);
+  const bool updates = has(step, Optimizer);
+  if (backward && !forward && !hasActivations)
+    fail("each backward pass needs a forward pass of its own; run fwd before bckwd");
+  if (updates && !backward && !keepsGradients && (forward || !hasFreshGradients))
+    fail("the optimizer has no gradients; run bckwd right before opt");
+  if (updates && unusedPasses + (backward ? 1 : 0) > 1)
+    fail("each backward pass replaces the gradients, so the optimizer would see only the last; {}"
+         "add up each grad/NAME after every pass, and write the sums before opt",
+         keepsGradients ? "" : "compile with keep_gradients in a --training-config, ");
+  if (updates && (backward || normIsStale) && !has(step, GradientNorm) && has({}, GradientNorm))
+    step.sectionTypes.push_back(GradientNorm);
+  return step;
+}
+
+void StepOrder::noteRun(const StepOptions &step) {
+  using enum SectionType;
+  const bool forward = has(step, Forward);
+  const bool backward = has(step, Backward);
+  const bool takesNorm = has(step, GradientNorm);
+  const bool updates = has(step, Optimizer);
+  hasActivations = (forward || hasActivations) && !backward && !takesNorm && !updates;
+  hasFreshGradients = (backward || (hasFreshGradients && !forward)) && !updates;
+  normIsStale = (backward || normIsStale) && !takesNorm;
+  unusedPasses = updates ? 0 : unusedPasses + (backward ? 1 : 0);
+}
+
+void StepOrder::noteRead(const Resident &resident) {
+  if (isWeightGradient(resident))
+    unusedPasses = 0;
+}
+
+void StepOrder::noteWrite(const Resident &resident) {
+  noteRead(resident);
+  normIsStale |= isWeightGradient(resident);
+}
+
+} // namespace sn
