@@ -1,16 +1,20 @@
 """The SambaFlow API, against PyTorch."""
 
+import collections
 import copy
 import math
+import re
 from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 
+import openrdu
 from harness import Function, assert_matches, read_json
 from openrdu import Error
 from sambaflow import samba
+from sambaflow.logging import samba_logger
 from sambaflow.samba import functional as patterns
 from sambaflow.samba import schedules, session, utils
 from sambaflow.samba.directives import op_fusion
@@ -83,7 +87,7 @@ def test_steps_follow_pytorch_and_seed_only_the_loss(sgd_pef):
         assert_matches([loss.torch()], [expected.detach()])
         assert_matches([model.head.weight.sn_grad], [twin.head.weight.grad])
     assert not torch.allclose(model.head.weight, twin.head.weight)
-    session.run(batch())  # The compiled rate is 0.
+    session.run(batch())  # The optimizer's own rate is 0.
     session.to_cpu(model)
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
     (weight,) = session.get_tensors_by_name(["classifier__head__weight"])
@@ -118,7 +122,7 @@ def test_a_loss_on_the_host_seeds_the_backward_pass(tmp_path):
         traced.sn_grad = torch.ones(3, 5)
 
 
-def test_gradients_accumulate_on_the_host_and_lost_ones_are_reported(sgd_pef, capsys):
+def test_an_app_may_add_up_the_gradients_itself(sgd_pef):
     model, twin, _ = load(sgd_pef)
     sums = dict.fromkeys(model.parameters(), 0)
     for inputs in (batch(), batch()):
@@ -131,12 +135,6 @@ def test_gradients_accumulate_on_the_host_and_lost_ones_are_reported(sgd_pef, ca
     torch.optim.SGD(twin.parameters(), **RATES).step()
     session.to_cpu(model)
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
-    session.run(inputs)
-    assert "backward passes" not in capsys.readouterr().err
-
-    session.run(inputs, section_types=["fwd", "bckwd"])
-    session.run(inputs)
-    assert "only the last of several backward passes" in capsys.readouterr().err
 
 
 def test_checkpoints_resume_exactly_with_several_optimizers_and_dropout(tmp_path):
@@ -337,9 +335,61 @@ def test_an_apps_flags_win_and_stay_its_own(tmp_path):
     path.write_bytes(b"\xef\xbb\xbfbatch-size: 8\r\n\r\nlr: 1e-3\r\n")
     merged = parse_yaml_to_args(path, args)
     assert (merged.batch_size, merged.lr) == (8, 1e-3)
-    path.write_text("batch_sise: 8")
-    with pytest.raises(Error, match="did you mean 'batch_size'"):
-        parse_yaml_to_args(path, args)
+    for text, message in {
+        "batch_sise: 8": "did you mean 'batch_size'",
+        "b: 0": "b: expected a whole number of at least 1",
+        "lr: fast": "lr: invalid float value",
+        "inference: maybe": "expected true or false",
+        "lr: 1\nlr: 2": "lr is given twice",
+    }.items():
+        path.write_text(text)
+        with pytest.raises(Error, match=message):
+            parse_yaml_to_args(path, args)
+
+
+def test_flags_from_a_file_reach_the_session_with_their_types(tmp_path):
+    def add_args(parser):
+        parser.add_argument("--lr", type=float)
+        parser.add_argument("--widths", type=int, nargs="+")
+        parser.add_argument("--data", type=Path)
+
+    args = parse_app_args(["compile", f"--output-folder={tmp_path}"], common_parser_fn=add_args)
+    path = tmp_path / "settings.yaml"
+    path.write_text("inference: true\npef-name: mine\nlr: 1e-3\nwidths: ['1', 2]\ndata: here")
+    args = parse_yaml_to_args(path, args)
+    assert (args.lr, args.widths, args.data) == (1e-3, [1, 2], Path("here"))
+    pef = Path(session.compile(nn.Linear(2, 2), torch.ones(2, 2)))
+    sections = read_json(pef.with_suffix(".compile.json"))["sections"]
+    assert pef.name == "mine.pef" and {each["type"] for each in sections} == {"fwd"}
+
+
+def test_arguments_without_effect_say_so_once(sgd_pef, capsys, monkeypatch):
+    monkeypatch.setattr(samba_logger, "_counts", collections.Counter())
+    model, _, _ = load(sgd_pef)
+    for _ in range(2):
+        x = samba.from_torch_tensor(torch.ones(2), "x", sized_dims=[2])
+        x.mem_type = "DDR"
+        patterns.sn_zipmapreduce(lambda _, value: value, [x], stoc_accum=True)
+        utils.trace_graph(model, batch(), init_output_grads=False, squeeze_bs_dim=True)
+    said = re.findall(r"(\w+) has no effect", capsys.readouterr().err)
+    assert said == ["sized_dims", "mem_type", "stoc_accum", "init_output_grads", "squeeze_bs_dim"]
+    with pytest.raises(Error, match="--n-chips 2"):
+        utils.measure_performance(model, batch(), 6, n_chips=2)
+
+
+@pytest.mark.parametrize("preset", ["mp0", "legacy"])
+def test_contractions_take_mixed_types(tmp_path, preset):
+    model, twin = converted(
+        nn.Sequential(nn.Conv1d(2, 2, 3), Function(lambda x: x.bfloat16()), nn.Linear(4, 1))
+    )
+    x = samba.randn(3, 2, 6, name="x").bfloat16()
+    pef = compile_app(tmp_path, model, x, None, f"--graphamp-preset={preset}")
+    utils.trace_graph(model, x, pef=pef)
+    expected = twin[2](twin[0](x.torch().float()).bfloat16().float()).detach()
+    for output in (session.run(x)[0], model(x).detach()):
+        assert_matches([output.torch()], [expected], tolerance=0.02)
+    with pytest.raises(Error, match=r"operands are (bfloat16 and float32|float32 and bfloat16)"):
+        openrdu.compile(nn.Linear(6, 1), x.torch())
 
 
 def test_no_flag_that_works_is_said_to_have_no_effect():
@@ -398,6 +448,9 @@ def test_assert_close_allows_for_bf16_only_where_the_pef_rounds(sgd_pef, monkeyp
         with pytest.raises(AssertionError, match="small"):
             utils.assert_close(wrong, values, "small", threshold=3e-3)
     monkeypatch.setattr(session, "rounds_to_bf16", True)
+    sparse = torch.zeros(100_000).index_fill(0, torch.tensor(7), 1)
+    with pytest.raises(AssertionError, match="sparse"):
+        utils.assert_close(torch.zeros_like(sparse), sparse, "sparse")
     utils.assert_close(values * 1.005, values, "small", threshold=3e-3)
 
 

@@ -83,6 +83,7 @@ def test(app: App, device: Device, batch: Example) -> None:
     for module in app.model.modules():
         module.training &= isinstance(module, nn.BatchNorm2d)
     outputs = app.model(**batch.inputs)
+    outputs = (outputs,) if isinstance(outputs, Tensor) else outputs
     for position, output in enumerate(device.forward(batch)):
         utils.assert_close(output, outputs[position], f"output {position}")
     if not app.args.inference:

@@ -93,8 +93,7 @@ class Trainer:
             progress.unlogged_losses.append(loss)
             if progress.step % args.logging_steps == 0 or progress.step == last_step:
                 self._log(last_step)
-            # Evaluating advances the dropout's random state. On this side of the checkpoint, a
-            # resumed run finds that state as an unbroken one does.
+            # Before the checkpoint, which keeps the results.
             if held_out and args.eval_steps and progress.step % args.eval_steps == 0:
                 self.evaluate(device, held_out)
                 evaluated_step = progress.step
@@ -102,8 +101,6 @@ class Trainer:
             if is_due and self.optimizer and not args.timing_only:
                 checkpoints.save(self.app, self.optimizer, progress)
         if held_out and evaluated_step != progress.step and not args.timing_only:
-            # A longer run would not evaluate here, so the checkpoint gets the result of this, and
-            # keeps the random state from before it.
             self.evaluate(device, held_out)
             checkpoints.update_progress(args.output_dir, progress)
 

@@ -66,6 +66,9 @@ def main() -> None:
     args = parse_app_args(common_parser_fn=add_args)
     if args.hidden_size % args.num_heads:
         raise openrdu.Error("--hidden-size must be a multiple of --num-heads")
+    if args.command == "test":
+        raise openrdu.Error("this model has no weights, so there are no values to compare")
+    args.timing_only = True
     with torch.device("meta"):
         model = Gpt(args)
     samba.from_torch_model_(model)
@@ -74,12 +77,14 @@ def main() -> None:
         samba.randint(args.vocab_size, shape, name=name, batch_dim=0)
         for name in ("tokens", "labels")
     ]
-    optimizer = None if args.inference else samba.optim.AdamW(model.parameters())
+    # As on the vendor's stack, whose published times are those of plain BF16 weights.
+    optimizer = None if args.inference else samba.optim.AdamW(model.parameters(), fp32_params=False)
     common_app_driver(args, model, inputs, optimizer)
-    if args.command in ("run", "test"):
+    if args.command == "run":
         samba.utils.trace_graph(model, inputs, optimizer, pef=args.pef)
         for _ in range(args.num_iterations):
             samba.session.run(inputs)
+        print(f"Ran {args.num_iterations} steps, for timing only")
 
 
 if __name__ == "__main__":

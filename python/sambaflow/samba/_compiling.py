@@ -12,9 +12,10 @@ from openrdu import Error
 from openrdu.files import write_text
 from openrdu.flags import flags_among, last_value
 from sambaflow.logging import samba_logger
+from sambaflow.samba._losses import find_losses
 from sambaflow.samba._multigraph import Multigraph
 from sambaflow.samba._trace import Trace
-from sambaflow.samba._training import Optimizers, find_losses
+from sambaflow.samba._training import Optimizers
 
 METADATA_FORMAT = "sambaflow"
 METADATA_VERSION = 1
@@ -40,7 +41,7 @@ def training_config(
     """None if there is nothing to differentiate."""
     pairs = zip(trace.inputs, trace.input_nodes, strict=True)
     inputs = [node.name for tensor, node in pairs if tensor.requires_grad]
-    losses = loss_indices or find_losses(trace.exported.graph, trace.output_nodes)
+    losses = loss_indices or find_losses(trace).positions
     has_variables = inputs or any(weight.requires_grad for weight in trace.model.parameters())
     if not optimizers and not (has_variables and losses):
         return None
@@ -58,32 +59,39 @@ def write_pef(
     training: dict[str, Any] | None,
     settings: Mapping[str, Any],
     app: object,
+    losses_were_named: bool = False,
 ) -> Path:
     """Compiles, and leaves `NAME.samba.log` beside the PEF. `app` is the app's own metadata."""
     flags = choose_flags(settings)
     name = str(last_value(flags["pef_name"]))
     folder = Path(str(last_value(flags.get("output_folder", "out"))), name)
-    documents: dict[str, object] = {
-        "--pef-metadata": {
-            "format": METADATA_FORMAT,
-            "version": METADATA_VERSION,
-            "signature": trace.signature(),
-            "training": training,
-            "flags": flags,
-            "app": app,
-        }
+    metadata: dict[str, Any] = {
+        "format": METADATA_FORMAT,
+        "version": METADATA_VERSION,
+        "signature": trace.signature(),
+        "training": training,
+        "losses_were_named": losses_were_named,
+        "frozen": [],
+        "dropout": {},
+        "flags": flags,
+        "compiler_flags": settings.get("compiler_flags") or "",
+        "app": app,
     }
+    documents: dict[str, object] = {"--pef-metadata": metadata}
     if training is None:
         trace.turn_dropout_off()
     else:
         assert isinstance(trace, Trace)
+        weights = trace.model.named_parameters()
+        metadata["frozen"] = [path for path, weight in weights if not weight.requires_grad]
+        metadata["dropout"] = {at: each.rate for at, each in trace.dropouts().items() if each.rate}
         optimizers = [
             each | {"parameters": trace.names_for_compiler(each["parameters"])}
             for each in training["optimizers"]
         ]
         documents["--training-config"] = training | {"optimizers": optimizers}
         flags = {key: value for key, value in flags.items() if key != "inference"}
-    words = [*trace.apply_directives(), *shlex.split(settings.get("compiler_flags") or "")]
+    words = [*trace.apply_directives(), *shlex.split(metadata["compiler_flags"])]
 
     samba_logger.transcript = transcript = []
     try:

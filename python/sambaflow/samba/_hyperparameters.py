@@ -1,61 +1,85 @@
-"""The values of `hyperparam_dict`, which hold for the step that they are given to."""
+"""Each step's hyperparameters: those of the optimizers and the model, under `hyperparam_dict`."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from openrdu import Error, Program
 from sambaflow.logging import samba_logger
 
 # Apps pass these whatever the PEF has: a rate to a forward pass, or a momentum to AdamW.
 _COMMON_KEYS = ("lr", "momentum", "weight_decay", "p")
+# The largest limit that a PEF takes.
+_NO_CLIPPING = 1e38
+
+
+def as_numbers(given: Mapping[str, Any]) -> dict[str, float]:
+    numbers = {}
+    for key, value in given.items():
+        try:
+            numbers[key] = float(value)
+        except (TypeError, ValueError):
+            raise Error(f"the hyperparameter {key!r} must be a number, not {value!r}") from None
+    return numbers
+
+
+def _key_of(name: str) -> str:
+    return name.partition("/")[2]
 
 
 class Hyperparameters:
-    def __init__(self, program: Program, optimizers: Sequence[Mapping[str, Any]]) -> None:
-        """`optimizers` describes those of the running app."""
+    def __init__(self, program: Program, training: Mapping[str, Any] | None) -> None:
+        """`training` is the PEF's training configuration."""
         self._program = program
         self._compiled = program.hyperparameters()
-        self._given: Mapping[str, Any] | None = None
-        # The vendor ignores these too, but a user who has changed --lr would want to know.
-        self._ignored = {
-            optimizer["prefix"] + key: (value, compiled)
-            for index, optimizer in enumerate(optimizers)
-            for key, value in optimizer["hyperparameters"].items()
-            if (compiled := self._compiled.get(f"{index}/{optimizer['prefix']}{key}")) is not None
-            and not math.isclose(value, compiled, rel_tol=1e-6)
-        }
+        self._on_device = dict(self._compiled)
+        self._prefixes = [each["prefix"] for each in training["optimizers"]] if training else []
+        self._dropouts = {n: rate for n, rate in self._compiled.items() if n.startswith("dropout")}
 
-    def use(self, given: Mapping[str, Any]) -> None:
-        if given == self._given:
-            return
-        values = {key: self._number(key, value) for key, value in given.items()}
-        if self._given is None or self._given.keys() != values.keys():
-            self._reset(values)
-        # Should a value be refused, the next step starts from the compiled ones.
-        self._given = None
-        keys = {name.partition("/")[2] for name in self._compiled}
-        for key, value in values.items():
-            if key in keys or key not in _COMMON_KEYS:
+    def check_keys(self, given: Mapping[str, float]) -> None:
+        for key, value in given.items():
+            if key in self._compiled or key in map(_key_of, self._compiled):
+                continue
+            if key not in _COMMON_KEYS:
+                # It fails with the keys that there are.
                 self._program.set_hyperparameter(key, value)
-            elif value != 0 and not self._program.timing_only:
+            elif value != 0:
                 samba_logger.warning(f"the PEF has no hyperparameter {key!r}", log_limit=1)
-        self._given = values
 
-    def _reset(self, given: Mapping[str, float]) -> None:
-        for name, value in self._compiled.items():
-            self._program.set_hyperparameter(name, value)
-        for key, (value, compiled) in self._ignored.items():
-            if key not in given:
-                samba_logger.warning(
-                    f"the optimizer's {key} is {value:g}, but the compiled {compiled:g} is used; "
-                    "to change it, put it in hyperparam_dict",
-                    log_limit=1,
-                )
+    def set_for_update(
+        self, groups: Sequence[Mapping[str, Any]], given: Mapping[str, float]
+    ) -> None:
+        """`groups` describes the app's optimizers as they are now. Without any, the PEF's count."""
+        values = {n: value for n, value in self._compiled.items() if n not in self._dropouts}
+        for index, (group, prefix) in enumerate(zip(groups, self._prefixes, strict=False)):
+            own = group["hyperparameters"] | {
+                "max_grad_norm": min(group.get("max_grad_norm", _NO_CLIPPING), _NO_CLIPPING)
+            }
+            named = {f"{index}/{prefix}{key}": value for key, value in own.items()}
+            values |= {name: value for name, value in named.items() if name in values}
+        for key, value in given.items():
+            names = [name for name in values if _key_of(name) == key]
+            if key.endswith("weight_decay"):
+                # Beside groups that decay, one that was made without is meant to stay so.
+                names = [name for name in names if values[name] != 0] or names
+            values |= dict.fromkeys(names, value)
+        self._set(values, given)
 
-    @staticmethod
-    def _number(key: str, value: Any) -> float:
-        try:
-            return float(value)
-        except (TypeError, ValueError):
-            raise Error(f"the hyperparameter {key!r} must be a number, not {value!r}") from None
+    def set_for_forward(self, rates: Mapping[float, float], given: Mapping[str, float]) -> bool:
+        """`rates` has the new value of compiled rates of dropout. Says whether any drops."""
+        stored = {np.float32(compiled).item(): rate for compiled, rate in rates.items()}
+        self._set({name: stored.get(rate, rate) for name, rate in self._dropouts.items()}, given)
+        return any(self._on_device[name] for name in self._dropouts)
+
+    def compiled_rates(self) -> list[float]:
+        return list(self._dropouts.values())
+
+    def _set(self, values: Mapping[str, float], given: Mapping[str, float]) -> None:
+        for name, usual in values.items():
+            if (value := given.get(name, usual)) != self._on_device[name]:
+                try:
+                    self._program.set_hyperparameter(name, value)
+                except Error as error:
+                    raise Error(str(error).replace(name, _key_of(name))) from None
+                self._on_device[name] = value

@@ -1,6 +1,6 @@
 """A traced model on the device."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -8,12 +8,15 @@ from torch import Tensor, nn
 
 from openrdu import Error, Program
 from openrdu.errors import hint
-from sambaflow.samba._gradient_use import GradientUse
-from sambaflow.samba._hyperparameters import Hyperparameters
+from sambaflow.samba._gradients import GRADIENT
+from sambaflow.samba._losses import Losses
 from sambaflow.samba._names import sn_name_of
 from sambaflow.samba._ranks.replica import Replica
+from sambaflow.samba._stepping import Stepper
 from sambaflow.samba._trace import Trace, weights_of
-from sambaflow.samba._training import RANDOM_STATE, Optimizers
+from sambaflow.samba._training import Optimizers
+from sambaflow.samba._weights import seed_device
+from sambaflow.samba.nn.parameter import SambaParameter
 from sambaflow.samba.sambatensor import Placement, SambaTensor, placements
 
 
@@ -23,13 +26,18 @@ def _listed(tensors: Any) -> Sequence[Any]:
 
 class LoadedModel:
     def __init__(
-        self, program: Program, trace: Trace, optimizers: Optimizers, replica: Replica
+        self,
+        program: Program,
+        trace: Trace,
+        optimizers: Optimizers,
+        replica: Replica,
+        metadata: Mapping[str, Any],
+        is_inference: bool,
     ) -> None:
         self.program = program
         self.replica = replica
         self.model = trace.model
-        self.gradient_use = GradientUse()
-        self.hyperparameters = Hyperparameters(program, optimizers.describe())
+        self.stepper = Stepper(program, trace, optimizers, metadata, is_inference)
         # Zeros that take no memory: a traced output stands for a place, and has no value.
         self.outputs = tuple(
             SambaTensor(torch.zeros((), dtype=each.dtype).expand(each.shape), name=each.name)
@@ -41,38 +49,42 @@ class LoadedModel:
         self._input_names = trace.input_names
         self._trace_weights = trace.weights()
         self.weight_names = self._trace_weights.keys()
-        self._optimizers = optimizers
-        self._hooks: list[Any] = []
-        self._place(trace)
+        self._hooks = self.stepper.optimizer_state.attach()
+        self._hooks += (
+            x.register_step_pre_hook(self.stepper.step_optimizer) for x in optimizers.all
+        )
+        self._place_all(trace)
 
-    def _place(self, trace: Trace) -> None:
-        def place(tensor: Tensor, value: str, gradient: str) -> None:
-            value, gradient = (x if x in self.program.residents else "" for x in (value, gradient))
-            placements[tensor] = Placement(self.program, value, gradient, self.gradient_use)
+    def _place(self, tensor: Tensor, value: str, gradient: str = "") -> None:
+        value, gradient = (x if x in self.program.residents else "" for x in (value, gradient))
+        placements[tensor] = Placement(
+            self.stepper.weights, self.stepper.gradients, value, gradient
+        )
 
+    def _place_all(self, trace: Trace) -> None:
         for name, parameter in self.model.named_parameters():
-            place(parameter, name, f"grad/{name}")
+            # Its `.grad` must reach the device, even if the app has not converted the model.
+            if type(parameter) is nn.Parameter:
+                parameter.__class__ = SambaParameter
+            self._place(parameter, name, GRADIENT + name)
         for tensor, node in zip(trace.inputs, trace.input_nodes, strict=True):
-            place(tensor, "", f"input_grad/{node.name}")
+            self._place(tensor, "", f"input_grad/{node.name}")
         for position, output in enumerate(self.outputs):
-            place(output, "", f"seed/{position}")
+            self._place(output, "", f"seed/{position}")
 
     def buffers(self) -> dict[str, SambaTensor]:
         twins = {}
         for path, buffer in self.model.named_buffers():
             name = sn_name_of(self.model, path)
             twins[name] = SambaTensor(buffer, name=name)
-            if path in self.program.residents:
-                placements[twins[name]] = Placement(self.program, path)
+            self._place(twins[name], path)
         return twins
 
     def transfer(self) -> None:
         """Puts the host's weights and optimizer state on the device."""
         self._write(self._trace_weights)
-        if RANDOM_STATE in self.program.residents:
-            seed = self.program.residents[RANDOM_STATE].empty().fill_(torch.initial_seed() % 2**62)
-            self.program.write(RANDOM_STATE, seed)
-        self._hooks = self._optimizers.attach(self.program)
+        seed_device(self.program)
+        self.stepper.optimizer_state.transfer()
         if self.replica.replication():
             self.replica.start_equal(self.weight_names)
 
@@ -90,21 +102,22 @@ class LoadedModel:
         for position, output in enumerate(self.outputs):
             if position not in loss_indices and f"seed/{position}" in self.program.residents:
                 output.sn_grad = torch.zeros(output.shape)
+        self.stepper.losses = Losses([])
 
     def to_rdu(self, part: nn.Module) -> None:
         self._write(self._weights_in(part))
 
     def to_cpu(self, part: nn.Module) -> None:
         for name, weight in self._weights_in(part).items():
-            if name in self.program.residents and not self.program.timing_only:
-                weight.detach().copy_(self.program.read(name))
+            if name in self.program.residents:
+                self.stepper.weights.fetch(name, weight)
 
     def _write(self, weights: dict[str, Tensor]) -> None:
         # Tied weights have one resident, and an unused constant has none.
         residents = self.program.residents
         distinct = {residents[name].name: x for name, x in weights.items() if name in residents}
         for name, weight in distinct.items():
-            self.program.write(name, weight)
+            self.stepper.weights.write(name, weight)
 
     def _weights_in(self, part: nn.Module) -> dict[str, Tensor]:
         """The weights of the model, of a submodule or of a copy, under the PEF's names."""
@@ -173,12 +186,21 @@ class LoadedModel:
         return [self._output_positions[name] for name in names]
 
     def read_output(self, position: int) -> SambaTensor:
-        return SambaTensor(self.program.output(position), name=self.outputs[position].sn_name)
+        return SambaTensor(
+            self.stepper.last_program.output(position), name=self.outputs[position].sn_name
+        )
 
     def read_named(self, name: str) -> SambaTensor:
         if name in self._output_positions:
             return self.read_output(self._output_positions[name])
         parameters = self.model.named_parameters()
-        paths = {getattr(parameter, "sn_name", path): path for path, parameter in parameters}
+        paths = {
+            getattr(parameter, "sn_name", None) or path: path for path, parameter in parameters
+        }
         paths |= {sn_name_of(self.model, path): path for path, _ in self.model.named_buffers()}
-        return SambaTensor(self.program.read(paths.get(name, name)), name=name)
+        path = paths.get(name, name)
+        if path in self._trace_weights and path in self.program.residents:
+            return SambaTensor(
+                self.stepper.weights.read(path, self._trace_weights[path]), name=name
+            )
+        return SambaTensor(self.program.read(path), name=name)

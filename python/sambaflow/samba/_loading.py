@@ -1,24 +1,36 @@
 """Opens a PEF, and refuses one that does not fit the app."""
 
+import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
+
+from torch import nn
 
 from openrdu import Error, Program, _native
 from openrdu.compiler import read_metadata
 from openrdu.errors import check_version
 from openrdu.flags import last_value
 from sambaflow.samba._compiling import METADATA_FORMAT, METADATA_VERSION
+from sambaflow.samba._gradients import GRADIENT
 from sambaflow.samba._multigraph import Multigraph
 from sambaflow.samba._trace import Trace
 from sambaflow.samba._training import Optimizers
+
+# What a PEF says about its trace if it has no such key. `None` stands for unknown.
+_METADATA_DEFAULTS = {
+    "losses_were_named": False,
+    "frozen": [],
+    "dropout": None,
+    "compiler_flags": "",
+}
 
 
 def _as_list(value: Any) -> list[str]:
     return value if isinstance(value, list) else [value] if value else []
 
 
-def _threads() -> int | None:
+def simulator_threads() -> int | None:
     text = os.environ.get("SN_NUM_THREADS", "")
     if text and not (text.isdecimal() and int(text) <= 1024):
         raise Error(f"SN_NUM_THREADS is {text!r}, but must be a number from 0 to 1024")
@@ -40,7 +52,7 @@ def _chip_differences(program: Program, settings: Mapping[str, Any]) -> list[str
     ]
 
 
-def _optimizer_differences(
+def optimizer_differences(
     optimizers: Optimizers | None, training: dict[str, Any] | None
 ) -> list[str]:
     if not optimizers:
@@ -49,17 +61,22 @@ def _optimizer_differences(
     kinds = [", ".join(each["kind"] for each in side) or "none" for side in (here, there)]
     if kinds[0] != kinds[1]:
         return [f"the optimizer is {kinds[0]} here, but {kinds[1]} in the PEF"]
-    return [
-        f"{ours['kind']} trains {min(odd)!r} either only here or only in the PEF"
-        for ours, theirs in zip(here, there, strict=True)
-        if (odd := set(ours["parameters"]) ^ set(theirs["parameters"]))
-    ]
+    frozen = {name for weight, name in optimizers.names.items() if not weight.requires_grad}
+    # Clipping can be turned off, but the optimizers that clip share one norm.
+    clips = any("max_grad_norm" in each for each in here)
+    differences = []
+    for ours, theirs in zip(here, there, strict=True):
+        if odd := (set(ours["parameters"]) ^ set(theirs["parameters"])) - frozen:
+            differences.append(f"{ours['kind']} trains {min(odd)!r}")
+        if clips and ("max_grad_norm" in ours) != ("max_grad_norm" in theirs):
+            differences.append(f"{ours['kind']} has a max_grad_norm")
+    return [f"{each} either only here or only in the PEF" for each in differences]
 
 
 def open_pef(pef: str, settings: Mapping[str, Any]) -> tuple[Program, dict[str, Any]]:
     """The loaded program, and what `session.compile` recorded in it."""
     timing_only = bool(settings.get("timing_only"))
-    program = Program(pef, threads=_threads(), timing_only=timing_only)
+    program = Program(pef, threads=simulator_threads(), timing_only=timing_only)
     metadata = read_metadata(pef)
     if not isinstance(metadata, dict) or metadata.get("format") != METADATA_FORMAT:
         raise Error(f"{pef} has no record of a traced model; make it with the app's own `compile`")
@@ -67,8 +84,26 @@ def open_pef(pef: str, settings: Mapping[str, Any]) -> tuple[Program, dict[str, 
     # One list of arguments often serves both commands, so only new settings are overrides.
     compiled_with = _as_list(metadata["flags"].get("arch_set"))
     if changes := [c for c in _as_list(settings.get("arch_set")) if c not in compiled_with]:
-        program = Program(pef, threads=_threads(), timing_only=timing_only, arch_set=changes)
-    return program, metadata
+        program = Program(
+            pef, threads=simulator_threads(), timing_only=timing_only, arch_set=changes
+        )
+    return program, _METADATA_DEFAULTS | metadata
+
+
+@contextlib.contextmanager
+def trainable_as_compiled(
+    model: nn.Module, program: Program, metadata: Mapping[str, Any]
+) -> Iterator[None]:
+    """Freezing a weight takes no new PEF, but may change what a custom backward computes."""
+    frozen = set(metadata["frozen"])
+    with contextlib.ExitStack() as undo:
+        for name, weight in model.named_parameters() if isinstance(model, nn.Module) else ():
+            if name in frozen or (
+                GRADIENT + name in program.residents and weight.is_floating_point()
+            ):
+                undo.callback(weight.requires_grad_, weight.requires_grad)
+                weight.requires_grad_(name not in frozen)
+        yield
 
 
 def check_fit(
@@ -82,7 +117,7 @@ def check_fit(
         *_chip_differences(program, settings),
         *(
             trace.differences(metadata["signature"])
-            or _optimizer_differences(optimizers, metadata["training"])
+            or optimizer_differences(optimizers, metadata["training"])
         ),
     ]
     if differences:

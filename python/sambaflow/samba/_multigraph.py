@@ -15,6 +15,7 @@ from torch.utils import _pytree as pytree
 from openrdu import Error, Program, tracing
 from openrdu.errors import hint
 from sambaflow.samba._trace import find_differences, weights_of
+from sambaflow.samba._weights import DeviceWeights, seed_device
 from sambaflow.samba.graph import FwdGraph
 from sambaflow.samba.sambatensor import SambaTensor, plain
 
@@ -173,8 +174,10 @@ class LoadedGraphs:
 
     def transfer(self) -> None:
         """Puts the weights on the device, and in each region the first tensor that was traced."""
+        weights = DeviceWeights(self.program)
         for name, tensor in self._initial.items():
-            self.program.write(name, plain(tensor))
+            weights.write(name, plain(tensor))
+        seed_device(self.program)
 
     def run(self, name: str | None, given: Any, wanted: Any) -> tuple[SambaTensor, ...]:
         graphs = self.multigraph.graphs

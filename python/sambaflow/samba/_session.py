@@ -16,13 +16,15 @@ from openrdu.flags import last_value
 from sambaflow.logging import samba_logger
 from sambaflow.samba import directives
 from sambaflow.samba._compiling import training_config, write_pef
+from sambaflow.samba._ignored import IgnoredAttribute, note_ignored
 from sambaflow.samba._loaded import LoadedModel
-from sambaflow.samba._loading import arm_error_replay, check_fit, open_pef
+from sambaflow.samba._loading import arm_error_replay, check_fit, open_pef, trainable_as_compiled
 from sambaflow.samba._multigraph import LoadedGraphs, Multigraph
 from sambaflow.samba._ranks.replica import Replica
 from sambaflow.samba._spatial import for_spatial_mapping
 from sambaflow.samba._trace import Trace
 from sambaflow.samba._training import Optimizers
+from sambaflow.samba._weights import seed_device
 from sambaflow.samba.graph import FwdGraph
 from sambaflow.samba.profiler import Profiler
 from sambaflow.samba.sambatensor import SambaTensor
@@ -30,6 +32,8 @@ from sambaflow.samba.sambatensor import SambaTensor
 
 class SambaSession:
     """The class of `samba.session`. It holds one traced model, or one multigraph, at a time."""
+
+    tracing = IgnoredAttribute()
 
     def __init__(self) -> None:
         self.profiler = Profiler()
@@ -84,15 +88,21 @@ class SambaSession:
 
         The flags come from the command line, and then from `config_dict`. Unless it is for
         inference, the PEF differentiates the outputs at `loss_indices`. By default those are the
-        results of loss operators; without any, the scalars; and without any, all outputs.
+        results of loss operators and the scalars, or without any, all outputs.
         """
+        note_ignored(app_dir=app_dir, squeeze_bs_dim=squeeze_bs_dim, io_host_memory=io_host_memory)
+        note_ignored(init_output_grads=not init_output_grads)
         settings = self._settings(config_dict)
         with self.profiler.event("compile"):
-            trace = Trace(model, for_spatial_mapping(inputs, settings))
+            inputs = for_spatial_mapping(inputs, settings)
             training = None
             if not (settings.get("inference") if inference is None else inference):
+                trace = Trace(model, inputs, training=True)
                 training = training_config(trace, Optimizers(optimizers, model), loss_indices)
-            return str(write_pef(trace, training, settings, {"name": name, "pef": pef_metadata}))
+            if training is None:
+                trace = Trace(model, inputs)
+            app = {"name": name, "pef": pef_metadata}
+            return str(write_pef(trace, training, settings, app, bool(loss_indices)))
 
     def load(
         self,
@@ -107,18 +117,25 @@ class SambaSession:
         if not (pef := pef or settings.get("pef")):
             raise Error("no PEF is named; run the app's `compile`, then give its result as --pef")
         program, metadata = open_pef(os.fspath(pef), settings)
-        replica = Replica(program, metadata["training"] is not None, settings)
-        trace = Trace(model, for_spatial_mapping(inputs, metadata["flags"], program))
-        is_inference = settings.get("inference") and metadata["training"] is None
-        trained = Optimizers(None if is_inference else optimizers, model)
+        trains, is_inference = metadata["training"] is not None, bool(settings.get("inference"))
+        replica = Replica(program, trains, settings)
+        with trainable_as_compiled(model, program, metadata):
+            trace = Trace(model, for_spatial_mapping(inputs, metadata["flags"], program), trains)
+        trained = Optimizers(None if is_inference and not trains else optimizers, model)
         check_fit(program, metadata, trace, trained, settings)
         arm_error_replay(program, settings)
         if self._loaded is not None:
             self._loaded.release()
-        self._loaded, self._loaded_graphs = LoadedModel(program, trace, trained, replica), None
+        self._loaded = LoadedModel(program, trace, trained, replica, metadata, is_inference)
+        self._loaded_graphs = None
         self._replication = replica.replication()
         self.rounds_to_bf16 = last_value(metadata["flags"].get("graphamp_preset")) != "mp0"
         return self._loaded
+
+    def reseed(self) -> None:
+        """Called by `utils.set_seed`."""
+        if loaded := self._loaded_graphs or self._loaded:
+            seed_device(loaded.program)
 
     def add_graph(self, graph: FwdGraph) -> None:
         """Registers a graph for the next `compile_multigraph` or `init_multigraph_runtime`."""
@@ -140,6 +157,7 @@ class SambaSession:
         inference: bool = True,
     ) -> str:
         """Like `compile`, for the registered graphs. Equal sections are always shared."""
+        note_ignored(app_dir=app_dir, enable_hypersection=not enable_hypersection)
         if not inference:
             raise Error("a multigraph PEF is for inference only")
         with self.profiler.event("compile"):
@@ -172,8 +190,8 @@ class SambaSession:
         """Runs one step, and returns copies of `output_tensors`, by default of all outputs.
 
         `section_types` picks among `fwd`, `bckwd`, `gradnorm` and `opt`, in either case. A
-        hyperparameter that is not in `hyperparam_dict` has its compiled value. Ctrl-C ends the
-        step with `KeyboardInterrupt`, and may leave it half done.
+        hyperparameter that is not in `hyperparam_dict` has the value that the optimizer or the
+        model holds now. Ctrl-C ends the step with `KeyboardInterrupt`, and may leave it half done.
 
         With `data_parallel`, the ranks average their gradients after `bckwd`, and `reduce_on_rdu`
         says whose time that takes. Both follow the command line's flags unless they are given.
@@ -187,19 +205,18 @@ class SambaSession:
         start = time.perf_counter()
         with torch._C.DisableTorchFunctionSubclass():
             if self._loaded_graphs:
+                note_ignored(hyperparam_dict=any((hyperparam_dict or {}).values()))
                 outputs = self._loaded_graphs.run(graph_name, input_tensors, output_tensors)
             else:
                 loaded = self.loaded
+                loaded.program.inputs(graph_name or "")  # It refuses an unknown name.
                 inputs = loaded.arrange_inputs(input_tensors)
                 positions = loaded.output_positions(output_tensors)
-                loaded.hyperparameters.use(hyperparam_dict or {})
+                sections = self._section_types = loaded.stepper.choose_sections(self._section_types)
                 self._replication = loaded.replica.replication(data_parallel, reduce_on_rdu)
                 if self._replication:
-                    loaded.replica.prepare_step(loaded.weight_names, self._section_types)
-                loaded.program.run(
-                    inputs, self._section_types, graph_name or "", _replication=self._replication
-                )
-                loaded.gradient_use.note_step(self._section_types)
+                    loaded.replica.prepare_step(loaded.weight_names, sections)
+                loaded.stepper.run(inputs, sections, hyperparam_dict or {}, self._replication)
                 outputs = tuple(map(loaded.read_output, positions))
         self.profiler.record("session.run", start)
         if self._step_seconds is not None:

@@ -1,11 +1,13 @@
 """An app's model as a graph, and the record of it that a PEF keeps."""
 
 import contextlib
+import functools
 import hashlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, fx, nn
@@ -15,6 +17,8 @@ from torch.utils import _pytree as pytree
 from openrdu import Error, tracing
 from openrdu.program import format_type
 from sambaflow.samba import directives
+from sambaflow.samba._dropout import Dropout
+from sambaflow.samba._mixed_types import MixedTypes
 from sambaflow.samba.nn.parameter import SambaParameter
 from sambaflow.samba.sambatensor import plain
 
@@ -34,17 +38,29 @@ def _plain_parameters(model: nn.Module) -> Iterator[None]:
             parameter.__class__ = SambaParameter
 
 
+@contextlib.contextmanager
+def _noting_attributes(names: set[str]) -> Iterator[None]:
+    """Collects the names that are read from any module."""
+
+    def read(module: nn.Module, name: str) -> Any:
+        names.add(name)
+        return object.__getattribute__(module, name)
+
+    with mock.patch.object(nn.Module, "__getattribute__", read):
+        yield
+
+
 def _widen(tensor: Tensor) -> Tensor:
     """Apps give positions and labels as int16, which PyTorch's operators refuse."""
     return plain(tensor).long() if tensor.dtype == torch.int16 else tensor
 
 
-def _operator_name(node: fx.Node) -> str:
+def operator_name(node: fx.Node) -> str:
     return str(getattr(node.target, "__name__", node.target)).partition(".")[0]
 
 
 def _is_dropout(node: fx.Node) -> bool:
-    return node.op == "call_function" and _operator_name(node).rstrip("_").endswith("dropout")
+    return node.op == "call_function" and operator_name(node).rstrip("_").endswith("dropout")
 
 
 def _keeps_values(node: fx.Node) -> bool:
@@ -61,10 +77,33 @@ def _named_arguments(node: fx.Node) -> dict[str, Any]:
     return defaults | dict(zip(defaults, node.args, strict=False)) | node.kwargs
 
 
-class Trace:
-    """`inputs` is one tensor, a sequence that may have holes, or a dict of keyword arguments."""
+def _place_of(node: fx.Node) -> str:
+    stack = list(node.meta.get("nn_module_stack", {}).values())
+    return f" in {stack[-1][0]}" if stack and stack[-1][0] else ""
 
-    def __init__(self, model: nn.Module, inputs: Any) -> None:
+
+def _calls_in(module: fx.GraphModule) -> Iterator[fx.Node]:
+    """With those of its blocks."""
+    for node in module.graph.nodes:
+        if node.op == "get_attr":
+            yield from _calls_in(getattr(module, node.target))
+        elif node.op == "call_function":
+            yield node
+
+
+def _rate_argument(node: fx.Node) -> str | None:
+    """The argument that holds the operator's rate of dropout, if it has one."""
+    names = ("p",) if _is_dropout(node) else ("dropout_p", "dropout")
+    return next(filter(_named_arguments(node).__contains__, names), None)
+
+
+class Trace:
+    """`inputs` is one tensor, a sequence that may have holes, or a dict of keyword arguments.
+
+    For `training`, it includes the model's custom backward functions and gradient hooks.
+    """
+
+    def __init__(self, model: nn.Module, inputs: Any, training: bool = False) -> None:
         if not isinstance(model, nn.Module):
             raise Error(f"expected a torch.nn.Module, but got a {type(model).__name__}")
         if isinstance(inputs, Mapping):
@@ -72,13 +111,24 @@ class Trace:
         else:
             call = (tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {})
         self.model = model
+        self.again = functools.partial(Trace, model, inputs, training)
         self.inputs = tracing.tensors_in(call)
         self.input_names: list[str | None] = [getattr(x, "sn_name", None) for x in self.inputs]
         for name in filter(None, self.input_names):
             if self.input_names.count(name) > 1:
                 raise Error(f"two inputs have the name {name!r}; give each its own")
-        with _plain_parameters(model), directives.recording(model):
-            self.exported = tracing.export(model, *pytree.tree_map_only(Tensor, _widen, call))
+        self.attributes_read: set[str] = set()
+        self.differentiable_outputs: list[int] = []
+        self._is_in_training_mode = model.training
+        args, kwargs = pytree.tree_map_only(Tensor, _widen, call)
+        with (
+            _plain_parameters(model),
+            directives.recording(model),
+            _noting_attributes(self.attributes_read),
+            model.register_forward_hook(self._note_outputs),
+            MixedTypes(),
+        ):
+            self.exported = tracing.export(model, args, kwargs, training=training)
 
         signature = self.exported.graph_signature
         nodes = {node.name: node for node in self.exported.graph.nodes}
@@ -92,6 +142,10 @@ class Trace:
             for spec in signature.output_specs
             if spec.kind == OutputKind.USER_OUTPUT and isinstance(spec.arg, TensorArgument)
         ]
+
+    def _note_outputs(self, _model: nn.Module, _inputs: object, outputs: object) -> None:
+        tensors = tracing.tensors_in(outputs)
+        self.differentiable_outputs = [i for i, x in enumerate(tensors) if x.requires_grad]
 
     def weights(self) -> dict[str, Tensor]:
         """The model's own parameters, buffers and constant tensors, under all their names."""
@@ -114,13 +168,37 @@ class Trace:
         return directives.apply(self.exported)
 
     def turn_dropout_off(self) -> None:
-        for node in self.exported.graph.nodes:
-            names = list(_named_arguments(node)) if node.op == "call_function" else []
-            name, value = ("train", False) if _is_dropout(node) else ("dropout_p", 0.0)
+        for node in filter(_rate_argument, _calls_in(self.exported.graph_module)):
+            names = list(_named_arguments(node))
+            name, value = ("train", False) if "train" in names else ("dropout_p", 0.0)
             if name in node.kwargs:
                 node.update_kwarg(name, value)
             elif name in names[: len(node.args)]:
                 node.update_arg(names.index(name), value)
+
+    def dropouts(self) -> dict[str, Dropout]:
+        """Those that are switched on, by their place among the operators of the signature."""
+        found: dict[str, Dropout] = {}
+        operators, since = 0, 0
+        for node in _calls_in(self.exported.graph_module):
+            if key := _rate_argument(node):
+                name, arguments = operator_name(node), _named_arguments(node)
+                since += 1
+                # Attention has no switch: models give it the rate 0 in evaluation.
+                is_on = arguments.get("train", arguments[key] or self._is_in_training_mode)
+                if is_on and isinstance(rate := arguments[key], int | float):
+                    found[f"{operators}.{since}.{name}"] = Dropout(name + _place_of(node), rate)
+            if not _keeps_values(node):
+                operators, since = operators + 1, 0
+        return found
+
+    def draws_besides_dropout(self) -> bool:
+        return any(
+            torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+            and ("alpha" in operator_name(node) or not _rate_argument(node))
+            and _named_arguments(node).get("train", True)
+            for node in _calls_in(self.exported.graph_module)
+        )
 
     def signature(self) -> dict[str, Any]:
         """What a later trace must repeat. Rates of dropout are left out, as hyperparameters."""
@@ -157,9 +235,8 @@ class Trace:
                 for ignored in ("dropout_p", "device"):
                     arguments.pop(ignored, None)
                 text = repr(fx.node.map_arg(list(arguments.values()), lambda n: f"%{numbers[n]}"))
-                stack = list(node.meta.get("nn_module_stack", {}).values())
-                place = f" in {stack[-1][0]}" if stack and stack[-1][0] else ""
-                yield [_operator_name(node) + place, hashlib.sha256(text.encode()).hexdigest()[:8]]
+                digest = hashlib.sha256(text.encode()).hexdigest()[:8]
+                yield [operator_name(node) + _place_of(node), digest]
 
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:

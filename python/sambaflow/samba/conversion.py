@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sambaflow.samba._ignored import note_ignored
 from sambaflow.samba._names import sn_name_of
 from sambaflow.samba.nn.parameter import SambaParameter
 from sambaflow.samba.sambatensor import SambaTensor, plain
@@ -30,8 +31,11 @@ def from_torch_tensor(
     batch_dim: int | None = None,
     named_dims: Sequence[str | None] | None = None,
     region_name: str | None = None,
+    sized_dims: object = None,
+    is_complex: bool | None = None,
 ) -> SambaTensor:
     """Names a tensor, and shares its memory."""
+    note_ignored(named_dims=named_dims, sized_dims=sized_dims, is_complex=is_complex)
     return SambaTensor(tensor, name=name, batch_dim=batch_dim, region_name=region_name)
 
 
@@ -49,10 +53,13 @@ def randn(
     name: str | None = None,
     batch_dim: int | None = None,
     named_dims: Sequence[str | None] | None = None,
+    sized_dims: object = None,
     **options: Any,
 ) -> SambaTensor:
     """`torch.randn`, with a name."""
-    return from_torch_tensor(torch.randn(*shape, **options), name, batch_dim)
+    return from_torch_tensor(
+        torch.randn(*shape, **options), name, batch_dim, named_dims, sized_dims=sized_dims
+    )
 
 
 def randint(
@@ -60,7 +67,14 @@ def randint(
     name: str | None = None,
     batch_dim: int | None = None,
     named_dims: Sequence[str | None] | None = None,
+    sized_dims: object = None,
     **options: Any,
 ) -> SambaTensor:
     """`torch.randint`, with a name."""
-    return from_torch_tensor(torch.randint(*bounds_and_size, **options), name, batch_dim)
+    return from_torch_tensor(
+        torch.randint(*bounds_and_size, **options),
+        name,
+        batch_dim,
+        named_dims,
+        sized_dims=sized_dims,
+    )

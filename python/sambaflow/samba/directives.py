@@ -12,6 +12,8 @@ from typing import Any
 from torch import fx, nn
 from torch.export import ExportedProgram
 
+from sambaflow.samba._ignored import note_ignored
+
 _FUSION = "@op_fusion"
 _EXEMPTION = "@disable_graphamp"
 _MODULE_MARK = "_op_fusion_name"
@@ -55,6 +57,8 @@ def op_fusion(
     Given a module, each call of it is a group. Otherwise use the result as a context.
     `reuse_last_id` continues the previous group.
     """
+    note_ignored(heuristic=heuristic, heuristic_params=heuristic_params, plugins=plugins)
+    note_ignored(user_annotated=not user_annotated)
     name = func_name or (module if isinstance(module, str) else "op_fusion")
     if isinstance(module, nn.Module):
         vars(module)[_MODULE_MARK] = name

@@ -9,6 +9,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from openrdu import Error
 from openrdu.tracing import tensors_in
+from sambaflow.samba._ignored import note_ignored
 from sambaflow.samba._trace import Trace
 from sambaflow.samba.sambatensor import SambaTensor
 
@@ -24,6 +25,7 @@ def trace_multigraph(
 
     They are named `PREFIX__outputs__0` and so on, and may be the inputs of another trace.
     """
+    note_ignored(init_output_grads=init_output_grads)
     trace = Trace(model, inputs)
     prefix = trace_prefix or f"graph{next(_serial)}"
     outputs = []

@@ -1,7 +1,8 @@
-"""Optimizers, which become sections of the PEF. Apps never call `step`.
+"""Optimizers, which become sections of the PEF. Apps need not call `step`.
 
 Those of `torch.optim` with the same names are accepted too. Once a graph is traced, `state_dict`
-reads the state from the device, and `load_state_dict` writes it there.
+reads the state from the device, `load_state_dict` writes it there, and each update takes the
+hyperparameters from `param_groups`.
 """
 
 from collections.abc import Iterable
@@ -17,7 +18,8 @@ class AdamW(torch.optim.AdamW):
     """AdamW with the vendor's defaults, whose `betas` and `weight_decay` are not PyTorch's.
 
     `max_grad_norm` clips the gradients. With `fp32_params`, BF16 weights train as FP32 copies
-    would. `argin_region_name` goes before this optimizer's keys in `hyperparam_dict`.
+    would; by default, those do that are FP32 in the model.
+    `argin_region_name` goes before this optimizer's keys in `hyperparam_dict`.
     """
 
     def __init__(
@@ -29,7 +31,7 @@ class AdamW(torch.optim.AdamW):
         weight_decay: float = 0.0,
         amsgrad: bool = False,
         max_grad_norm: float | None = None,
-        fp32_params: bool = False,
+        fp32_params: bool | None = None,
         argin_region_name: str = "",
     ) -> None:
         super().__init__(list(params), lr, betas, eps, weight_decay, amsgrad)

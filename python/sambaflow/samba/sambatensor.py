@@ -8,8 +8,11 @@ import torch as pytorch
 from torch import Tensor, dtype
 from torch.utils.weak import WeakIdKeyDictionary
 
-from openrdu import Error, Program
-from sambaflow.samba._gradient_use import GradientUse
+from openrdu import Error
+from sambaflow.samba._gradients import Gradients
+from sambaflow.samba._ignored import IgnoredAttribute, note_ignored
+from sambaflow.samba._mixed_types import with_one_type
+from sambaflow.samba._weights import DeviceWeights
 
 _CONVERSIONS = frozenset(
     getattr(Tensor, name)
@@ -24,10 +27,10 @@ _CONVERSIONS = frozenset(
 class Placement:
     """The residents that hold a tensor's value and gradient, if any do."""
 
-    program: Program
-    value: str = ""
-    gradient: str = ""
-    gradient_use: GradientUse | None = None
+    weights: DeviceWeights
+    gradients: Gradients
+    value: str
+    gradient: str
 
 
 # Apart from the tensors, so that those can be copied and pickled.
@@ -49,6 +52,8 @@ class SambaTensor(Tensor):
     sn_name: str | None = None
     batch_dim: int | None = None
     region_name: str | None = None
+    mem_type = IgnoredAttribute()
+    host_memory = IgnoredAttribute()
 
     def __new__(
         cls,
@@ -63,6 +68,7 @@ class SambaTensor(Tensor):
         is_complex: bool | None = None,
         region_name: str | None = None,
     ) -> Self:
+        note_ignored(named_dims=named_dims, sized_dims=sized_dims, is_complex=is_complex)
         if torch_tensor is None:
             if shape is None:
                 raise Error("a SambaTensor needs a torch tensor or a shape")
@@ -82,6 +88,7 @@ class SambaTensor(Tensor):
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args, kwargs = with_one_type(func, args, kwargs)
         result = super().__torch_function__(func, types, args, kwargs)
         if func in _CONVERSIONS and isinstance(result, cls) and isinstance(args[0], cls):
             result.sn_name, result.batch_dim = args[0].sn_name, args[0].batch_dim
@@ -122,21 +129,20 @@ class SambaTensor(Tensor):
     def sn_data(self) -> Tensor:
         """A copy of the device's value, or the host's value for a tensor that has no other."""
         place = placements.get(self)
-        return place.program.read(place.value) if place and place.value else plain(self)
+        return place.weights.read(place.value, self) if place and place.value else plain(self)
 
     @property
     def sn_grad(self) -> Tensor | None:
         """The gradient on the device, or None.
 
         That of a traced output can be assigned, and then seeds the backward passes that follow.
-        That of a parameter can be assigned before `gradnorm` and `opt`, which then use it.
+        That of a parameter sums the backward passes since the last update, except those that were
+        read before. It can be assigned before `gradnorm` and `opt`, which then use it.
         """
         place: Placement | None = placements.get(self)
-        if not place or not place.gradient:
+        if not place or not place.gradient or (place.value and not self.requires_grad):
             return None
-        if place.gradient_use:
-            place.gradient_use.note_read()
-        return place.program.read(place.gradient)
+        return place.gradients.read(place.gradient)
 
     @sn_grad.setter
     def sn_grad(self, gradient: Tensor) -> None:
@@ -148,16 +154,16 @@ class SambaTensor(Tensor):
             )
         if gradient.shape != self.shape and not gradient.numel() == self.numel() == 1:
             raise Error(f"sn_grad has the shape {list(gradient.shape)}, not {list(self.shape)}")
-        place.program.write(place.gradient, plain(gradient).reshape(self.shape))
+        place.gradients.write(place.gradient, plain(gradient).reshape(self.shape))
 
     def rdu(self) -> Self:
         """Copies a parameter from the host to the device."""
         if (place := placements.get(self)) and place.value:
-            place.program.write(place.value, plain(self))
+            place.weights.write(place.value, plain(self))
         return self
 
     def cpu(self, *_args: Any, **_kwargs: Any) -> Self:
         """Copies a parameter from the device to the host."""
-        if (place := placements.get(self)) and place.value and not place.program.timing_only:
-            plain(self).detach().copy_(place.program.read(place.value))
+        if (place := placements.get(self)) and place.value:
+            place.weights.fetch(place.value, plain(self))
         return self

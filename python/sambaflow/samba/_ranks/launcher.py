@@ -16,6 +16,7 @@ _VARIABLES = (
     ("PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ""),
 )
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 
 def number_from(variable: str, lowest: int, highest: int, default: int = 0) -> int:
@@ -34,6 +35,7 @@ class Launch:
     size_variable: str = ""
     is_on_one_host: bool = True
     is_slurm_step: bool = False
+    has_launcher: bool = True
 
     @staticmethod
     def find() -> "Launch":
@@ -41,12 +43,18 @@ class Launch:
             if rank in os.environ and size in os.environ:
                 count = number_from(size, 1, 2**31)
                 is_step = local_size not in os.environ and "SLURM_STEP_NUM_NODES" in os.environ
+                # Ranks that were started by hand say nothing of their hosts but this address.
+                local = count if os.environ.get("MASTER_ADDR") in _LOOPBACK_NAMES else 1
                 is_on_one_host = (
                     os.environ["SLURM_STEP_NUM_NODES"] == "1"
                     if is_step
-                    else number_from(local_size, 1, count, default=1) == count
+                    else number_from(local_size, 1, count, default=local) == count
                 )
-                return Launch(number_from(rank, 0, count - 1), count, size, is_on_one_host, is_step)
+                own, has_launcher = (
+                    number_from(rank, 0, count - 1),
+                    is_step or local_size in os.environ,
+                )
+                return Launch(own, count, size, is_on_one_host, is_step, has_launcher)
         return Launch()
 
     def local_name(self) -> str:

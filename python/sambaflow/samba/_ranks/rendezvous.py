@@ -91,7 +91,11 @@ class Rendezvous:
     def _open_store(self) -> Iterator[dist.Store]:
         launch = self._launch
         host = os.environ.get("MASTER_ADDR")
-        if launch.is_on_one_host and "MASTER_PORT" not in os.environ:
+        is_of_agent = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
+        port = number_from("MASTER_PORT", 1, 65535, default=_default_port())
+        # Ranks that name a loopback address by hand may have different parents.
+        is_placed = "MASTER_PORT" in os.environ or (host and not launch.has_launcher)
+        if launch.is_on_one_host and not is_placed:
             name = f"openrdu-ranks-{os.getuid()}-{launch.local_name()}"
             note = Path(tempfile.gettempdir(), name)
             try:
@@ -99,21 +103,30 @@ class Rendezvous:
             finally:
                 if launch.rank == 0:
                     note.unlink(missing_ok=True)
+        elif launch.is_on_one_host and not is_of_agent:
+            yield self._listen(port)[0] if launch.rank == 0 else self._store_at(_LOOPBACK, port)
         elif host := host or (_LOOPBACK if launch.is_on_one_host else launch.first_slurm_host()):
-            port = number_from("MASTER_PORT", 1, 65535, default=_default_port())
-            serves = launch.rank == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
-            yield self._store_at(host, port, serves)
+            yield self._store_at(host, port, serves=launch.rank == 0 and not is_of_agent)
         else:
             raise Error(
                 "the ranks may be on several hosts, so they need that of rank 0; give all of them "
                 "MASTER_ADDR=HOST, as with 'mpirun -x MASTER_ADDR=HOST'"
             )
 
-    def _serve_locally(self, note: Path) -> dist.Store:
-        """On a free port that no other computer reaches, which `note` then names."""
-        listener = socket.create_server((_LOOPBACK, 0))
+    def _listen(self, port: int) -> tuple[dist.Store, int]:
+        """Where no other computer reaches it. PyTorch's own socket takes every interface."""
+        try:
+            listener = socket.create_server((_LOOPBACK, port))
+        except OSError as error:
+            raise Error(
+                f"rank 0 cannot listen at port {port}; check MASTER_PORT ({error.strerror})"
+            ) from None
         port = listener.getsockname()[1]
-        store = self._store_at(_LOOPBACK, port, serves=True, listener=listener.detach())
+        return self._store_at(_LOOPBACK, port, serves=True, listener=listener.detach()), port
+
+    def _serve_locally(self, note: Path) -> dist.Store:
+        """On a free port, which `note` then names."""
+        store, port = self._listen(0)
         write_text(note, str(port))
         return store
 
@@ -121,10 +134,10 @@ class Rendezvous:
         while not (note.exists() and note.lstat().st_uid == os.getuid()):
             if not self._wait():
                 raise self._absence([0])
-        return self._store_at(_LOOPBACK, int(note.read_text()), serves=False)
+        return self._store_at(_LOOPBACK, int(note.read_text()))
 
     def _store_at(
-        self, host: str, port: int, serves: bool, listener: int | None = None
+        self, host: str, port: int, serves: bool = False, listener: int | None = None
     ) -> dist.Store:
         try:
             return dist.TCPStore(

@@ -11,7 +11,7 @@ from torch import distributed as dist
 from openrdu import Error, Program, _native
 from sambaflow.samba._ranks.group import get_rank, get_world_size, group
 from sambaflow.samba._ranks.rendezvous import list_ranks
-from sambaflow.samba._training import RANDOM_STATE
+from sambaflow.samba._weights import RANDOM_STATE
 
 
 def _sum_over_ranks(values: bytearray) -> None:
@@ -59,7 +59,7 @@ class Replica:
 
     def prepare_step(self, weights: Collection[str], section_types: Sequence[str]) -> None:
         """Only a step that trains involves the other ranks, so that one may evaluate alone."""
-        if section_types and "bckwd" not in section_types:
+        if "bckwd" not in section_types:
             return
         group.note_step()
         if self._has_stepped:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from openrdu import Error
+from sambaflow.samba._ignored import note_ignored
 
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "MIN": torch.amin,
@@ -88,6 +89,7 @@ def sn_scatter(
     batched_dims: int = 0,
 ) -> Tensor:
     """A copy of `operand` with the blocks of `update` written (`kUpdate`) or added (`kAdd`)."""
+    note_ignored(unique_indices=unique_indices)
     if rmw_op not in ("kUpdate", "kAdd"):
         raise Error(f"rmw_op is 'kUpdate' or 'kAdd', not {rmw_op!r}")
     block = update.shape[start_indices.dim() - 1 :]
@@ -107,6 +109,7 @@ def sn_zipmapreduce(
 
     `reduce_func` is `MIN`, `MAX` or `SUM`. Reduced dimensions stay, with size 1.
     """
+    note_ignored(stoc_accum=stoc_accum)
     elements = torch.broadcast_tensors(*inputs)
     attrs = {"shape": elements[0].shape, "device": elements[0].device}
     result = func(attrs, *elements).expand(elements[0].shape)

@@ -4,7 +4,15 @@ from typing import Any, Self
 
 from torch import Tensor, nn
 
-from sambaflow.samba.sambatensor import SambaTensor, plain
+from sambaflow.samba.sambatensor import SambaTensor, placements, plain
+
+_HOST_GRADIENT: Any = Tensor.grad
+
+
+def host_gradient(parameter: Tensor) -> Tensor | None:
+    """What a backward pass on the CPU has left."""
+    gradient: Tensor | None = _HOST_GRADIENT.__get__(parameter)
+    return gradient
 
 
 class SambaParameter(nn.Parameter, SambaTensor):
@@ -18,3 +26,22 @@ class SambaParameter(nn.Parameter, SambaTensor):
         parameter = Tensor._make_subclass(cls, plain(tensor).detach(), requires_grad)
         parameter.sn_name, parameter.region_name = tensor.sn_name, tensor.region_name
         return parameter
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The CPU's gradient if there is one, and otherwise the device's.
+
+        Until `opt` runs, changes such as those of `clip_grad_norm_` and `zero_grad` reach it.
+        """
+        own, place = host_gradient(self), placements.get(self)
+        return place.gradients.total(place.gradient) if own is None and place else own
+
+    @grad.setter
+    def grad(self, gradient: Tensor | None) -> None:
+        place = placements.get(self)
+        if place and gradient is None:
+            place.gradients.drop(place.gradient)
+        elif place and host_gradient(self) is None and place.gradients.is_waiting(place.gradient):
+            self.sn_grad = gradient
+            return
+        _HOST_GRADIENT.__set__(self, gradient)

@@ -5,19 +5,17 @@ import copy
 import os
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
 from openrdu import Error
-from openrdu.errors import hint
 from openrdu.files import PathLike
-from openrdu.flags import add_compiler_flags, compiler_flags, keyword_of
+from openrdu.flags import add_compiler_flags, compiler_flags
 from sambaflow.logging import samba_logger
 from sambaflow.samba._ranks.group import group as ranks
 from sambaflow.samba._session import session
 from sambaflow.samba.utils import _builtin_flags as builtin
+from sambaflow.samba.utils._flag_file import read_flag_file
 from sambaflow.samba.utils.utils import set_seed
 
 ParserFunction = Callable[[argparse.ArgumentParser], object]
@@ -37,6 +35,16 @@ _SHARED_MEANING = {
     *("inference", "output_folder", "pef", "pef_name"),
     *("data_parallel", "reduce_on_rdu", "world_size"),
 }
+
+
+@dataclass
+class _CommandLine:
+    parser: argparse.ArgumentParser
+    app_keys: frozenset[str]
+
+
+# That of the last `parse_app_args`, whose flags a file may set too.
+_last = _CommandLine(argparse.ArgumentParser(), frozenset())
 
 
 def _add_builtin(group: Any, flag: builtin.Builtin, taken: set[str], shown: bool) -> None:
@@ -93,44 +101,36 @@ def parse_app_args(
                 function(subparser)
             app_keys = _declare(subparser, command, dev_mode or "--debug" in words)
     args = parser.parse_args(words)
+    _last.parser, _last.app_keys = commands.choices[args.command], frozenset(app_keys)
+    if os.environ.get("SAMBA_SEED"):
+        set_seed(0)
+    try:
+        _take_effect(args, _last.app_keys)
+    except Error as error:
+        parser.exit(1, f"{parser.prog}: error: {error}\n")
+    return args
 
-    session.use_arguments(vars(args), frozenset(app_keys))
+
+def _take_effect(args: argparse.Namespace, app_keys: frozenset[str]) -> None:
+    session.use_arguments(vars(args), app_keys)
     ours = {key: value for key, value in vars(args).items() if key not in app_keys}
     verbose = ours.get("verbose") or ours.get("debug")
     samba_logger.set_level(ours.get("log_level") or ("debug" if verbose else "info"))
     for flag in builtin.WITHOUT_EFFECT:
         if flag.dest not in compiler_flags() and ours.get(flag.dest) not in flag.idle_values:
             samba_logger.info(f"{flag.names[-1]} has no effect in OpenRDU", log_limit=1)
-    if os.environ.get("SAMBA_SEED"):
-        set_seed(0)
-    if ours.get("data_parallel") and args.command != "compile":
-        try:
-            ranks.join()
-        except Error as error:
-            parser.exit(1, f"{parser.prog}: error: {error}\n")
-    return args
+    if ours.get("data_parallel") and ours.get("command") != "compile":
+        ranks.join()
 
 
 def parse_yaml_to_args(path: PathLike, args: argparse.Namespace) -> argparse.Namespace:
-    """A copy of `args` with the values of a YAML map, whose keys are the names of flags."""
-    try:
-        values = yaml.safe_load(Path(path).read_bytes()) or {}
-    except (OSError, RecursionError, yaml.YAMLError) as error:
-        raise Error(f"{path}: {error}") from None
-    if not isinstance(values, dict):
-        raise Error(f"{path}: expected a map from the names of flags to their values")
+    """A copy of `args` with the values of a YAML map, whose keys are the names of flags.
+
+    The values are checked and converted as on the command line, and the session takes them up.
+    """
     merged = copy.copy(args)
-    for name, value in values.items():
-        key = keyword_of(str(name))
-        if key not in args:
-            raise Error(f"{path}: the app has no flag {name!r}{hint(key, vars(args))}")
-        setattr(merged, key, value)
-        # YAML 1.1 reads `1e-3` as text.
-        if isinstance(getattr(args, key), float):
-            try:
-                setattr(merged, key, float(value))
-            except (TypeError, ValueError):
-                raise Error(f"{path}: {name} must be a number, not {value!r}") from None
+    vars(merged).update(read_flag_file(path, _last.parser, args))
+    _take_effect(merged, _last.app_keys)
     return merged
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from torch import nn
 
 from openrdu.files import PathLike
+from sambaflow.samba._ignored import note_ignored
 from sambaflow.samba._session import session
 from sambaflow.samba.utils.measuring import measure_performance, measure_sections
 from sambaflow.samba.utils.pef_utils import get_pefmeta
@@ -24,6 +25,8 @@ def common_app_driver(
     get_output_grads: bool = True,
 ) -> None:
     """Does `compile`, `measure-performance` or `measure-sections`. Other commands are the app's."""
+    note_ignored(app_dir=app_dir, squeeze_bs_dim=squeeze_bs_dim)
+    note_ignored(init_output_grads=not init_output_grads, get_output_grads=not get_output_grads)
     if args.command == "compile":
         metadata = get_pefmeta(args, model)
         session.compile(model, inputs, optim, name, config_dict=vars(args), pef_metadata=metadata)

@@ -8,6 +8,7 @@ from torch import nn
 
 from openrdu import Error
 from openrdu.files import PathLike, write_json
+from sambaflow.samba._ignored import note_ignored
 from sambaflow.samba._ranks.group import is_main_process
 from sambaflow.samba._session import session
 
@@ -40,6 +41,12 @@ def measure_performance(
     if n_iterations < 1:
         raise Error(f"the number of iterations is {n_iterations}, but must be at least 1")
     program, replica = session.loaded.program, session.loaded.replica
+    if n_chips not in (None, 1, program.chips):
+        raise Error(
+            f"n_chips is {n_chips}, but {program.pef} is for {program.chips}; compile it with "
+            f"--n-chips {n_chips}"
+        )
+    note_ignored(compiled_stats_json=compiled_stats_json, use_sambaloader=use_sambaloader)
     replicas = replica.count(data_parallel)
     replication = replica.replication(data_parallel, reduce_on_rdu)
     tensors = session.loaded.inputs
@@ -47,7 +54,8 @@ def measure_performance(
     batched = ((x, getattr(x, "batch_dim", None)) for x in tensors)
     batch_size = next((x.shape[dim] for x, dim in batched if dim is not None), batch_size)
     start = time.perf_counter()
-    session.run(tensors, (), None, _section_types(inference), data_parallel, reduce_on_rdu)
+    with session.loaded.stepper.on_trial():
+        session.run(tensors, (), None, _section_types(inference), data_parallel, reduce_on_rdu)
     report = program.report(_section_types(inference), _replication=replication)
     host_seconds = time.perf_counter() - start
 

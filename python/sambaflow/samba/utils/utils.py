@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from openrdu import Error
 from openrdu.files import PathLike, atomic_file
+from sambaflow.samba._ignored import note_ignored
 from sambaflow.samba._session import session
 from sambaflow.samba.sambatensor import SambaTensor, placements, plain
 
@@ -36,6 +37,14 @@ def trace_graph(
     Returns the traced outputs, which also become `model.output_tensors`. `pef` defaults to
     `--pef`. Without `transfer_device`, the device keeps the weights that were compiled.
     """
+    note_ignored(
+        init_output_grads=not init_output_grads,
+        mapping=mapping != "section",
+        data_parallel_mode=data_parallel_mode != "normal",
+        distlearn_config=distlearn_config,
+        dev_mode=dev_mode,
+        squeeze_bs_dim=squeeze_bs_dim,
+    )
     with session.profiler.event("trace_graph"):
         loaded = session.load(model, inputs, optim, pef, config_dict)
         if loss_indices is not None:
@@ -56,6 +65,7 @@ def init_output_grads(
 
     Outputs in `unspecified_tensor_grad` are left as they are.
     """
+    note_ignored(is_variable_batch_size=is_variable_batch_size)
     given = {getattr(key, "sn_name", key): x for key, x in (customized_tensors_dict or {}).items()}
     skipped = {getattr(tensor, "sn_name", tensor) for tensor in unspecified_tensor_grad}
     for output in output_tensors:
@@ -75,6 +85,7 @@ def set_seed(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
     torch.manual_seed(seed)
+    session.reseed()
 
 
 def get_file_dir(file: PathLike) -> str:
@@ -91,16 +102,21 @@ def assert_close(
 ) -> None:
     """Raises `AssertionError` if the RMS difference exceeds `threshold` times the largest value.
 
+    Where most elements are small, as in an embedding's gradient, the measure is ten times the RMS
+    of the values instead.
+
     While the loaded PEF rounds to BF16, one step of that type (2^-7) is allowed on top, since the
     thresholds in the vendor's apps are below what BF16 can resolve.
     """
+    note_ignored(visualize=visualize)
     threshold += torch.finfo(torch.bfloat16).eps if session.rounds_to_bf16 else 0
     a, b = (plain(tensor).detach().double().squeeze() for tensor in (actual, expected))
     if a.shape != b.shape:
         raise AssertionError(f"{name}: the shapes {list(a.shape)} and {list(b.shape)} differ")
     differences = torch.where(a == b, 0, a - b)
     if differences.any():
-        scale = torch.maximum(a.abs(), b.abs()).nan_to_num(posinf=0).max()
+        sizes = torch.maximum(a.abs(), b.abs()).nan_to_num(posinf=0)
+        scale = torch.minimum(sizes.max(), 10 * sizes.square().mean().sqrt())
         error = float(differences.square().mean().sqrt() / scale)
         if not error <= threshold:
             raise AssertionError(f"{name}: the error is {error:.3g}, above {threshold:g}")

@@ -1,0 +1,123 @@
+"""The optimizers' state on the device, and updates that leave some weights alone."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+
+from openrdu import Program
+from sambaflow.samba._gradients import GRADIENT
+from sambaflow.samba._training import Optimizers
+from sambaflow.samba._weights import RANDOM_STATE
+
+_KEYS = ("momentum_buffer", "exp_avg", "exp_avg_sq", "residual")
+
+
+class OptimizerState:
+    """PyTorch counts each weight's steps, and the device each optimizer's.
+
+    The two differ by the updates that a weight has missed, while it was frozen.
+    """
+
+    def __init__(
+        self, program: Program, optimizers: Optimizers, compiled: Sequence[Mapping[str, Any]]
+    ) -> None:
+        self._program = program
+        self._optimizers = optimizers
+        self.trained = {
+            name: index
+            for index, each in enumerate(compiled)
+            for name in each["parameters"]
+            if GRADIENT + name in program.residents
+        }
+        """The optimizer of each weight that the PEF updates."""
+        counters = {name: f"optimizer/{index}/step" for name, index in self.trained.items()}
+        self._counters = {name: at for name, at in counters.items() if at in program.residents}
+        self._missed = dict.fromkeys(self._counters, 0)
+
+    @property
+    def is_in_step(self) -> bool:
+        return not any(self._missed.values())
+
+    def attach(self) -> list[Any]:
+        """Returns the handles of the hooks that tie `state_dict` to the device."""
+        return [
+            handle
+            for optimizer in self._optimizers.all
+            for handle in (
+                optimizer.register_state_dict_pre_hook(self._pull),
+                optimizer.register_load_state_dict_post_hook(self._push),
+            )
+        ]
+
+    def transfer(self) -> None:
+        for optimizer in self._optimizers.all:
+            self._push(optimizer)
+
+    def update(self, weights: Collection[str], run_optimizer: Callable[[], None]) -> None:
+        """Updates only these. The PEF updates all, so the others get their values back."""
+        program = self._program
+        steps = {counter: program.read(counter) for counter in set(self._counters.values())}
+        for missed in sorted({self._missed.get(name, 0) for name in weights}):
+            held = {
+                resident: program.read(resident)
+                for name in self.trained
+                if name not in weights or self._missed.get(name, 0) != missed
+                for resident in (name, *self._residents_of(name).values())
+            }
+            for counter, step in steps.items():
+                program.write(counter, step - missed)
+            run_optimizer()
+            for resident, value in held.items():
+                program.write(resident, value)
+        for counter, step in steps.items():
+            program.write(counter, step + 1)
+        for name in self._missed.keys() - weights:
+            self._missed[name] += 1
+
+    def _residents_of(self, name: str) -> dict[str, str]:
+        residents = {key: f"optimizer/{self.trained[name]}/{key}/{name}" for key in _KEYS}
+        return {key: each for key, each in residents.items() if each in self._program.residents}
+
+    def _weights_of(self, optimizer: Optimizer) -> Iterator[tuple[Any, str]]:
+        for group in optimizer.param_groups:
+            for parameter in group["params"]:
+                if (name := self._optimizers.names.get(parameter)) in self.trained:
+                    yield parameter, name
+
+    def _push(self, optimizer: Optimizer) -> None:
+        state: dict[Any, Any] = optimizer.state
+        steps = {}
+        for parameter, name in self._weights_of(optimizer):
+            own = state.get(parameter, {})
+            for key, resident in self._residents_of(name).items():
+                if own.get(key) is not None:
+                    self._program.write(resident, torch.as_tensor(own[key]))
+                elif key != "residual":
+                    self._program.write(resident, torch.zeros(()).expand(parameter.shape))
+            if name in self._counters:
+                steps[name] = int(own.get("step", 0))
+        most = max(steps.values(), default=0)
+        self._missed |= {name: most - step for name, step in steps.items()}
+        for counter in {self._counters[name] for name in steps}:
+            self._program.write(counter, torch.tensor(most))
+        saved = state.get("device", {}).get(RANDOM_STATE)
+        if saved is not None and RANDOM_STATE in self._program.residents:
+            self._program.write(RANDOM_STATE, torch.as_tensor(saved))
+
+    def _pull(self, optimizer: Optimizer) -> None:
+        program = self._program
+        if program.timing_only:
+            return
+        state: dict[Any, Any] = optimizer.state
+        for parameter, name in self._weights_of(optimizer):
+            state[parameter] |= {
+                key: program.read(x) for key, x in self._residents_of(name).items()
+            }
+            if name in self._counters:
+                step = program.read(self._counters[name]) - self._missed[name]
+                state[parameter]["step"] = step.float()
+        # With this in a checkpoint, dropout goes on as it would have.
+        if RANDOM_STATE in program.residents:
+            state["device"][RANDOM_STATE] = program.read(RANDOM_STATE)

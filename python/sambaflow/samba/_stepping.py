@@ -1,0 +1,251 @@
+"""A call of `session.run`, for the model and the optimizers as they are at that moment."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from openrdu import Error, Program, _native
+from sambaflow.samba._dropout import Dropout, match_rates
+from sambaflow.samba._evaluating import Evaluator
+from sambaflow.samba._gradients import GRADIENT, Gradients
+from sambaflow.samba._hyperparameters import Hyperparameters, as_numbers
+from sambaflow.samba._loading import optimizer_differences, trainable_as_compiled
+from sambaflow.samba._losses import Losses, find_losses
+from sambaflow.samba._optimizer_state import OptimizerState
+from sambaflow.samba._passes import Passes
+from sambaflow.samba._trace import Trace
+from sambaflow.samba._training import Optimizers
+from sambaflow.samba._watch import Snapshot, Watch
+from sambaflow.samba._weights import DeviceWeights
+from sambaflow.samba.nn.parameter import host_gradient
+
+_SECTIONS = ("fwd", "bckwd", "gradnorm", "opt")
+_MOST_VARIANTS_KEPT = 4
+
+
+@dataclass
+class _Variant:
+    """The model in one state, such as evaluation."""
+
+    trace: Trace
+    differences: list[str]
+    dropouts: Mapping[str, Dropout]
+    draws_besides: bool
+    evaluator: Evaluator | None = None
+
+
+class Stepper:
+    def __init__(
+        self,
+        program: Program,
+        trace: Trace,
+        optimizers: Optimizers,
+        metadata: Mapping[str, Any],
+        is_inference: bool,
+    ) -> None:
+        training = metadata["training"]
+        self._program = self.last_program = program
+        self._metadata = metadata
+        self._model = trace.model
+        self._parameters = dict(trace.model.named_parameters())
+        self._optimizers = optimizers
+        self._compiled_optimizers = training["optimizers"] if training else []
+        self._is_inference = is_inference or not training
+        self.weights = DeviceWeights(program)
+        self.gradients = Gradients(program, bool(self._compiled_optimizers))
+        self.optimizer_state = OptimizerState(program, optimizers, self._compiled_optimizers)
+        self._hyperparameters = Hyperparameters(program, training)
+        self._passes = Passes(program, dict(trace.model.named_buffers()), bool(training))
+        self.losses = Losses([])
+        if training and not metadata["losses_were_named"]:
+            found = find_losses(trace)
+            self.losses = found if found.positions == training["seeded_outputs"] else self.losses
+        self._watch = Watch(trace)
+        self._as_loaded = self._watch.snapshot()
+        self._variants: dict[Snapshot, _Variant] = {self._as_loaded: self._variant_of(trace, [])}
+        self._host_gradients: dict[str, tuple[Tensor, int]] = {}
+        self._last_call: tuple[Sequence[Tensor], Mapping[str, float], Any] = ((), {}, None)
+
+    def choose_sections(self, wanted: Sequence[str]) -> list[str]:
+        """In their order. By default a whole step, which for inference is the forward pass."""
+        for name in set(wanted).difference(_SECTIONS):
+            raise Error(f"{name!r} is no section type; choose among {', '.join(_SECTIONS)}")
+        usual = _SECTIONS[:1] if self._is_inference else _SECTIONS
+        return [name for name in _SECTIONS if name in (wanted or usual)]
+
+    def run(
+        self,
+        inputs: Sequence[Tensor],
+        sections: Sequence[str],
+        hyperparameters: Mapping[str, Any],
+        replication: _native.Replication | None,
+    ) -> None:
+        given = as_numbers(hyperparameters)
+        if self._program.timing_only:
+            return
+        self._hyperparameters.check_keys(given)
+        self._last_call = inputs, given, replication
+        passes = [name for name in sections if name == "fwd"]
+        passes += [name for name in sections if name == "bckwd" and self._metadata["training"]]
+        update = [name for name in sections if name in _SECTIONS[2:] and self._compiled_optimizers]
+        if update:
+            self._prepare_update(given)
+        if "bckwd" in passes:
+            written = self.gradients.assigned
+            self.losses.check([i for i in self.losses.positions if f"seed/{i}" in written])
+        draws = False
+        if "fwd" in passes:
+            variant = self._variant_now()
+            rates, unmatched = self._match_rates(variant, given.get("p"))
+            if variant.differences or unmatched:
+                self._evaluate(variant, variant.differences or unmatched, passes + update)
+                return
+            draws = self._hyperparameters.set_for_forward(rates, given) or variant.draws_besides
+
+        self.last_program = self._program
+        self.weights.changes += 1
+        wanted = [name for name, each in self._parameters.items() if each.requires_grad]
+        computed = [
+            GRADIENT + name for name in wanted if GRADIENT + name in self._program.residents
+        ]
+        if "bckwd" in passes and "opt" in update and self._is_plain_step(wanted):
+            self._passes.run(inputs, passes + update, replication, draws)
+            self.gradients.spend(computed)
+            return
+        if passes:
+            self._passes.run(inputs, passes, replication, draws)
+        if "bckwd" in passes:
+            self.gradients.collect(computed)
+            self._note_host_gradients()
+        if update:
+            self._update(update)
+
+    @contextlib.contextmanager
+    def on_trial(self) -> Iterator[None]:
+        """For a step that is only timed, so that it does not matter which loss is meant."""
+        losses, self.losses = self.losses, Losses([])
+        try:
+            yield
+        finally:
+            self.losses = losses
+
+    def step_optimizer(self, _optimizer: object, args: Any, kwargs: Any) -> None:
+        """Before `optimizer.step()`: the device does the update, unless `session.run` has."""
+        if any(args[1:]) or kwargs.get("closure"):
+            raise Error("an optimizer on the RDU takes no closure; call session.run in its place")
+        is_of_host = any(host_gradient(each) is not None for each in self._parameters.values())
+        if self.gradients.are_waiting and is_of_host and not self._host_gradients:
+            # The CPU has run a backward pass since, so this step is the CPU's.
+            return
+        if self.gradients.are_waiting:
+            if is_of_host or len(self._optimizers.all) > 1:
+                raise Error(
+                    "optimizer.step() is ambiguous beside other optimizers, or beside gradients "
+                    'from the CPU; update on the RDU with session.run(section_types=["opt"])'
+                )
+            self._prepare_update(self._last_call[1])
+            self._update(["gradnorm", "opt"])
+        self.gradients.spend(())
+
+    def _is_plain_step(self, wanted: Sequence[str]) -> bool:
+        state = self.optimizer_state
+        are_all_wanted = not state.trained.keys() - wanted
+        return are_all_wanted and state.is_in_step and not self.gradients.are_waiting
+
+    def _prepare_update(self, given: Mapping[str, float]) -> None:
+        groups = self._optimizers.describe()
+        listed = {name for each in self._compiled_optimizers for name in each["parameters"]}
+        differences = optimizer_differences(self._optimizers, self._metadata["training"]) or [
+            f"{name!r} requires a gradient here, but is frozen in the PEF"
+            for name in self._metadata["frozen"]
+            if name in listed and self._parameters[name].requires_grad
+        ]
+        if differences:
+            raise self._misfit(differences)
+        self._hyperparameters.set_for_update(groups, given)
+
+    def _update(self, sections: Sequence[str]) -> None:
+        self._check_host_gradients()
+        inputs, _, replication = self._last_call
+        trained = self.optimizer_state.trained
+        present = self.gradients.hand_over([GRADIENT + name for name in trained])
+        if "opt" not in sections:
+            self._passes.run(inputs, sections, replication)
+            return
+        self.optimizer_state.update(
+            {name.removeprefix(GRADIENT) for name in present},
+            lambda: self._passes.run(inputs, sections, replication),
+        )
+        self.weights.changes += 1
+        self.gradients.spend(present)
+
+    def _note_host_gradients(self) -> None:
+        """Where the CPU has run a backward pass, `.grad` is its gradient and not the device's."""
+        own = {name: host_gradient(each) for name, each in self._parameters.items()}
+        self._host_gradients = {name: (x, x._version) for name, x in own.items() if x is not None}
+
+    def _check_host_gradients(self) -> None:
+        noted, self._host_gradients = self._host_gradients, {}
+        for name, (gradient, version) in noted.items():
+            now = host_gradient(self._parameters[name])
+            if now is not None and (now is not gradient or now._version != version):
+                raise Error(
+                    f"the .grad of {name!r} has changed, but it is from a backward pass on the "
+                    "CPU, and the RDU's optimizer does not use it; call zero_grad() after that pass"
+                )
+
+    def _variant_of(self, trace: Trace, differences: list[str]) -> _Variant:
+        dropouts = {} if self._is_inference else trace.dropouts()
+        return _Variant(trace, differences, dropouts, trace.draws_besides_dropout())
+
+    def _variant_now(self) -> _Variant:
+        snapshot = self._watch.snapshot()
+        if snapshot.hooks - self._as_loaded.hooks:
+            raise self._misfit(["a hook was added after trace_graph, and would never be called"])
+        variant = self._variants.pop(snapshot, None)
+        if variant is None:
+            with trainable_as_compiled(self._model, self._program, self._metadata):
+                trace = self._watch.trace_again()
+            variant = self._variant_of(trace, trace.differences(self._metadata["signature"]))
+        # The one that was used last stands last.
+        self._variants[snapshot] = variant
+        if len(self._variants) > _MOST_VARIANTS_KEPT:
+            del self._variants[next(iter(self._variants))]
+        return variant
+
+    def _match_rates(
+        self, variant: _Variant, override: float | None
+    ) -> tuple[dict[float, float], list[str]]:
+        if (compiled := self._metadata["dropout"]) is not None:
+            return match_rates(variant.dropouts, compiled, override)
+        # The PEF does not say where its rates belong, so they change all at once.
+        rate = override if variant.dropouts else 0.0
+        return {} if rate is None else dict.fromkeys(
+            self._hyperparameters.compiled_rates(), rate
+        ), []
+
+    def _evaluate(self, variant: _Variant, differences: list[str], sections: list[str]) -> None:
+        inputs, given, _ = self._last_call
+        is_of_mode = (
+            not variant.differences or self._watch.snapshot().modes != self._as_loaded.modes
+        )
+        overrides = any(given.get("p", x.rate) != x.rate for x in variant.dropouts.values())
+        if sections != ["fwd"] or not is_of_mode or overrides:
+            raise self._misfit(differences)
+        if variant.evaluator is None:
+            if self._is_inference:
+                variant.trace.turn_dropout_off()
+            variant.evaluator = Evaluator(variant.trace, self.weights, self._metadata)
+        variant.evaluator.run(inputs)
+        self.last_program = variant.evaluator.program
+        self._passes.forget()
+
+    def _misfit(self, differences: Sequence[str]) -> Error:
+        return Error(
+            f"{self._program.pef} does not fit the model or its optimizers as they are now; undo "
+            "the change, as with model.train(), or compile again with it:\n  "
+            + "\n  ".join(differences[:1])
+        )
