@@ -23,19 +23,19 @@ bool canHaveGradient(Value value) {
 
 } // namespace
 
-void markActive(Block &block, const OwnGradients &own, ActiveValues &active) {
-  for (Operation &op : block) {
-    auto composite = dyn_cast<CompositeOp>(op);
-    if (!composite) {
-      if (holdsAny(active, op.getOperands()))
-        active.insert_range(llvm::make_filter_range(op.getResults(), canHaveGradient));
-      continue;
-    }
-    if (holdsAny(active, op.getOperands()) && !conventionsOf(composite).detaches) {
-      Block &body = composite.getBody().front();
-      follow(active, composite.getInputs(), body.getArguments());
-      markActive(body, own, active);
-      follow(active, body.getTerminator()->getOperands(), composite.getResults());
+void markActive(Block &body, ActiveValues &active) {
+  for (Operation &op : body)
+    if (holdsAny(active, op.getOperands()))
+      active.insert_range(llvm::make_filter_range(op.getResults(), canHaveGradient));
+}
+
+void markActive(Block &function, const OwnGradients &own, ActiveValues &active) {
+  for (CompositeOp op : function.getOps<CompositeOp>()) {
+    if (holdsAny(active, op.getInputs()) && !conventionsOf(op).detaches) {
+      Block &body = op.getBody().front();
+      follow(active, op.getInputs(), body.getArguments());
+      markActive(body, active);
+      follow(active, body.getTerminator()->getOperands(), op.getResults());
     }
     for (Value result : op.getResults())
       if (canHaveGradient(result) && holdsAny(active, own.receiversOf(result)))

@@ -8,7 +8,9 @@ namespace sn::autodiff {
 
 /// Adds the floats that depend on those in `active`. An empty tensor is never active, so no rule
 /// meets an empty gradient.
-void markActive(mlir::Block &block, const OwnGradients &own, ActiveValues &active);
+void markActive(mlir::Block &body, ActiveValues &active);
+/// Likewise for a function of composites.
+void markActive(mlir::Block &function, const OwnGradients &own, ActiveValues &active);
 
 /// Adds the active values that those in `reached` depend on. To PyTorch each has a gradient, even
 /// if it is all zeros, as it is behind `round`.

@@ -5,6 +5,7 @@
 #include "runtime/Base/Text.h"
 #include "sn/Autodiff/OperatorGradients.h"
 #include "sn/Autodiff/Passes.h"
+#include "sn/Catalog/IrBuilder.h"
 
 #include "llvm/ADT/MapVector.h"
 

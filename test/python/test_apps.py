@@ -7,6 +7,9 @@ import struct
 import pytest
 import torch
 
+from openrdu.files import claimed
+from openrdu.installation import examples_path
+
 
 def write_stripes(folder):
     """Noisy images, in which the label is the position of a bright stripe."""
@@ -37,6 +40,57 @@ def test_classifier_learns(app, tmp_path, script, flags):
     assert accuracy(app(script, f"run {flags} --max_steps 1")) < 90
     output = app(script, f"run {flags} --max_steps 60")
     assert "Step 60 of 60" in output and accuracy(output) > 95
+
+
+UNET = "--in-height 16 --in-width 16 --init-features 2"
+TIMING = "--num-layers 1 --hidden-size 16 --num-heads 2 --vocab-size 32 --max-seq-length 8"
+# The flags of all commands, and those of `run`.
+APPS = {
+    "image/segmentation/hook.py": (f"-b 2 {UNET}", "--max_steps 1"),
+    "micros/gpt_timing.py": (TIMING, "-n 1"),
+    "micros/linear_net.py": ("", "-n 1"),
+    "nlp/bert_pretrain.py": ("", "--max_steps 1"),
+    "nlp/gpt_finetune.py": ("", "--max_steps 1"),
+    "nlp/squad.py": ("", "--max_steps 1"),
+    **dict.fromkeys(
+        ("starters/ffn_mnist.py", "starters/lenet.py", "starters/logreg.py"),
+        ("", "--max_steps 1 --data-dir ."),
+    ),
+}
+
+
+def test_every_app_is_listed():
+    folder = examples_path() / "apps"
+    scripts = {
+        path.relative_to(folder).as_posix()
+        for path in folder.rglob("*.py")
+        if '__name__ == "__main__"' in path.read_text()
+    }
+    assert scripts - APPS.keys() == {"image/segmentation/compile.py", "nlp/vocabulary.py"}
+
+
+@pytest.mark.parametrize("mode", ["", pytest.param("--inference", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("script", APPS)
+def test_every_command_works(app, tmp_path, script, mode):
+    write_stripes(tmp_path)
+    flags, run_flags = APPS[script]
+    app(script, f"compile {flags} --pef-name train")
+    app(script, f"run {flags} {run_flags} --pef out/train/train.pef")
+    if mode:
+        app(script, f"compile {flags} {mode} --pef-name infer")
+    flags += f" {mode} --pef out/infer/infer.pef" if mode else " --pef out/train/train.pef"
+    if "timing" in script:
+        with pytest.raises(SystemExit, match="no weights"):
+            app(script, f"test {flags}")
+    else:
+        assert "agrees" in app(script, f"test {flags}")
+    assert "samples/s" in app(script, f"measure-performance {flags}")
+    assert "section_0" in app(script, f"measure-sections {flags}")
+
+
+def test_a_second_run_in_one_folder_is_refused(app, tmp_path):
+    with claimed(tmp_path / "output"), pytest.raises(SystemExit, match="in use by another run"):
+        app("image/segmentation/hook.py", f"run {UNET} --pef absent.pef")
 
 
 def test_linear_net_measures(app, tmp_path):

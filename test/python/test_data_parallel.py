@@ -2,8 +2,10 @@
 
 import re
 import signal
+import socket
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,6 +14,8 @@ import cluster
 import replica_app
 from harness import HANG_SECONDS, assert_matches, read_json, run_tool, tool_error
 from openrdu import Error, Program, _native
+from sambaflow.samba._ranks.launcher import Launch
+from sambaflow.samba._ranks.rendezvous import Rendezvous
 from sambaflow.samba._ranks.stalemate import Stalemate
 
 slow = pytest.mark.slow
@@ -122,6 +126,20 @@ def test_random_draws_leave_the_ranks_equal(tmp_path, flags):
     pef = compile_app(tmp_path, f"--data-parallel --dropout 0.5 {flags}")
     cluster.run(*LAUNCHERS["srun"], *command(pef, "--dropout", 0.5), cwd=tmp_path)
     assert_matches(weights_of(tmp_path, 1), weights_of(tmp_path, 0), tolerance=0)
+
+
+@pytest.mark.parametrize(
+    "variables", [{"LOCAL_WORLD_SIZE": "2"}, {"MASTER_ADDR": "localhost"}], ids=["told", "by_hand"]
+)
+def test_ranks_of_one_host_listen_only_on_loopback(monkeypatch, variables):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    for name, value in {"RANK": "0", "WORLD_SIZE": "2", "MASTER_PORT": port, **variables}.items():
+        monkeypatch.setenv(name, str(value))
+    with Rendezvous(Launch.find())._open_store() as store:
+        tables = "".join(path.read_text() for path in Path("/proc/net").glob("tcp*"))
+    listening = re.findall(rf"(\w+):{store.port:04X} 0+:0000 0A", tables)
+    assert (store.port, listening) == (port, ["0100007F"])
 
 
 @slow

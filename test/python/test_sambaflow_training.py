@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 from harness import assert_matches
-from openrdu import Error
+from openrdu import Error, Program, _native
 from sambaflow import samba
 from sambaflow.samba import session, utils
 from sambaflow.samba.utils.argparser import parse_app_args
@@ -341,6 +341,27 @@ def test_the_default_precision_keeps_small_updates_and_all_digits(tmp_path):
     # Adam's first step moves every weight by the rate.
     moved = (pair.model.first.weight.detach() - before).abs()
     torch.testing.assert_close(moved, torch.full((4, 4), 1e-5), rtol=0.02, atol=0)
+
+
+def test_replicas_drop_apart_and_round_alike(tmp_path):
+    words = "--graphamp-preset=mp4 --enable-stoc-rounding --data-parallel"
+    parse_app_args(["compile", f"--output-folder={tmp_path}", *words.split()])
+    model, inputs = Masked(), batch()
+    pef = session.compile(model, inputs, samba.optim.AdamW(model.parameters(), fp32_params=False))
+
+    def common_sum(values):
+        torch.frombuffer(values, dtype=torch.float32).fill_(1)
+
+    ranks = [Program(pef), Program(pef)]
+    for rank, program in enumerate(ranks):
+        for sections in ([], [], PASSES, ["opt"]):
+            program.run(
+                inputs, sections, _replication=_native.Replication(2, False, rank, common_sum)
+            )
+    assert not torch.equal(*(program.output(0) == 1 for program in ranks))
+    assert [program.read("random_state") for program in ranks] == [3, 3]
+    assert torch.equal(*(program.read("weight") for program in ranks))
+    assert len(ranks[0].read("weight").unique()) > 1
 
 
 def test_an_optimizer_with_a_step_of_its_own_is_refused(tmp_path):

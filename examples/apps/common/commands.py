@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from common.flags import COUNT, POSITIVE, add_flag, ranged
 from common.messages import say
 from common.training import Trainer, add_training_args, make_optimizer
 from openrdu import Error
+from openrdu.files import claimed
 from sambaflow import samba
 from sambaflow.samba import utils
 from sambaflow.samba.utils.argparser import parse_app_args
@@ -65,6 +66,21 @@ def benchmark(trainer: Trainer, inputs: Mapping[str, Tensor]) -> None:
     )
 
 
+@contextlib.contextmanager
+def output_dir_claimed(args: argparse.Namespace) -> Iterator[None]:
+    """Two runs in one folder would remove each other's checkpoints. Rank 0 holds it for all."""
+    with contextlib.ExitStack() as claim:
+        refusal = None
+        if utils.is_main_process() and not args.timing_only and not args.run_benchmark:
+            try:
+                claim.enter_context(claimed(args.output_dir))
+            except Error as error:
+                refusal = str(error)
+        if refusal := utils.gather_from_ranks(refusal)[0]:
+            raise Error(f"--output_dir: {refusal}")
+        yield
+
+
 def run(trainer: Trainer, inputs: Mapping[str, Tensor]) -> None:
     app, args, optimizer = trainer.app, trainer.args, trainer.optimizer
     trainer.resume()
@@ -109,7 +125,8 @@ def do_command(app_type: type[App]) -> None:
     optimizer = None if args.inference else make_optimizer(model)
     if args.command == "run":
         samba.session.start_runtime_profile()
-        (benchmark if args.run_benchmark else run)(Trainer(app, optimizer), inputs)
+        with output_dir_claimed(args):
+            (benchmark if args.run_benchmark else run)(Trainer(app, optimizer), inputs)
         if args.samba_runtime_profile and utils.is_main_process():
             samba.session.end_runtime_profile()
     elif args.command == "test":

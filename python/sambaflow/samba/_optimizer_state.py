@@ -7,9 +7,9 @@ import torch
 from torch.optim import Optimizer
 
 from openrdu import Program
+from openrdu.program import RANDOM_STATE
 from sambaflow.samba._gradients import GRADIENT
 from sambaflow.samba._training import Optimizers
-from sambaflow.samba._weights import RANDOM_STATE
 
 _KEYS = ("momentum_buffer", "exp_avg", "exp_avg_sq", "residual")
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from openrdu import Error, Program, _native
-from sambaflow.samba._weights import RANDOM_STATE
+from openrdu.program import RANDOM_STATE
 
 
 @dataclass

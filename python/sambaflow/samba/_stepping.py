@@ -85,6 +85,7 @@ class Stepper:
     ) -> None:
         given = as_numbers(hyperparameters)
         if self._program.timing_only:
+            self._program.run(inputs, sections, _replication=replication)
             return
         self._hyperparameters.check_keys(given)
         self._last_call = inputs, given, replication

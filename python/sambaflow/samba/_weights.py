@@ -6,9 +6,8 @@ import re
 import torch
 from torch import Tensor
 
-from openrdu import Program
+from openrdu.program import RANDOM_STATE, Program
 
-RANDOM_STATE = "random_state"
 _RESIDUAL = re.compile(r"optimizer/\d+/residual/(.*)")
 
 

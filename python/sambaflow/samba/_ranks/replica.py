@@ -9,9 +9,9 @@ import torch
 from torch import distributed as dist
 
 from openrdu import Error, Program, _native
+from openrdu.program import RANDOM_STATE
 from sambaflow.samba._ranks.group import get_rank, get_world_size, group
 from sambaflow.samba._ranks.rendezvous import list_ranks
-from sambaflow.samba._weights import RANDOM_STATE
 
 
 def _sum_over_ranks(values: bytearray) -> None:

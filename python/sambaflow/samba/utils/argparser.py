@@ -10,7 +10,7 @@ from typing import Any
 
 from openrdu import Error
 from openrdu.files import PathLike
-from openrdu.flags import add_compiler_flags, compiler_flags
+from openrdu.flags import Parser, add_compiler_flags, compiler_flags
 from sambaflow.logging import samba_logger
 from sambaflow.samba._ranks.group import group as ranks
 from sambaflow.samba._session import session
@@ -90,7 +90,7 @@ def parse_app_args(
     `--data-parallel`, any command but `compile` joins the other ranks in `torch.distributed`.
     """
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(description="A SambaFlow app on OpenRDU's simulated RDU.")
+    parser = Parser(description="A SambaFlow app on OpenRDU's simulated RDU.")
     commands = parser.add_subparsers(dest="command", required=True)
     functions = {"compile": compile_parser_fn, "test": test_parser_fn}
     app_keys: set[str] = set()
