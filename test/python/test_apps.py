@@ -66,11 +66,15 @@ def test_every_app_is_listed():
         for path in folder.rglob("*.py")
         if '__name__ == "__main__"' in path.read_text()
     }
-    assert scripts - APPS.keys() == {"image/segmentation/compile.py", "nlp/vocabulary.py"}
+    helpers = {"image/segmentation/compile.py", "nlp/generated.py", "nlp/vocabulary.py"}
+    assert scripts - helpers == APPS.keys()
 
 
 @pytest.mark.parametrize("mode", ["", pytest.param("--inference", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("script", APPS)
+@pytest.mark.parametrize(
+    "script",
+    [pytest.param(x, marks=pytest.mark.slow) if "bert" in x or "squad" in x else x for x in APPS],
+)
 def test_every_command_works(app, tmp_path, script, mode):
     write_stripes(tmp_path)
     flags, run_flags = APPS[script]

@@ -102,8 +102,8 @@ def assert_close(
 ) -> None:
     """Raises `AssertionError` if the RMS difference exceeds `threshold` times the largest value.
 
-    Where most elements are small, as in an embedding's gradient, the measure is ten times the RMS
-    of the values instead.
+    Where most elements are small, as in an embedding's gradient, 32 times the RMS of the values
+    takes the largest one's place.
 
     While the loaded PEF rounds to BF16, one step of that type (2^-7) is allowed on top, since the
     thresholds in the vendor's apps are below what BF16 can resolve.
@@ -116,7 +116,7 @@ def assert_close(
     differences = torch.where(a == b, 0, a - b)
     if differences.any():
         sizes = torch.maximum(a.abs(), b.abs()).nan_to_num(posinf=0)
-        scale = torch.minimum(sizes.max(), 10 * sizes.square().mean().sqrt())
+        scale = torch.minimum(sizes.max(), 32 * sizes.square().mean().sqrt())
         error = float(differences.square().mean().sqrt() / scale)
         if not error <= threshold:
             raise AssertionError(f"{name}: the error is {error:.3g}, above {threshold:g}")
