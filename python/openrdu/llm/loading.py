@@ -134,9 +134,9 @@ class Checkpoint:
     def _build_config(self, path: Path, document: dict[str, Any]) -> Any:
         if self.trust_remote_code and "auto_map" in document:
             # As transformers reads it, since one config can send it on to another.
-            read, _ = transformers.PreTrainedConfig.get_config_dict(self._home)
+            read, _ = transformers.PreTrainedConfig.get_config_dict(self.name)
             self._check_classes(read.get("auto_map"), path)
-            return transformers.AutoConfig.from_pretrained(self._home, trust_remote_code=True)
+            return transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=True)
         if document["model_type"] not in transformers.CONFIG_MAPPING:
             raise self._unknown_type(path, document)
         # A copy, since transformers takes no byte order mark.
