@@ -141,10 +141,10 @@ class _Call:
         return terms
 
 
-def _refuse_nested_backward(*_arguments: object, **_options: object) -> NoReturn:
+def _refuse_nested_autograd(*_arguments: object, **_options: object) -> NoReturn:
     raise Error(
-        "a custom backward calls backward() itself, which hides gradients from the compiler; "
-        "return them instead"
+        "a custom backward or a hook runs autograd itself, which cannot be traced; write the "
+        "gradient out, or use torch.utils.checkpoint in place of the function"
     )
 
 
@@ -253,14 +253,16 @@ class _Recorder:
         returned = forward()
         # What counts is their state at the end of the function.
         call.save(*call.saved)
-        call.returned = tuple(map(set_apart, returned if type(returned) is tuple else [returned]))
+        call.returned = tuple(
+            map(set_apart, returned if isinstance(returned, tuple) else [returned])
+        )
         torch._C._set_grad_enabled(True)
         call.results = list(map(_pin_float, call.returned))
         with torch._C.DisableTorchFunction():
             torch._C._set_grad_enabled(False)
-        return call.returned if type(returned) is tuple else call.returned[0]
+        return call.returned if isinstance(returned, tuple) else call.returned[0]
 
-    def _end(self, _model: nn.Module, _inputs: object, outputs: object) -> None:
+    def _end(self, model: nn.Module, _inputs: object, outputs: object) -> None:
         self._depth -= 1
         if self._depth > 0:
             return
@@ -276,9 +278,15 @@ class _Recorder:
             if key in hooks
         ]
         if sites := sites + [call.site() for call in calls]:
-            self._patch(torch.autograd, "backward", _refuse_nested_backward)
+            for name in ("backward", "grad"):
+                self._patch(torch.autograd, name, _refuse_nested_autograd)
+            before = [each.grad for each in model.parameters()]
             self._trace(sites)
             self._patches.close()
+            if any(x.grad is not old for x, old in zip(model.parameters(), before, strict=True)):
+                raise Error(
+                    "a custom backward sets a parameter's .grad; return the gradient instead"
+                )
         self.has_finished = True
 
     @staticmethod

@@ -179,6 +179,19 @@ def hook_that_keeps_the_gradient(model, x):
     return x
 
 
+def with_backward(code):
+    class Custom(Function):
+        forward = staticmethod(lambda ctx, x: x + 1)
+        backward = staticmethod(lambda ctx, gradient: code(holder[0], gradient))
+
+    def middle(model, x):
+        holder[:] = [model.inner.bias]
+        return Custom.apply(x)
+
+    holder = []
+    return lambda model: setattr(model, "middle", middle)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -187,9 +200,13 @@ def hook_that_keeps_the_gradient(model, x):
         (lambda m: m.last.bias.register_post_accumulate_grad_hook(print), "use register_hook"),
         (lambda m: setattr(m, "middle", hook_on_a_node), "use Tensor.register_hook"),
         (lambda m: setattr(m, "middle", hook_that_keeps_the_gradient), "only return gradients"),
+        (with_backward(lambda bias, g: bias.backward(g[0])), "runs autograd itself"),
+        (with_backward(lambda bias, g: setattr(bias, "grad", g[0])), "sets a parameter's .grad"),
+        (with_backward(lambda _, g: (g, g)), "gives 2 gradients for 1 arguments"),
+        (with_backward(lambda _, g: g[:2]), "a gradient that does not fit"),
     ],
 )
-def test_a_hook_that_cannot_run_is_refused(change, message):
+def test_code_that_cannot_run_is_refused(change, message):
     change(model := Model(lambda _, x: x))
     with pytest.raises(openrdu.Error, match=message):
         openrdu.compile(model, torch.randn(6, 4), optimizer="sgd")

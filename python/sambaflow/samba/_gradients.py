@@ -23,7 +23,7 @@ class _Spent(Tensor):
         name = getattr(func, "__name__", "")
         writes = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
         target = args[0][0] if writes and isinstance(args[0], list) else args and args[0]
-        if writes and isinstance(target, cls) and name not in ("zero_", "requires_grad_"):
+        if writes and isinstance(target, cls) and not name.endswith(("zero_", "requires_grad_")):
             raise Error(
                 "the optimizer has used this gradient already; to clip or change gradients, run "
                 'section_types=["fwd", "bckwd"] before, and ["opt"] after'

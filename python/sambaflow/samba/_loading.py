@@ -11,6 +11,7 @@ from openrdu import Error, Program, _native
 from openrdu.compiler import read_metadata
 from openrdu.errors import check_version
 from openrdu.flags import last_value
+from sambaflow.logging import samba_logger
 from sambaflow.samba._compiling import METADATA_FORMAT, METADATA_VERSION
 from sambaflow.samba._gradients import GRADIENT
 from sambaflow.samba._multigraph import Multigraph
@@ -127,6 +128,22 @@ def check_fit(
             f"{program.pef} does not fit this app; give `run` the model, batch size and chip that "
             f"`compile` had, or compile again{how}:\n  " + "\n  ".join(differences)
         )
+
+
+def note_lost_digits(
+    program: Program, optimizers: Optimizers, training: Mapping[str, Any] | None
+) -> None:
+    """The PEF runs as it was compiled, which need not be what the optimizer would ask for now."""
+    compiled = training["optimizers"] if training else []
+    for ours, theirs in zip(optimizers.describe(), compiled, strict=False):
+        stored = (program.residents.get(name) for name in ours["parameters"])
+        is_narrow = any(each and each.dtype.itemsize < 4 for each in stored)
+        if is_narrow and ours["fp32_params"] and not theirs["fp32_params"]:
+            samba_logger.warning(
+                f"{program.pef} was compiled without fp32_params, so it rounds small updates away; "
+                "compile again to keep them",
+                log_limit=1,
+            )
 
 
 def arm_error_replay(program: Program, settings: Mapping[str, Any]) -> None:

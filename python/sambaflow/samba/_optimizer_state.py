@@ -53,7 +53,9 @@ class OptimizerState:
 
     def transfer(self) -> None:
         for optimizer in self._optimizers.all:
-            self._push(optimizer)
+            # The device's state starts at zero, and takes no memory until it is written.
+            if optimizer.state:
+                self._push(optimizer)
 
     def update(self, weights: Collection[str], run_optimizer: Callable[[], None]) -> None:
         """Updates only these. The PEF updates all, so the others get their values back."""
@@ -71,10 +73,21 @@ class OptimizerState:
             run_optimizer()
             for resident, value in held.items():
                 program.write(resident, value)
-        for counter, step in steps.items():
-            program.write(counter, step + 1)
-        for name in self._missed.keys() - weights:
-            self._missed[name] += 1
+        self._set_steps(
+            {
+                name: int(steps[counter]) - self._missed[name] + (name in weights)
+                for name, counter in self._counters.items()
+            }
+        )
+
+    def _set_steps(self, steps: Mapping[str, int]) -> None:
+        """Each optimizer's counter becomes the highest of its weights' steps."""
+        highest: dict[str, int] = {}
+        for name, step in steps.items():
+            highest[self._counters[name]] = max(step, highest.get(self._counters[name], 0))
+        for counter, step in highest.items():
+            self._program.write(counter, torch.tensor(step))
+        self._missed |= {name: highest[self._counters[name]] - x for name, x in steps.items()}
 
     def _residents_of(self, name: str) -> dict[str, str]:
         residents = {key: f"optimizer/{self.trained[name]}/{key}/{name}" for key in _KEYS}
@@ -98,10 +111,7 @@ class OptimizerState:
                     self._program.write(resident, torch.zeros(()).expand(parameter.shape))
             if name in self._counters:
                 steps[name] = int(own.get("step", 0))
-        most = max(steps.values(), default=0)
-        self._missed |= {name: most - step for name, step in steps.items()}
-        for counter in {self._counters[name] for name in steps}:
-            self._program.write(counter, torch.tensor(most))
+        self._set_steps(steps)
         saved = state.get("device", {}).get(RANDOM_STATE)
         if saved is not None and RANDOM_STATE in self._program.residents:
             self._program.write(RANDOM_STATE, torch.as_tensor(saved))

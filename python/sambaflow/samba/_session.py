@@ -18,7 +18,13 @@ from sambaflow.samba import directives
 from sambaflow.samba._compiling import training_config, write_pef
 from sambaflow.samba._ignored import IgnoredAttribute, note_ignored
 from sambaflow.samba._loaded import LoadedModel
-from sambaflow.samba._loading import arm_error_replay, check_fit, open_pef, trainable_as_compiled
+from sambaflow.samba._loading import (
+    arm_error_replay,
+    check_fit,
+    note_lost_digits,
+    open_pef,
+    trainable_as_compiled,
+)
 from sambaflow.samba._multigraph import LoadedGraphs, Multigraph
 from sambaflow.samba._ranks.replica import Replica
 from sambaflow.samba._spatial import for_spatial_mapping
@@ -123,6 +129,7 @@ class SambaSession:
             trace = Trace(model, for_spatial_mapping(inputs, metadata["flags"], program), trains)
         trained = Optimizers(None if is_inference and not trains else optimizers, model)
         check_fit(program, metadata, trace, trained, settings)
+        note_lost_digits(program, trained, metadata["training"])
         arm_error_replay(program, settings)
         if self._loaded is not None:
             self._loaded.release()

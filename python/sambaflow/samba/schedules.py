@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from openrdu import Error
 from openrdu.errors import hint
+from sambaflow.samba._ignored import note_ignored
 
 # From the part of the decay that is done, to the part of the peak rate that is left.
 _DECAYS: dict[str, Callable[[float], float] | None] = {
@@ -32,6 +33,7 @@ def learning_rate_at(
         raise Error(f"there is no schedule {schedule!r}{hint(schedule, _DECAYS)}")
     decay = _DECAYS[schedule]
     if decay is None:
+        note_ignored(**{f"warmup_steps under {schedule}": warmup_steps})
         return peak
     if step < warmup_steps:
         return peak * step / warmup_steps

@@ -12,6 +12,7 @@ from openrdu import Error
 from openrdu.files import PathLike
 from openrdu.flags import Parser, add_compiler_flags, compiler_flags
 from sambaflow.logging import samba_logger
+from sambaflow.samba._ignored import note_ignored
 from sambaflow.samba._ranks.group import group as ranks
 from sambaflow.samba._session import session
 from sambaflow.samba.utils import _builtin_flags as builtin
@@ -138,6 +139,7 @@ class SambaConfig:
     """Parsed arguments, as a dict."""
 
     def __init__(self, args: argparse.Namespace, schema: object = None) -> None:
+        note_ignored(schema=schema)
         self._args = args
 
     def get_all_params(self) -> dict[str, Any]:
