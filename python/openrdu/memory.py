@@ -1,5 +1,8 @@
 """How a tensor's elements lie in the host's memory."""
 
+import itertools
+from collections.abc import Iterable
+
 from torch import Tensor
 
 
@@ -32,11 +35,11 @@ def elements_spanned(sizes: tuple[int, ...], strides: tuple[int, ...]) -> int:
     return 1 + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
 
 
-def bytes_of(tensor: Tensor) -> range:
-    """The addresses from its first element to its last."""
-    span = elements_spanned(tensor.shape, tensor.stride()) * tensor.element_size()
-    return range(tensor.data_ptr(), tensor.data_ptr() + span)
-
-
-def overlap(first: range, second: range) -> bool:
-    return max(first.start, second.start) < min(first.stop, second.stop)
+def any_overlap(tensors: Iterable[Tensor]) -> bool:
+    """Whether one of them starts between the first and the last element of another."""
+    spans = sorted(
+        (each.data_ptr(), elements_spanned(each.shape, each.stride()) * each.element_size())
+        for each in tensors
+        if each.numel()
+    )
+    return any(later < start + size for (start, size), (later, _) in itertools.pairwise(spans))

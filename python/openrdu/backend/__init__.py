@@ -19,7 +19,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from openrdu.backend import layers, overlaps
 from openrdu.backend.decompositions import decompositions
-from openrdu.backend.origins import Origins
+from openrdu.backend.origins import Origins, mark_arguments
 from openrdu.backend.running import SizedGraphs
 from openrdu.flags import flag_words, last_value
 
@@ -46,10 +46,10 @@ def _partition(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
 
 
 def _trace(
-    graph: fx.GraphModule, flags: Mapping[str, object], examples: Sequence[Any], is_static: bool
+    flags: Mapping[str, object], graph: fx.GraphModule, examples: Sequence[Any], is_static: bool
 ) -> overlaps.Traced:
     name = f"{last_value(flags.get('pef_name')) or 'graph'}{next(_graph_numbers)}"
-    origins = Origins(graph, examples)
+    origins = Origins(graph.graph)
 
     def forward(traced: fx.GraphModule, _examples: Sequence[Any]) -> SizedGraphs:
         origins.read_forward(traced.graph)
@@ -85,4 +85,5 @@ def compile_graph(
             "sn-compile",
             stacklevel=1,
         )
-    return overlaps.guarded(functools.partial(_trace, graph, flags), examples)
+    mark_arguments(graph.graph, examples)
+    return overlaps.guarded(functools.partial(_trace, flags), graph, examples)

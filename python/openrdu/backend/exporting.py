@@ -21,6 +21,7 @@ from torch.export.graph_signature import (
 )
 
 from openrdu.backend.splitting import Split, base_of, source_of
+from openrdu.errors import Error
 from openrdu.memory import is_dense, memory_order
 
 aten = torch.ops.aten
@@ -96,13 +97,14 @@ class _Exporter:
         copy = self._permuted(copy, memory_order(like))
         return self._call(aten.view_as_real.default, copy) if like.is_complex() else copy
 
-    def _copy_strided(self, node: fx.Node) -> fx.Node | None:
+    def _copy_strided(self, node: fx.Node) -> fx.Node:
         """These operators address memory, so they get the base as it lies there."""
         reads = node.target is aten.as_strided.default
         base = base_of(node) if reads else source_of(node)
         like = base.meta["val"]
-        if not is_dense(like):
-            return None
+        # PyTorch loses the offset in a write.
+        if not is_dense(like) or (like.storage_offset() and not reads):
+            raise Error("as_strided is not supported on a part of a tensor; clone the part first")
         operands = 1 if reads else 2
         sizes, strides, offset, *_ = (*node.args[operands:], node.kwargs.get("storage_offset"))
         if offset is None:
@@ -116,10 +118,8 @@ class _Exporter:
         return self._permuted(written, _inverse(memory_order(like)))
 
     def _copy(self, node: fx.Node) -> fx.Node:
-        if node.target in (aten.as_strided.default, aten.as_strided_scatter.default) and (
-            strided := self._copy_strided(node)
-        ):
-            return strided
+        if node.target in (aten.as_strided.default, aten.as_strided_scatter.default):
+            return self._copy_strided(node)
         copy = self._graph.node_copy(node, self._copies.__getitem__)
         if copy.target is torch.ops.prims.convert_element_type.default:
             copy.target = aten._to_copy.default

@@ -7,6 +7,9 @@ from typing import Any
 import torch
 from torch import fx, nn
 
+from openrdu.program import RANDOM_STATE
+
+_WEIGHT, _IS_FLOAT = "openrdu_weight", "openrdu_is_float"
 _ROOT = re.compile(r"^[LG]\['(self|fn)'\]")
 _CONTAINERS = {"L", "G", "_modules", "_parameters", "_buffers", "getattr"}
 
@@ -24,34 +27,37 @@ def _position_of(description: Any) -> int | None:
     return position
 
 
+def mark_arguments(graph: fx.Graph, examples: Sequence[Any]) -> None:
+    """Notes the weights and Python's floats on Dynamo's placeholders, while Dynamo knows them."""
+    taken = {"", RANDOM_STATE}
+    for node, example in zip(graph.find_nodes(op="placeholder"), examples, strict=True):
+        argument = node.meta["grapharg"]
+        node.meta[_IS_FLOAT] = argument.pass_arg_as_tensor
+        if isinstance(example, nn.Parameter):
+            name = plain_path(argument.source.name)
+            node.meta[_WEIGHT] = node.name if name in taken else name
+            taken.add(name)
+
+
 class Origins:
     """By the names of AOTAutograd's placeholders, which forward and backward graphs share."""
 
-    def __init__(self, graph: fx.GraphModule, examples: Sequence[Any]) -> None:
+    def __init__(self, marked: fx.Graph) -> None:
+        self._marks = [node.meta for node in marked.find_nodes(op="placeholder")]
         self.weights: dict[str, str] = {}
         """The parameters, with their names in the model."""
         self.floats: set[str] = set()
         """Python's floats, which Dynamo passes as tensors."""
         self.written: set[int] = set()
         """The positions of Dynamo's arguments that the graph writes to."""
-        self._weights: dict[int | None, str] = {}
-        self._floats: set[int | None] = set()
-        taken = {"", "random_state"}
-        for position, node in enumerate(graph.graph.find_nodes(op="placeholder")):
-            if isinstance(examples[position], nn.Parameter):
-                source = getattr(node, "_dynamo_source", None)
-                name = plain_path(source.name) if source else ""
-                self._weights[position] = name = node.name if name in taken else name
-                taken.add(name)
-            elif getattr(node.meta.get("grapharg"), "pass_arg_as_tensor", False):
-                self._floats.add(position)
 
     def read_forward(self, graph: fx.Graph) -> None:
         for node in graph.find_nodes(op="placeholder"):
             position = _position_of(node.meta.get("desc"))
-            if position in self._weights:
-                self.weights[node.name] = self._weights[position]
-            elif position in self._floats:
+            marks = {} if position is None else self._marks[position]
+            if _WEIGHT in marks:
+                self.weights[node.name] = marks[_WEIGHT]
+            elif marks.get(_IS_FLOAT):
                 self.floats.add(node.name)
         writes = graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
         written = [node.args[0].meta.get("desc") for node in writes]

@@ -1,20 +1,22 @@
-"""Traces a graph again when its arguments overlap otherwise than the examples did.
+"""Lets a graph write to arguments that overlap.
 
-AOTAutograd builds the examples' overlaps, and their offsets, into a graph that writes to its
-arguments. Dynamo does not check that later arguments overlap in the same way.
+Dynamo does not check that later arguments overlap as its examples did, and AOTAutograd goes wrong
+on results that view such arguments. So each call looks for overlaps, and arguments that have one
+are replaced by their common base, of which the graph then takes its own views.
 """
 
 import itertools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from torch import Tensor
+from torch import Tensor, fx
 from torch._dynamo.convert_frame import compile_lock
 from torch._guards import TracingContext, tracing
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from openrdu.memory import bytes_of, overlap
+from openrdu.errors import Error
+from openrdu.memory import any_overlap, elements_spanned
 
 
 class Traced(NamedTuple):
@@ -23,53 +25,123 @@ class Traced(NamedTuple):
     """The positions of the arguments that it writes to."""
 
 
-def _place_of(argument: Any) -> object:
-    if not isinstance(argument, Tensor):
-        return argument
-    return argument.shape, argument.stride()
+Trace = Callable[[fx.GraphModule, Sequence[Any], bool], Traced]
+"""Its last argument says whether the trace is for these sizes alone."""
 
 
-def _overlaps(arguments: Sequence[Any], written: Collection[int]) -> tuple[object, ...]:
-    """All that a trace assumes of written memory that several arguments share."""
-    sharers: dict[int, list[int]] = {
+class _View(NamedTuple):
+    base: int
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    is_detached: bool
+
+
+def _overlapping(arguments: Sequence[Any], written: Collection[int]) -> list[list[int]]:
+    """The positions of the arguments in each written storage in which some overlap."""
+    groups: dict[int, list[int]] = {
         arguments[at].untyped_storage().data_ptr(): [] for at in written
     }
     for position, argument in enumerate(arguments):
         if isinstance(argument, Tensor):
-            group = sharers.get(argument.untyped_storage().data_ptr())
+            group = groups.get(argument.untyped_storage().data_ptr())
             if group is not None:
                 group.append(position)
-    found: list[object] = []
-    for group in sharers.values():
-        if len(group) == 1:
-            continue
-        tensors = [arguments[position] for position in group]
-        spans = sorted(map(bytes_of, tensors), key=lambda span: span.start)
-        if any(itertools.starmap(overlap, itertools.pairwise(filter(None, spans)))):
-            places = ((each.storage_offset(), _place_of(each._base)) for each in tensors)
-            found.append((*group, *places, tensors[0].untyped_storage().nbytes()))
-    return tuple(found)
+    return [
+        group
+        for group in groups.values()
+        if len(group) > 1 and any_overlap(arguments[position] for position in group)
+    ]
 
 
-def guarded(
-    trace: Callable[[Sequence[Any], bool], Traced], examples: Sequence[Any]
-) -> Callable[..., Any]:
-    """`trace` takes arguments, and whether it is for their sizes alone."""
-    first = trace(examples, False)
-    if not first.written:
-        return first.call
-    assumed = _overlaps(examples, first.written)
-    others: dict[object, Callable[..., Any]] = {}
+def _common_base(tensors: Sequence[Tensor]) -> Tensor:
+    """Autograd's own base, if gradients flow through it, and otherwise their storage."""
+    roots = {each if each._base is None else each._base for each in tensors if each.requires_grad}
+    kinds = {(each.dtype, each.is_conj(), each.is_neg()) for each in (*tensors, *roots)}
+    if len(roots) > 1 or len(kinds) > 1 or any(root.storage_offset() for root in roots):
+        raise Error(
+            "a compiled function writes to arguments that overlap, and that differ in their types "
+            "or are not views of one tensor; clone one of them"
+        )
+    if roots:
+        return roots.pop()
+    end = max(
+        each.storage_offset() + elements_spanned(each.shape, each.stride()) for each in tensors
+    )
+    return tensors[0].as_strided([end], [1], 0)
 
-    def call(*arguments: Any) -> Any:
-        found = _overlaps(arguments, first.written)
-        if found == assumed:
-            return first.call(*arguments)
-        key = found, *map(_place_of, arguments)
-        if key not in others:
-            mode = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True)
-            with compile_lock, tracing(TracingContext(mode)):
-                others[key] = trace(arguments, True).call
-        return others[key](*arguments)
 
-    return call
+def _with_bases(module: fx.GraphModule, views: dict[int, _View], bases: int) -> fx.GraphModule:
+    """It takes the bases, and then the arguments that are not among their views."""
+    graph = fx.Graph()
+    inputs = module.graph.find_nodes(op="placeholder")
+    given = [graph.placeholder(f"shared{number}") for number in range(bases)]
+    copies = {node: graph.node_copy(node) for at, node in enumerate(inputs) if at not in views}
+    for position, view in views.items():
+        base = (
+            graph.call_method("detach", (given[view.base],))
+            if view.is_detached
+            else given[view.base]
+        )
+        copies[inputs[position]] = graph.call_method(
+            "as_strided", (base, view.sizes, view.strides, view.offset)
+        )
+    graph.output(graph.graph_copy(module.graph, copies))
+    return fx.GraphModule(module, graph)
+
+
+def _trace_alone(trace: Trace, module: fx.GraphModule, arguments: Sequence[Any]) -> Traced:
+    mode = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True)
+    with compile_lock, tracing(TracingContext(mode)):
+        return trace(module, arguments, True)
+
+
+def _describe(argument: Any) -> object:
+    if not isinstance(argument, Tensor):
+        return argument
+    return argument.shape, argument.stride(), argument.requires_grad
+
+
+class _Guard:
+    def __init__(self, trace: Trace, module: fx.GraphModule, written: Collection[int]) -> None:
+        self._trace, self._module, self._written = trace, module, written
+        self.apart: Callable[..., Any] | None = None
+        """For arguments of any size that do not overlap."""
+        self._calls: dict[object, Callable[..., Any]] = {}
+
+    def call(self, *arguments: Any) -> Any:
+        groups = _overlapping(arguments, self._written)
+        if self.apart and not groups:
+            return self.apart(*arguments)
+        bases = [_common_base([arguments[position] for position in group]) for group in groups]
+        views = {
+            position: _View(
+                number,
+                tuple((view := arguments[position]).shape),
+                view.stride(),
+                view.storage_offset(),
+                base.requires_grad and not view.requires_grad,
+            )
+            for number, (group, base) in enumerate(zip(groups, bases, strict=True))
+            for position in group
+        }
+        merged = [*bases, *(each for at, each in enumerate(arguments) if at not in views)]
+        key = *views.items(), *map(_describe, merged)
+        if key not in self._calls:
+            module = _with_bases(self._module, views, len(bases))
+            self._calls[key] = _trace_alone(self._trace, module, merged).call
+        return self._calls[key](*merged)
+
+
+def guarded(trace: Trace, module: fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
+    # Dynamo's own run of the graph has counted the writes to each storage.
+    fakes = [node.meta.get("example_value") for node in module.graph.find_nodes(op="placeholder")]
+    suspects = [at for at, fake in enumerate(fakes) if isinstance(fake, Tensor) and fake._version]
+    if shared := set(itertools.chain(*_overlapping(examples, suspects))):
+        apart = [each.clone() if at in shared else each for at, each in enumerate(examples)]
+        return _Guard(trace, module, _trace_alone(trace, module, apart).written).call
+    first = trace(module, examples, False)
+    guard = _Guard(trace, module, first.written)
+    if not _overlapping(examples, first.written):
+        guard.apart = first.call
+    return guard.call if first.written else first.call
