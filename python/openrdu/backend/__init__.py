@@ -45,18 +45,25 @@ def _partition(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
     return min_cut_rematerialization_partition(joint, inputs, **options)
 
 
+def _boxed(call: Callable[[list[Any]], Any]) -> Callable[..., Any]:
+    """AOTAutograd then passes one list, and lets the callee free what is in it."""
+    vars(call)["_boxed_call"] = True
+    return call
+
+
 def _trace(
     flags: Mapping[str, object], graph: fx.GraphModule, examples: Sequence[Any], is_static: bool
 ) -> overlaps.Traced:
     name = f"{last_value(flags.get('pef_name')) or 'graph'}{next(_graph_numbers)}"
     origins = Origins(graph.graph)
 
-    def forward(traced: fx.GraphModule, _examples: Sequence[Any]) -> SizedGraphs:
+    def forward(traced: fx.GraphModule, _examples: Sequence[Any]) -> Callable[..., Any]:
         origins.read_forward(traced.graph)
-        return SizedGraphs(traced, origins, flags, name, is_backward=False)
+        graphs = SizedGraphs(traced, origins, flags, name, is_backward=False)
+        return _boxed(overlaps.with_shared_pieces(traced.graph, graphs))
 
-    def backward(traced: fx.GraphModule, _examples: Sequence[Any]) -> SizedGraphs:
-        return SizedGraphs(traced, origins, flags, f"{name}_backward", is_backward=True)
+    def backward(traced: fx.GraphModule, _examples: Sequence[Any]) -> Callable[..., Any]:
+        return _boxed(SizedGraphs(traced, origins, flags, f"{name}_backward", is_backward=True))
 
     trace = aot_autograd(
         fw_compiler=forward,

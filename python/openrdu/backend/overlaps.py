@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, fx
 from torch._dynamo.convert_frame import compile_lock
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput, PlainAOTOutput
 from torch._guards import TracingContext, tracing
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
+from openrdu.backend.splitting import base_of
 from openrdu.errors import Error
 from openrdu.memory import any_overlap, elements_spanned
 
@@ -145,3 +147,41 @@ def guarded(trace: Trace, module: fx.GraphModule, examples: Sequence[Any]) -> Ca
     if not _overlapping(examples, first.written):
         guard.apart = first.call
     return guard.call if first.written else first.call
+
+
+def with_shared_pieces(
+    forward: fx.Graph, call: Callable[[list[Any]], Any]
+) -> Callable[[list[Any]], Any]:
+    """Makes the pieces that `split` and its kin take of a written argument share its memory.
+
+    If they have gradients, AOTAutograd leaves them as views of the new value, which it then copies.
+    """
+    inputs = [node.meta.get("desc") for node in forward.find_nodes(op="placeholder")]
+    end = forward.output_node()
+    nodes: Any = end.args[0]
+    results = list(enumerate(zip(nodes, end.meta.get("desc", ()), strict=False)))
+    written = {
+        base_of(node): (at, inputs.index(role.mutated_input))
+        for at, (node, role) in results
+        if isinstance(role, InputMutationAOTOutput)
+    }
+    pieces = [
+        (at, *written[base_of(node)])
+        for at, (node, role) in results
+        if isinstance(role, PlainAOTOutput)
+        and isinstance(node, fx.Node)
+        and base_of(node) in written
+    ]
+    if not pieces:
+        return call
+
+    def shared(arguments: list[Any]) -> Any:
+        given, found = list(arguments), list(call(arguments))
+        for at, new_at, argument_at in pieces:
+            piece, new, argument = found[at], found[new_at], given[argument_at]
+            if new.stride() == argument.stride():
+                offset = piece.storage_offset() - new.storage_offset() + argument.storage_offset()
+                found[at] = argument.as_strided(piece.shape, piece.stride(), offset).detach()
+        return found
+
+    return shared

@@ -174,8 +174,6 @@ class SizedGraphs:
         self._functions: dict[object, tuple[Callable[[Sequence[Any]], Any], _Step | None]] = {}
         self._loaded: collections.OrderedDict[_Step, None] = collections.OrderedDict()
         self._turn = threading.RLock()
-        # AOTAutograd then passes one list, and lets the callee free what is in it.
-        self._boxed_call = True
 
     def __call__(self, arguments: list[Any]) -> Any:
         key = self._key_of(arguments)
