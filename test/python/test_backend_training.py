@@ -30,8 +30,8 @@ def test_lora_with_checkpoints_accumulation_and_a_schedule(model):
     def train(module, call):
         optimizer = torch.optim.SGD(module.parameters(), lr=0.5, momentum=0.9)
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer)
-        for step, tokens in enumerate(batches):
-            tokens = tokens[:, : 9 - step % 3]
+        for step, batch in enumerate(batches):
+            tokens = batch[:, : 9 - step % 3]
             call(input_ids=tokens, labels=tokens, use_cache=False).loss.backward()
             if step % 2:
                 torch.nn.utils.clip_grad_norm_(module.parameters(), 0.1)
