@@ -126,8 +126,8 @@ class _Call:
             explained(f"{title} cannot be traced"),
             mock.patch.object(type(node), "saved_tensors", self.saved),
         ):
-            terms = node.apply(*given)
-        terms = terms if isinstance(terms, tuple) else (terms,)
+            returned = node.apply(*given)
+        terms: tuple[Tensor | None, ...] = returned if isinstance(returned, tuple) else (returned,)
         if len(terms) < len(self.operands) or any(
             term is not None for term in terms[len(self.operands) :]
         ):

@@ -30,7 +30,7 @@ from torch import Tensor
 
 from openrdu import Program
 from openrdu.files import write_json, write_text
-from openrdu.program import _lend
+from openrdu.program import lend
 from sambaflow.samba._loaded import LoadedModel
 from sambaflow.samba._session import SambaSession
 from sambaflow.samba.utils.measuring import measure_performance
@@ -117,7 +117,7 @@ class Recorder:
         start = time.perf_counter()
         for tensor in inputs:
             if tensor.is_cpu:
-                _lend(tensor)
+                lend(tensor)
         self.current.binding_seconds += time.perf_counter() - start
 
     def finish(self) -> None:

@@ -210,6 +210,7 @@ def test_a_weight_may_be_frozen_before_it_is_loaded_but_not_thawed(tmp_path):
     ],
 )
 def test_a_change_that_the_pef_cannot_follow_is_refused(pair, change, message):
+    pair.step()
     change(pair)
     with pytest.raises(Error, match=message):
         session.run(batch())

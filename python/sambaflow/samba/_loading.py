@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from torch import nn
@@ -54,20 +54,21 @@ def _chip_differences(program: Program, settings: Mapping[str, Any]) -> list[str
 
 
 def optimizer_differences(
-    optimizers: Optimizers | None, training: dict[str, Any] | None
+    here: Sequence[Mapping[str, Any]], model: nn.Module, training: Mapping[str, Any] | None
 ) -> list[str]:
-    if not optimizers:
+    """`here` describes the app's optimizers. One may leave out weights that are frozen now."""
+    if not here:
         return []
-    here, there = optimizers.describe(), training["optimizers"] if training else []
+    there = training["optimizers"] if training else []
     kinds = [", ".join(each["kind"] for each in side) or "none" for side in (here, there)]
     if kinds[0] != kinds[1]:
         return [f"the optimizer is {kinds[0]} here, but {kinds[1]} in the PEF"]
-    frozen = {name for weight, name in optimizers.names.items() if not weight.requires_grad}
     # Clipping can be turned off, but the optimizers that clip share one norm.
     clips = any("max_grad_norm" in each for each in here)
     differences = []
     for ours, theirs in zip(here, there, strict=True):
-        if odd := (set(ours["parameters"]) ^ set(theirs["parameters"])) - frozen:
+        odd = set(ours["parameters"]).symmetric_difference(theirs["parameters"])
+        if odd := {name for name in odd if model.get_parameter(name).requires_grad}:
             differences.append(f"{ours['kind']} trains {min(odd)!r}")
         if clips and ("max_grad_norm" in ours) != ("max_grad_norm" in theirs):
             differences.append(f"{ours['kind']} has a max_grad_norm")
@@ -114,13 +115,12 @@ def check_fit(
     optimizers: Optimizers | None,
     settings: Mapping[str, Any],
 ) -> None:
-    differences = [
-        *_chip_differences(program, settings),
-        *(
-            trace.differences(metadata["signature"])
-            or optimizer_differences(optimizers, metadata["training"])
-        ),
-    ]
+    differences = trace.differences(metadata["signature"])
+    if optimizers and isinstance(trace, Trace) and not differences:
+        differences = optimizer_differences(
+            optimizers.describe(), trace.model, metadata["training"]
+        )
+    differences = _chip_differences(program, settings) + differences
     if differences:
         # Layers such as BatchNorm compute something else in training.
         how = " with --inference" if settings.get("inference") and metadata["training"] else ""

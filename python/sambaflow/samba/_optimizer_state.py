@@ -96,7 +96,7 @@ class OptimizerState:
     def _weights_of(self, optimizer: Optimizer) -> Iterator[tuple[Any, str]]:
         for group in optimizer.param_groups:
             for parameter in group["params"]:
-                if (name := self._optimizers.names.get(parameter)) in self.trained:
+                if (name := self._optimizers.names.get(id(parameter), "")) in self.trained:
                     yield parameter, name
 
     def _push(self, optimizer: Optimizer) -> None:

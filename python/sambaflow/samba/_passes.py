@@ -48,13 +48,14 @@ class Passes:
         draws: bool = True,
     ) -> None:
         """`draws` says whether the forward pass uses random numbers."""
-        if not self._trains:
-            self._program.run(inputs, sections)
+        if not self._trains or ("fwd" in sections and "opt" in sections):
+            self._forward = None
+            self._program.run(inputs, sections, _replication=replication)
             return
         following = self._random_state()
         if "fwd" in sections:
             following += draws or "bckwd" in sections
-            self._forward = None if "opt" in sections else self._remember(inputs)
+            self._forward = self._remember(inputs)
         elif "bckwd" in sections:
             following += self._rewind(inputs) == following
             if self._forward and not self._forward.has_activations:

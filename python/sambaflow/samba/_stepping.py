@@ -53,6 +53,8 @@ class Stepper:
         self._parameters = dict(trace.model.named_parameters())
         self._optimizers = optimizers
         self._compiled_optimizers = training["optimizers"] if training else []
+        listed = {name for each in self._compiled_optimizers for name in each["parameters"]}
+        self._frozen = [name for name in metadata["frozen"] if name in listed]
         self._is_inference = is_inference or not training
         self.weights = DeviceWeights(program)
         self.gradients = Gradients(program, bool(self._compiled_optimizers))
@@ -65,7 +67,8 @@ class Stepper:
             self.losses = found if found.positions == training["seeded_outputs"] else self.losses
         self._watch = Watch(trace)
         self._as_loaded = self._watch.snapshot()
-        self._variants: dict[Snapshot, _Variant] = {self._as_loaded: self._variant_of(trace, [])}
+        self._current = self._as_loaded, self._variant_of(trace, [])
+        self._variants: dict[Snapshot, _Variant] = dict([self._current])
         self._host_gradients: dict[str, tuple[Tensor, int]] = {}
         self._last_call: tuple[Sequence[Tensor], Mapping[str, float], Any] = ((), {}, None)
 
@@ -158,15 +161,17 @@ class Stepper:
 
     def _prepare_update(self, given: Mapping[str, float]) -> None:
         groups = self._optimizers.describe()
-        listed = {name for each in self._compiled_optimizers for name in each["parameters"]}
-        differences = optimizer_differences(self._optimizers, self._metadata["training"]) or [
+        differences = optimizer_differences(groups, self._model, self._metadata["training"]) or [
             f"{name!r} requires a gradient here, but is frozen in the PEF"
-            for name in self._metadata["frozen"]
-            if name in listed and self._parameters[name].requires_grad
+            for name in self._frozen
+            if self._parameters[name].requires_grad
         ]
         if differences:
             raise self._misfit(differences)
         self._hyperparameters.set_for_update(groups, given)
+        for optimizer in self._optimizers.all:
+            # Otherwise a scheduler warns that it has stepped before the optimizer.
+            vars(optimizer)["_opt_called"] = True
 
     def _update(self, sections: Sequence[str]) -> None:
         self._check_host_gradients()
@@ -204,6 +209,8 @@ class Stepper:
 
     def _variant_now(self) -> _Variant:
         snapshot = self._watch.snapshot()
+        if snapshot is self._current[0]:
+            return self._current[1]
         if snapshot.hooks - self._as_loaded.hooks:
             raise self._misfit(["a hook was added after trace_graph, and would never be called"])
         variant = self._variants.pop(snapshot, None)
@@ -215,6 +222,7 @@ class Stepper:
         self._variants[snapshot] = variant
         if len(self._variants) > _MOST_VARIANTS_KEPT:
             del self._variants[next(iter(self._variants))]
+        self._current = snapshot, variant
         return variant
 
     def _match_rates(

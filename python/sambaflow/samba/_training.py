@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.optim import Optimizer
 
 from openrdu import Error
@@ -23,7 +23,7 @@ _UNSUPPORTED = ("amsgrad", "dampening", "maximize", "nesterov")
 
 
 def _describe_group(
-    optimizer: Optimizer, group: dict[str, Any], names: dict[Tensor, str]
+    optimizer: Optimizer, group: dict[str, Any], names: dict[int, str]
 ) -> dict[str, Any]:
     title = type(optimizer).__name__
     kind = next((kind for base, kind in _KINDS if isinstance(optimizer, base)), None)
@@ -37,7 +37,8 @@ def _describe_group(
         kind = "adamw"
     for option in filter(group.get, _UNSUPPORTED):
         raise Error(f"the option {option} of {title} is not supported")
-    if any(parameter not in names for parameter in group["params"]):
+    parameters = list(map(names.get, map(id, group["params"])))
+    if None in parameters:
         raise Error(f"{title} holds a parameter that is not the model's; make it after the model")
     values = {key: group[key] for key in _HYPERPARAMETERS if key in group}
     values |= zip(("beta1", "beta2"), group.get("betas", ()), strict=False)
@@ -46,7 +47,7 @@ def _describe_group(
     chosen = group.get("fp32_params")
     description = {
         "kind": kind,
-        "parameters": [names[parameter] for parameter in group["params"]],
+        "parameters": parameters,
         "hyperparameters": {key: float(value) for key, value in values.items()},
         "prefix": group.get("argin_region_name", ""),
         "fp32_params": bool(is_wide if chosen is None else chosen),
@@ -62,7 +63,9 @@ class Optimizers:
     def __init__(self, given: Optimizer | Sequence[Optimizer] | None, model: nn.Module) -> None:
         listed = given if isinstance(given, Sequence) else [given]
         self.all = [optimizer for optimizer in listed if optimizer is not None]
-        self.names: dict[Tensor, str] = {value: name for name, value in model.named_parameters()}
+        self._parameters = dict(model.named_parameters())
+        self.names = {id(parameter): name for name, parameter in self._parameters.items()}
+        """By the parameters' `id`."""
 
     def __bool__(self) -> bool:
         return bool(self.all)

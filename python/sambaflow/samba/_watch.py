@@ -1,11 +1,13 @@
 """Notices changes to a model after it was traced, such as `eval()`."""
 
 import contextlib
-from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+import operator
+from collections.abc import Hashable, Iterator, Sized
+from typing import Any, NamedTuple
 from unittest import mock
 
 from torch import nn
+from torch.utils.hooks import RemovableHandle
 
 from sambaflow.samba._trace import Trace
 
@@ -26,21 +28,52 @@ class Watch:
         self._call = type(trace.model).__call__
         self._forward = trace.model.forward
         self._attributes = trace.attributes_read - {"training"}
+        self._last: Snapshot | None = None
+        # Where the last snapshot came from, so that a step need not walk the model.
+        self._holders: list[dict[Any, Any]] = []
+        self._keys: list[Any] = []
+        self._values: list[object] = []
+        self._counted: list[Sized] = []
+        self._counts: list[int] = []
 
     def snapshot(self) -> Snapshot:
-        modules = list(self._trace.model.modules())
-        hooks = [key for module in modules for kind in _HOOKS for key in vars(module)[kind]]
-        for parameter in self._trace.model.parameters():
-            hooks += parameter._backward_hooks or ()
-            hooks += parameter._post_accumulate_grad_hooks or ()
-        settings = tuple(
-            (id(module), name, repr(value))
+        """The same object for as long as nothing changes."""
+        if self._last is None or not self._is_unchanged():
+            self._last = self._take()
+        return self._last
+
+    def _count(self) -> list[int]:
+        """Every new hook, on any model, takes an id."""
+        return [RemovableHandle.next_id, *map(len, self._counted)]
+
+    def _is_unchanged(self) -> bool:
+        values = map(dict.get, self._holders, self._keys)
+        return all(map(operator.is_, values, self._values)) and self._count() == self._counts
+
+    def _take(self) -> Snapshot:
+        model = self._trace.model
+        modules = list(model.modules())
+        tables = [vars(module)[kind] for module in modules for kind in _HOOKS]
+        for parameter in model.parameters():
+            tables += parameter._backward_hooks, parameter._post_accumulate_grad_hooks
+        tables = list(filter(None, tables))
+        settings = [
+            (vars(module), name)
             for module in modules
             for name, value in vars(module).items()
             if name in self._attributes and isinstance(value, int | float | str | None)
+        ]
+        places = [*settings, *((vars(module), "training") for module in modules)]
+        places += ((module._modules, name) for module in modules for name in module._modules)
+        self._holders, self._keys = map(list, zip(*places, strict=True))
+        self._values = [holder[key] for holder, key in places]
+        self._counted = [*tables, *(module._modules for module in modules)]
+        self._counts = self._count()
+        return Snapshot(
+            tuple(module.training for module in modules),
+            frozenset(key for table in tables for key in table),
+            (tuple(map(id, modules)), tuple((id(x), name, repr(x[name])) for x, name in settings)),
         )
-        modes = tuple(module.training for module in modules)
-        return Snapshot(modes, frozenset(hooks), (tuple(map(id, modules)), settings))
 
     def trace_again(self) -> Trace:
         with self._called_as_traced():

@@ -39,9 +39,10 @@ class SambaParameter(nn.Parameter, SambaTensor):
     @grad.setter
     def grad(self, gradient: Tensor | None) -> None:
         place = placements.get(self)
-        if place and gradient is None:
-            place.gradients.drop(place.gradient)
-        elif place and host_gradient(self) is None and place.gradients.is_waiting(place.gradient):
+        is_waiting = place and place.gradients.is_waiting(place.gradient)
+        if gradient is not None and is_waiting and host_gradient(self) is None:
             self.sn_grad = gradient
             return
+        if gradient is None and place:
+            place.gradients.drop(place.gradient)
         _HOST_GRADIENT.__set__(self, gradient)
