@@ -19,7 +19,7 @@ endif()
 foreach(need IN ITEMS
     libcli11-dev=CLI/App.hpp libdeflate-dev=libdeflate.h libfmt-dev=fmt/core.h
     libhwy-dev=hwy/highway.h libprotozero-dev=protozero/pbf_reader.hpp
-    libxlsxwriter-dev=xlsxwriter.h
+    libutfcpp-dev=utf8cpp/utf8.h libxlsxwriter-dev=xlsxwriter.h
     libyaml-cpp-dev=yaml-cpp/yaml.h nlohmann-json3-dev=nlohmann/json.hpp
     zlib1g-dev=zlib.h libmlir-22-dev=mlir/IR/Builders.h llvm-22-dev=llvm/ADT/APInt.h
     mlir-22-tools=../bin/mlir-tblgen)

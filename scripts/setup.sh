@@ -9,7 +9,7 @@ packages=(
   ccache clang-22 cmake lld-22 ninja-build
   libmlir-22-dev llvm-22-dev llvm-22-tools mlir-22-tools
   libcli11-dev libdeflate-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libyaml-cpp-dev
-  libprotozero-dev nlohmann-json3-dev zlib1g-dev
+  libprotozero-dev libutfcpp-dev nlohmann-json3-dev zlib1g-dev
   libncurses-dev libxlsxwriter-dev
 )
 test_packages=(

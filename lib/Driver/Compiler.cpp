@@ -88,7 +88,13 @@ public:
            quote(name));
   }
 
-  void load() { module = loadModel(context, options, messages); }
+  void load() {
+    modelStamps[options.model] = FileStamp::of(options.model);
+    for (const GraphFile &other : options.otherGraphs)
+      modelStamps[other.model] = FileStamp::of(other.model);
+    module = loadModel(context, options, messages);
+    requireSameModels();
+  }
 
   CompileResult run() {
     load();
@@ -134,6 +140,13 @@ private:
     Messages unheard(context, nobody, /*explain=*/false);
     itsOptions.mapping.emitDecisions.clear();
     PhaseRunner(variant, std::move(itsOptions), unheard).runTo(Phase::Tile);
+  }
+
+  /// The IR names weights by their place in the model's file, which is read again for the PEF.
+  void requireSameModels() const {
+    for (const auto &[model, stamp] : modelStamps)
+      if (is_regular_file(model) && FileStamp::of(model) != stamp)
+        fail("{}: the file changed while it was being compiled; compile it again", model.string());
   }
 
   Path resultPath(std::string_view ending) const {
@@ -186,7 +199,7 @@ private:
     log.write(messages.log());
     CompileResult result{resultPath(".pef")};
     const std::string metadata = options.metadata.empty() ? "" : readTextFile(options.metadata);
-    messages.check(emitPef(*module, *program, result.file, metadata));
+    messages.check(emitPef(*module, *program, result.file, metadata, [&] { requireSameModels(); }));
     summary.commit();
     log.commit();
     if (options.macResources)
@@ -201,6 +214,7 @@ private:
   MLIRContext context;
   Messages messages;
   std::string name;
+  std::map<Path, FileStamp> modelStamps;
   OwningOpRef<ModuleOp> module;
   std::optional<fusion::RuleRecorder> ruleRecorder;
   MacResources resources;

@@ -62,7 +62,7 @@ std::string formatSummary(const Program &program, const CompilerFindings &findin
       weightBytes += resident.tensor.region.bytes;
   int64_t stateBytes = 0;
   for (const Resident &resident : program.residents)
-    if (resident.role == Resident::Role::Buffer && resident.updated)
+    if (resident.role <= Resident::Role::Buffer && resident.updated)
       stateBytes += resident.tensor.region.bytes;
   Json graphs = Json::array();
   for (const Graph &graph : program.graphs)

@@ -32,8 +32,11 @@ void Sample::add(const std::string &name, const Tensor &tensor) {
 
 Sample readSample(const std::string &path) {
   Sample sample{path};
-  for (const auto &[name, tensor] : readTensorFile(path).tensors) {
-    sample.add(name, tensor);
+  const TensorFile file = readTensorFile(path);
+  for (const auto &[name, tensor] : file.tensors) {
+    // The trials outlast any check of the file.
+    sample.add(name, Tensor::copyOf(tensor.type(), tensor.shape(), tensor.bytes()));
+    file.requireUnchanged();
     if (const std::optional<int64_t> position =
             findElement(sample.views[name], [](float value) { return std::isnan(value); }))
       fail("{}: input {} has a NaN at {}; errors can only be measured on numbers", path,

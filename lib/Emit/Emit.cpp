@@ -54,9 +54,14 @@ ResidentWriter residentWriter(ModuleOp module, const Program &program) {
 }
 
 LogicalResult emitPef(ModuleOp module, const Program &program, const Path &path,
-                      std::string_view metadata) {
+                      std::string_view metadata, const std::function<void()> &checkSources) {
   try {
-    writePef(path, program, residentWriter(module, program), metadata);
+    const ResidentWriter write = residentWriter(module, program);
+    const auto writeChecked = [&](size_t index, const ByteSink &sink) {
+      write(index, sink);
+      checkSources();
+    };
+    writePef(path, program, writeChecked, metadata);
     return success();
   } catch (const Error &error) {
     return emitError(module.getLoc()) << error.what();

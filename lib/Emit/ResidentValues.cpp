@@ -122,6 +122,7 @@ void streamValues(const DeviceTensor &tensor, const StoredLayout &layout, Bytes 
 void streamValues(const DeviceTensor &tensor, const StoredLayout &layout, const MappedFile &file,
                   const ByteSink &sink) {
   stream(tensor, layout, file.bytes(), file.name(), sink, [&](Bytes part) { file.evict(part); });
+  file.requireUnchanged();
 }
 
 } // namespace sn

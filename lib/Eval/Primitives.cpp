@@ -330,6 +330,7 @@ Tensor readParameter(ParameterOp op) {
     else
       result.set(position, loadScalar(stored, &file.bytes()[offset]));
   });
+  file.requireUnchanged();
   return result;
 }
 

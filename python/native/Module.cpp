@@ -52,11 +52,16 @@ TensorView viewOf(const auto &array) {
           {static_cast<const std::byte *>(array.data()), array.nbytes()}};
 }
 
-void copyOut(const TensorView &tensor, const Destination &array) {
+void copyOut(const Session &session, const TensorView &tensor, const Destination &array) {
   if (array.nbytes() != tensor.bytes.size() || typeOf(array.dtype()) != tensor.type)
     fail("the destination's type or size is not the tensor's");
   // `std::ranges::copy` would go byte by byte, as this module is optimised for size.
   std::copy_n(tensor.bytes.data(), tensor.bytes.size(), static_cast<std::byte *>(array.data()));
+  // A weight, and an output that is one, may have been copied straight from the PEF.
+  for (const auto &source : session.sources())
+    if (const Bytes file = source->bytes();
+        file.data() <= tensor.bytes.data() && tensor.bytes.data() < file.data() + file.size())
+      source->requireUnchanged();
 }
 
 StepOptions stepOf(const std::string &graph, const Names &sectionTypes, const Replicas &replicas) {
@@ -161,8 +166,9 @@ public:
                       {static_cast<std::byte *>(resident.data()), resident.nbytes()}});
     }
     const nb::gil_scoped_release unlocked;
-    turn->call(views, lent,
-               [&](size_t index, const TensorView &output) { copyOut(output, outputs[index]); });
+    turn->call(views, lent, [&](size_t index, const TensorView &output) {
+      copyOut(*turn, output, outputs[index]);
+    });
   }
 
   /// Adds such a step to the sum for its chips. With `isBackward`, all its sections count as that.
@@ -268,10 +274,14 @@ void bindValues(nb::class_<SharedSession> &session) {
       .def("call", &SharedSession::call)
       .def("read_output",
            [](SharedSession &self, std::string_view name, const Destination &into,
-              std::string_view graph) { copyOut(self.use()->output(name, graph), into); })
+              std::string_view graph) {
+             const auto turn = self.use();
+             copyOut(*turn, turn->output(name, graph), into);
+           })
       .def("read_resident",
            [](SharedSession &self, std::string_view name, const Destination &into) {
-             copyOut(self.use()->resident(name), into);
+             const auto turn = self.use();
+             copyOut(*turn, turn->resident(name), into);
            })
       .def("write_resident",
            [](SharedSession &self, std::string_view name, const Source &tensor) {

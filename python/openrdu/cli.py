@@ -8,6 +8,7 @@ is the help, `add_arguments(parser)` declares its options, and `run(args)` does 
 import argparse
 import ast
 import importlib
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -60,4 +61,9 @@ def _dispatch(argv: Sequence[str]) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command("openrdu", lambda: _dispatch(sys.argv[1:] if argv is None else argv))
+    # A job that a scheduler cancels must not leave gigabytes of scratch files behind.
+    usual_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return run_command("openrdu", lambda: _dispatch(sys.argv[1:] if argv is None else argv))
+    finally:
+        signal.signal(signal.SIGTERM, usual_handler)

@@ -1,11 +1,13 @@
 # Debian 12's libdeflate has no CMake package.
 find_library(DEFLATE_LIBRARY deflate REQUIRED)
+find_package(utf8cpp REQUIRED)
 
 sn_add_library(SNBase
-  SOURCES DType.cpp Files.cpp Json.cpp Npz.cpp Progress.cpp Safetensors.cpp ScalarProgram.cpp
-          Tensor.cpp TensorFiles.cpp Text.cpp Version.cpp Yaml.cpp ZipReader.cpp ZipWriter.cpp
+  SOURCES AtomicFile.cpp DType.cpp Json.cpp MappedFile.cpp Npz.cpp Progress.cpp Safetensors.cpp
+          ScalarProgram.cpp Tensor.cpp TensorFiles.cpp Text.cpp TextFile.cpp Version.cpp Yaml.cpp
+          ZipReader.cpp ZipWriter.cpp
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE yaml-cpp ${DEFLATE_LIBRARY})
+  PRIVATE utf8cpp yaml-cpp ${DEFLATE_LIBRARY})
 target_include_directories(SNBase PUBLIC ${PROJECT_SOURCE_DIR})
 set_source_files_properties(Version.cpp PROPERTIES
   COMPILE_DEFINITIONS OPENRDU_VERSION="${PROJECT_VERSION}")

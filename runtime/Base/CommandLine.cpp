@@ -7,7 +7,6 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -41,12 +40,6 @@ ExitStatus reportUsage(std::string_view message) {
 void handleSignals() {
   std::signal(SIGPIPE, [](int) { readerLeft = 1; });
   std::signal(SIGXFSZ, SIG_IGN);
-  static const std::string message = fmt::format(
-      "{}: error: an input file shrank or became unreadable while it was in use\n", toolName);
-  std::signal(SIGBUS, [](int) {
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
-    _exit(Failure);
-  });
 }
 
 std::string describeExtras(const CLI::App &app) {
@@ -70,6 +63,17 @@ void refuseOptionAsValue(const CLI::App &app, CLI::Option *option) {
       throw UsageError(
           fmt::format("{} needs a value, but is followed by {}", option->get_name(), value));
   });
+}
+
+/// A later option overrides an earlier one, but a file must not be passed over in silence.
+void warnOfUnusedFiles(const CLI::App &app) {
+  for (const CLI::Option *option : app.get_options())
+    if (option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeLast &&
+        option->get_type_name().starts_with("FILE"))
+      for (const std::string &file : option->results())
+        if (file != option->results().back())
+          warn(
+              fmt::format("{} takes one file, so {} is not used", option->get_name(), quote(file)));
 }
 
 /// A reader that has seen enough, as `head` has, is no failure.
@@ -174,6 +178,7 @@ int CommandLine::run(int argc, const char *const *argv, const std::function<void
   handleSignals();
   try {
     parser->parse(argc, argv);
+    warnOfUnusedFiles(*parser);
     given("--list-options") ? listOptions(*parser) : job();
   } catch (const CLI::Success &request) {
     parser->exit(request);

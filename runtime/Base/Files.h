@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -17,7 +18,22 @@ inline std::string_view asText(Bytes bytes) {
   return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
 }
 
-/// A whole regular file, mapped read-only.
+/// Differs once a file has been written, or another has taken its name.
+struct FileStamp {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  int64_t bytes = 0;
+  /// When it was last written, since 1970.
+  int64_t seconds = 0;
+  int64_t nanoseconds = 0;
+
+  /// All zero if there is no such file.
+  static FileStamp of(const Path &path);
+  bool operator==(const FileStamp &) const = default;
+};
+
+/// A whole regular file, mapped read-only. If another process overwrites it, `bytes()` stays
+/// readable but may hold anything, so nothing made of them counts before `requireUnchanged`.
 class MappedFile {
 public:
   explicit MappedFile(const Path &path);
@@ -31,13 +47,36 @@ public:
   /// Gives the pages under `part` of `bytes()` back to the system. They remain readable.
   void evict(Bytes part) const;
 
+  /// Throws if the file has been written since it was mapped, and from then on. It may be moved or
+  /// removed, and another file may be renamed to its name.
+  void requireUnchanged() const;
+  /// Calls `work`, which reads `bytes()`, between two such checks. Theirs is the better error.
+  template <typename Work>
+  void whileUnchanged(const Work &work) const {
+    requireUnchanged();
+    try {
+      work();
+    } catch (const std::runtime_error &) {
+      requireUnchanged();
+      throw;
+    }
+    requireUnchanged();
+  }
+
 private:
+  struct Watch;
+
   std::string fileName;
   Bytes contents;
+  Path place;
+  FileStamp stamp;
+  std::string ending;
+  Watch *watch = nullptr;
 };
 
 /// A file that appears whole, on `commit`, or not at all. An earlier file of that name is untouched
-/// until then. Missing folders are created. A device or a pipe is written directly.
+/// until then, and passes its permissions on. Missing folders are created. A device or a pipe is
+/// written directly.
 class AtomicFile {
 public:
   explicit AtomicFile(const Path &path);
@@ -71,7 +110,7 @@ private:
 void writeFile(const Path &path, std::string_view text);
 
 /// Reads a UTF-8 file or pipe, without its byte order mark and with CRLF turned into LF. Refuses
-/// UTF-16, binary data and more than `limitBytes`.
+/// anything else, and more than `limitBytes`.
 std::string readTextFile(const Path &path, int64_t limitBytes = int64_t{1} << 30);
 
 } // namespace sn

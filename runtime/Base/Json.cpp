@@ -212,6 +212,8 @@ std::string dumpJson(const Json &json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
+Json countToJson(double count) { return count < 0x1p63 ? Json(std::llround(count)) : Json(count); }
+
 std::string quoteJson(std::string_view text) { return dumpJson(Json(text)); }
 
 void writeJsonFile(const Path &path, const Json &json) { writeFile(path, dumpJson(json) + "\n"); }

@@ -20,6 +20,8 @@ inline constexpr int maxJsonDepth = 200;
 
 /// Invalid UTF-8 becomes U+FFFD. A negative `indent` gives one line.
 std::string dumpJson(const Json &json, int indent = 2);
+/// A count that may pass 2^63: an integer where it does not.
+Json countToJson(double count);
 void writeJsonFile(const Path &path, const Json &json);
 /// A JSON string, with its quotes, for those who stream a large document.
 std::string quoteJson(std::string_view text);

@@ -185,6 +185,7 @@ void writeNpz(const Path &path, const TensorFile &file) {
     archive.write(asBytes(header));
     archive.write(tensor.bytes());
   }
+  file.requireUnchanged();
   archive.commit();
 }
 

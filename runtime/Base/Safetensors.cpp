@@ -129,6 +129,7 @@ void writeSafetensors(const Path &path, const TensorFile &file) {
   output.write(header);
   for (const auto &[name, tensor] : tensors)
     output.write(tensor.bytes());
+  file.requireUnchanged();
   output.commit();
 }
 

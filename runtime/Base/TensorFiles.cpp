@@ -38,10 +38,20 @@ TensorFile readEitherFormat(const std::shared_ptr<const MappedFile> &file) {
 
 } // namespace
 
+void TensorFile::requireUnchanged() const {
+  for (const std::shared_ptr<const MappedFile> &source : sources)
+    source->requireUnchanged();
+}
+
 TensorFile readTensorFile(const Path &path) {
-  TensorFile file = readEitherFormat(std::make_shared<MappedFile>(path));
-  for (auto &[name, tensor] : file.tensors)
-    normalise(tensor);
+  const auto source = std::make_shared<MappedFile>(path);
+  TensorFile file;
+  source->whileUnchanged([&] {
+    file = readEitherFormat(source);
+    for (auto &[name, tensor] : file.tensors)
+      normalise(tensor);
+  });
+  file.sources = {source};
   return file;
 }
 

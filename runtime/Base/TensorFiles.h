@@ -13,6 +13,11 @@ struct TensorFile {
   std::map<std::string, Tensor> tensors;
   /// Only safetensors has any.
   std::map<std::string, std::string> metadata;
+  /// The mapped files in which tensors may lie.
+  std::vector<std::shared_ptr<const MappedFile>> sources;
+
+  /// Throws if one of them has been overwritten. Call it after reading the tensors.
+  void requireUnchanged() const;
 };
 
 /// Tells the format from the contents. Tensors are aligned to their element, and are views of the

@@ -2,9 +2,10 @@
 
 #include "runtime/Base/Error.h"
 
+#include <utf8.h>
+
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -12,8 +13,6 @@
 
 namespace sn {
 namespace {
-
-constexpr std::string_view replacementCharacter = "\xEF\xBF\xBD";
 
 /// Insertions, deletions, replacements and swaps of neighbours, ignoring case.
 size_t editDistance(std::string_view from, std::string_view to) {
@@ -38,36 +37,10 @@ size_t editDistance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-/// The length of the UTF-8 sequence that starts `text`, or 0 if it is ill-formed (RFC 3629).
-size_t sequenceLength(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80)
-    return 1;
-  const auto length = static_cast<size_t>(std::countl_one(lead));
-  if (length < 2 || length > 4 || length > text.size())
-    return 0;
-  uint32_t code = lead & (0x7FU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xC0) != 0x80)
-      return 0;
-    code = code << 6 | (next & 0x3F);
-  }
-  constexpr std::array<uint32_t, 5> least = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return code < least[length] || code > 0x10FFFF || surrogate ? 0 : length;
-}
+/// A stray byte becomes U+FFFD.
+std::u32string decode(std::string_view text) { return utf8::utf8to32(utf8::replace_invalid(text)); }
 
-/// Removes the first character of `text` and returns it, or U+FFFD for a stray byte.
-std::string_view takeCharacter(std::string_view &text) {
-  const size_t length = sequenceLength(text);
-  const std::string_view character = length == 0 ? replacementCharacter : text.substr(0, length);
-  text.remove_prefix(std::max<size_t>(length, 1));
-  return character;
-}
-
-bool isControl(std::string_view character) {
-  return static_cast<unsigned char>(character[0]) < 0x20 || character[0] == 0x7F;
-}
+bool isControl(char32_t character) { return character < 0x20 || character == 0x7F; }
 
 std::string_view trim(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
@@ -136,22 +109,25 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
 }
 
 std::string quote(std::string_view text) {
-  constexpr size_t longestBytes = 200;
+  constexpr size_t longest = 200;
+  const std::string shown = cutText(text, longest);
   std::string quoted = "'";
-  while (!text.empty() && quoted.size() <= longestBytes) {
-    const std::string_view character = takeCharacter(text);
-    if (isControl(character))
-      quoted += fmt::format("\\x{:02x}", static_cast<int>(character[0]));
-    else
-      quoted += character;
-  }
-  return quoted + (text.empty() ? "'" : "...'");
+  for (const char each : shown)
+    quoted += isControl(static_cast<unsigned char>(each))
+                  ? fmt::format("\\x{:02x}", static_cast<int>(each))
+                  : std::string(1, each);
+  return quoted + (shown == cutText(text, longest + 1) ? "'" : "...'");
+}
+
+size_t countCharacters(std::string_view text) { return decode(text).size(); }
+
+std::string cutText(std::string_view text, size_t characters) {
+  return utf8::utf32to8(decode(text.substr(0, 4 * characters)).substr(0, characters));
 }
 
 std::string printable(std::string_view text) {
   std::string result(text);
-  std::ranges::replace_if(
-      result, [](unsigned char byte) { return byte < ' ' || byte == 127; }, '?');
+  std::ranges::replace_if(result, [](unsigned char byte) { return isControl(byte); }, '?');
   return result;
 }
 
@@ -159,13 +135,13 @@ std::string countOf(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string formatBytes(int64_t bytes) {
-  constexpr std::array<std::string_view, 6> units = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-  if (bytes > -1024 && bytes < 1024)
-    return fmt::format("{} B", bytes);
-  double value = static_cast<double>(bytes) / 1024;
+std::string formatBytes(double bytes) {
+  constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB", "ZiB", "YiB"};
+  if (std::abs(bytes) < 1024)
+    return fmt::format("{:.0f} B", bytes);
+  double value = bytes / 1024;
   size_t unit = 0;
-  for (; std::abs(value) >= 1023.95; ++unit)
+  for (; std::abs(value) >= 1023.95 && unit + 1 < units.size(); ++unit)
     value /= 1024;
   return fmt::format("{:.1f} {}", value, units[unit]);
 }
@@ -214,18 +190,17 @@ Assignment parseAssignment(std::string_view text, std::string_view flag) {
 }
 
 std::string escapeXml(std::string_view text) {
-  constexpr std::string_view special = "&<>\"'\t\n\r";
+  constexpr std::u32string_view special = U"&<>\"'\t\n\r";
   constexpr std::array<std::string_view, special.size()> references = {
       "&amp;", "&lt;", "&gt;", "&quot;", "&#39;", "&#9;", "&#10;", "&#13;"};
   std::string escaped;
-  while (!text.empty()) {
-    const std::string_view character = takeCharacter(text);
+  for (const char32_t character : decode(text)) {
     if (const size_t index = special.find(character); index != std::string_view::npos)
       escaped += references[index];
-    else if (isControl(character) || character == "\xEF\xBF\xBE" || character == "\xEF\xBF\xBF")
-      escaped += replacementCharacter;
+    else if (isControl(character) || character == 0xFFFE || character == 0xFFFF)
+      escaped += "\uFFFD";
     else
-      escaped += character;
+      utf8::append(character, escaped);
   }
   return escaped;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -23,11 +24,19 @@ std::string quote(std::string_view text);
 /// Names come from files, and must not break a line or steer the terminal.
 std::string printable(std::string_view text);
 
+size_t countCharacters(std::string_view text);
+/// The first so many characters, as valid UTF-8.
+std::string cutText(std::string_view text, size_t characters);
+
 /// `1 tile`, `8 tiles`.
 std::string countOf(int64_t count, std::string_view noun);
 
 /// `512 B`, `1.5 MiB`.
-std::string formatBytes(int64_t bytes);
+std::string formatBytes(double bytes);
+template <std::integral Integer>
+std::string formatBytes(Integer bytes) {
+  return formatBytes(static_cast<double>(bytes));
+}
 /// Three significant digits: `20.0 us`, `1.25 ms`, `3.10 s`.
 std::string formatSeconds(double seconds);
 /// `[2, 3]`.

@@ -13,12 +13,17 @@
 
 namespace sn {
 
+/// yaml-cpp lets an open quote swallow the rest of a file. Only then does this comment, which is
+/// put after the file, turn up in a value. No text holds U+FFFF.
+constexpr std::string_view lastLine = "#\uFFFF";
+
 /// Builds the tree from the parser's events, since yaml-cpp's own tree keeps duplicate keys and
 /// may have cycles.
 class YamlBuilder final : public YAML::EventHandler {
 public:
   YamlBuilder(std::string_view source, const std::string &fileName, YamlNode::TopKeys topKeys)
-      : source(source), fileName(std::make_shared<const std::string>(fileName)), topKeys(topKeys),
+      : endLine(static_cast<int>(std::ranges::count(source, '\n'))),
+        fileName(std::make_shared<const std::string>(fileName)), topKeys(topKeys),
         root(at(YAML::Mark())) {}
 
   YamlNode takeRoot() { return std::move(root); }
@@ -27,7 +32,7 @@ public:
     YamlNode node;
     node.nodeKind = kind;
     node.fileName = fileName;
-    node.line = std::max(mark.line, 0) + 1;
+    node.line = std::clamp(mark.line, 0, endLine) + 1;
     node.column = std::max(mark.column, 0) + 1;
     return node;
   }
@@ -51,10 +56,10 @@ public:
     addLeaf(std::move(null));
   }
 
-  void OnScalar(const YAML::Mark &mark, const std::string &tag, YAML::anchor_t anchor,
+  void OnScalar(const YAML::Mark &mark, const std::string & /*tag*/, YAML::anchor_t anchor,
                 const std::string &value) override {
-    if (tag == "!")
-      checkQuoteIsClosed(mark);
+    if (value.find(lastLine) != std::string::npos)
+      at(mark).fail("this quote is never closed");
     Subtree scalar{at(mark, YamlNode::Kind::Scalar), anchor};
     scalar.node.text = value;
     scalar.cost += static_cast<int64_t>(value.size() / sizeof(YamlNode));
@@ -92,21 +97,6 @@ private:
     int64_t cost = 1;
     int64_t height = 0;
   };
-
-  /// yaml-cpp lets an open quote swallow the rest of a file whose last line is complete.
-  void checkQuoteIsClosed(const YAML::Mark &mark) const {
-    const std::string_view rest = source.substr(std::min<size_t>(mark.pos, source.size()));
-    if (!rest.starts_with('"') && !rest.starts_with('\''))
-      return;
-    const char delimiter = rest.front();
-    for (size_t index = 1; index < rest.size(); ++index) {
-      if (rest.substr(index).starts_with(delimiter == '"' ? "\\" : "''"))
-        ++index;
-      else if (rest[index] == delimiter)
-        return;
-    }
-    at(mark).fail(fmt::format("the quote {} is never closed", delimiter));
-  }
 
   void charge(const YamlNode &where, int64_t cost) {
     spent += cost;
@@ -180,7 +170,7 @@ private:
           node.mapping.push_back(entry);
   }
 
-  std::string_view source;
+  int endLine;
   std::shared_ptr<const std::string> fileName;
   YamlNode::TopKeys topKeys;
   YamlNode root;
@@ -217,7 +207,8 @@ void checkPastedText(std::string_view text, const YamlBuilder &builder) {
 YamlNode YamlNode::parse(std::string_view text, const std::string &fileName, TopKeys topKeys) {
   YamlBuilder builder(text, fileName, topKeys);
   checkPastedText(text, builder);
-  std::istringstream stream{std::string(text)};
+  std::istringstream stream(
+      fmt::format("{}{}{}\n", text, text.ends_with('\n') ? "" : "\n", lastLine));
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {

@@ -59,7 +59,7 @@ struct SectionUse {
   /// Of the units on the tiles in use.
   double pcuPercent = 0;
   double pmuPercent = 0;
-  int64_t offChipBytes = 0;
+  double offChipBytes = 0;
   Bound bound = Bound::Compute;
   /// Each `file.py:line` once; those of the busiest stages come first.
   std::vector<std::string> sources;

@@ -2,6 +2,7 @@
 //
 // Cycles are those of one chip, as all chips run in step. Flops and the bytes of a report or a
 // section are summed over all chips; the figures of a stage, a link or a buffer are one chip's.
+// Flops and traffic are whole numbers in a `double`, as large steps pass 2^63.
 
 #pragma once
 
@@ -9,11 +10,14 @@
 
 namespace sn {
 
-struct Traffic {
-  int64_t readBytes = 0;
-  int64_t writtenBytes = 0;
+/// Cycles and other integers stay below this, so that eight of them add up without overflow.
+inline constexpr int64_t maxReportedCount = int64_t{1} << 60;
 
-  int64_t bytes() const { return readBytes + writtenBytes; }
+struct Traffic {
+  double readBytes = 0;
+  double writtenBytes = 0;
+
+  double bytes() const { return readBytes + writtenBytes; }
 };
 
 /// What a stage's firings spent most of their time on.
@@ -28,8 +32,8 @@ struct StageReport {
   /// PCUs or address generators, according to `kind`.
   int64_t units = 0;
   int64_t firings = 0;
-  int64_t flops = 0;
-  int64_t offChipBytes = 0;
+  double flops = 0;
+  double offChipBytes = 0;
   int64_t busyCycles = 0;
   /// Waiting for a token, the first one included.
   int64_t inputStallCycles = 0;
@@ -43,7 +47,7 @@ struct LinkReport {
   Site from;
   Direction direction = Direction::North;
   int64_t streams = 0;
-  int64_t bytes = 0;
+  double bytes = 0;
   /// Of its capacity during the section's execution, from 0 to 1.
   double utilization = 0;
 };
@@ -53,7 +57,7 @@ struct ConnectionReport {
   /// An index into `SectionReport::stages`.
   int64_t stage = 0;
   bool writes = false;
-  int64_t bytes = 0;
+  double bytes = 0;
   /// Of the longest route.
   int64_t hops = 0;
 };
@@ -93,7 +97,7 @@ struct SectionReport {
   /// Those that hold one of its units, in ascending order.
   std::vector<int64_t> tiles;
 
-  int64_t flops = 0;
+  double flops = 0;
   Traffic ddr;
   Traffic hbm;
 
@@ -183,8 +187,8 @@ struct Report {
   double transferSeconds = 0;
   int64_t inputBytes = 0;
   int64_t outputBytes = 0;
-  int64_t flops = 0;
-  int64_t offChipBytes = 0;
+  double flops = 0;
+  double offChipBytes = 0;
   /// Of the tiles and chips in use; the first is the BF16 peak.
   double peakFlopsPerSecond = 0;
   double peakOffChipBytesPerSecond = 0;

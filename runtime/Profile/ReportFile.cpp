@@ -17,8 +17,13 @@ namespace sn {
 namespace {
 
 constexpr std::string_view formatName = "openrdu-report";
-/// Eight of them still add up without overflow.
-constexpr int64_t maxCount = (int64_t{1} << 60) - 1;
+/// Far past any step, and yet sums and products of such numbers stay finite.
+constexpr double maxAmount = 1e100;
+
+/// Flops or bytes, which are written as an integer where they fit one.
+struct Count {
+  double &value;
+};
 
 // Each key is named once, here, for both the writer and the reader. Older reports lack a key that
 // is added, so its member must be a `std::optional`.
@@ -30,8 +35,8 @@ void mapFields(auto &field, Arch &arch) {
 }
 
 void mapFields(auto &field, Traffic &traffic) {
-  field("read_bytes", traffic.readBytes);
-  field("written_bytes", traffic.writtenBytes);
+  field("read_bytes", Count{traffic.readBytes});
+  field("written_bytes", Count{traffic.writtenBytes});
 }
 
 void mapFields(auto &field, Operator &op) {
@@ -46,8 +51,8 @@ void mapFields(auto &field, StageReport &stage) {
   field("operators", stage.operators);
   field("units", stage.units);
   field("firings", stage.firings);
-  field("flops", stage.flops);
-  field("offchip_bytes", stage.offChipBytes);
+  field("flops", Count{stage.flops});
+  field("offchip_bytes", Count{stage.offChipBytes});
   field("busy_cycles", stage.busyCycles);
   field("input_stall_cycles", stage.inputStallCycles);
   field("output_stall_cycles", stage.outputStallCycles);
@@ -57,7 +62,7 @@ void mapFields(auto &field, StageReport &stage) {
 void mapFields(auto &field, ConnectionReport &connection) {
   field("stage", connection.stage);
   field("writes", connection.writes);
-  field("bytes", connection.bytes);
+  field("bytes", Count{connection.bytes});
   field("hops", connection.hops);
 }
 
@@ -76,7 +81,7 @@ void mapFields(auto &field, LinkReport &link) {
   field("column", link.from.column);
   field("direction", link.direction);
   field("streams", link.streams);
-  field("bytes", link.bytes);
+  field("bytes", Count{link.bytes});
   field("utilization", link.utilization);
 }
 
@@ -98,7 +103,7 @@ void mapFields(auto &field, SectionReport &section) {
   field("pmus", section.pmus);
   field("address_generators", section.addressGenerators);
   field("tiles", section.tiles);
-  field("flops", section.flops);
+  field("flops", Count{section.flops});
   field("ddr", section.ddr);
   field("hbm", section.hbm);
   field("operators", section.operators);
@@ -147,8 +152,8 @@ void mapFields(auto &field, Report &report) {
   field("transfer_seconds", report.transferSeconds);
   field("input_bytes", report.inputBytes);
   field("output_bytes", report.outputBytes);
-  field("flops", report.flops);
-  field("offchip_bytes", report.offChipBytes);
+  field("flops", Count{report.flops});
+  field("offchip_bytes", Count{report.offChipBytes});
   field("peak_flops_per_second", report.peakFlopsPerSecond);
   field("peak_offchip_bytes_per_second", report.peakOffChipBytesPerSecond);
   field("host_seconds", report.hostSeconds);
@@ -171,6 +176,9 @@ struct Writer {
   Json object = Json::object();
 
   void operator()(std::string_view key, auto &value) { object[std::string(key)] = write(value); }
+  void operator()(std::string_view key, Count count) {
+    object[std::string(key)] = countToJson(count.value);
+  }
 
   template <typename Value>
   void operator()(std::string_view key, std::optional<Value> &value) {
@@ -204,6 +212,7 @@ struct Reader {
   JsonView object;
 
   void operator()(std::string_view key, auto &value) const { read(object[key], value); }
+  void operator()(std::string_view key, Count count) const { read(object[key], count.value); }
 
   template <typename Value>
   void operator()(std::string_view key, std::optional<Value> &value) const {
@@ -213,15 +222,17 @@ struct Reader {
 
   static void read(const JsonView &json, bool &flag) { flag = json.boolean(); }
   static void read(const JsonView &json, std::string &text) { text = json.string(); }
-  static void read(const JsonView &json, int64_t &count) { count = json.integer(0, maxCount); }
+  static void read(const JsonView &json, int64_t &count) {
+    count = json.integer(0, maxReportedCount - 1);
+  }
   static void read(const JsonView &json, int &count) {
     count = static_cast<int>(json.integer(0, std::numeric_limits<int>::max()));
   }
 
   static void read(const JsonView &json, double &amount) {
     amount = json.number();
-    if (!std::isfinite(amount) || amount < 0)
-      json.fail("expected a finite number that is not negative");
+    if (std::isnan(amount) || amount < 0 || amount > maxAmount)
+      json.fail(fmt::format("expected a number from 0 to {}", maxAmount));
   }
 
   static void read(const JsonView &json, std::map<std::string, int64_t> &counts) {

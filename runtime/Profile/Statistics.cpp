@@ -15,7 +15,7 @@ constexpr size_t linksShown = 8;
 std::string formatPercent(double value) { return fmt::format("{:.1f}", value); }
 
 std::string formatFlops(double flops) {
-  constexpr std::array prefixes{"", "k", "M", "G", "T", "P", "E"};
+  constexpr std::array prefixes{"", "k", "M", "G", "T", "P", "E", "Z", "Y"};
   size_t prefix = 0;
   for (; flops >= 999.5 && prefix + 1 < prefixes.size(); ++prefix)
     flops /= 1000;
@@ -91,7 +91,7 @@ std::string formatOperators(const SectionReport &section) {
 } // namespace
 
 std::string formatSummary(const Report &report) {
-  auto ofPeak = [&](int64_t work, double peakPerSecond) {
+  auto ofPeak = [&](double work, double peakPerSecond) {
     return formatPercent(percent(work, peakPerSecond * report.seconds));
   };
   std::string text = fmt::format("{} on {}: {} of {}, {}\n", printable(report.program),

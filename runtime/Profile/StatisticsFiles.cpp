@@ -19,8 +19,8 @@ Json toJson(const SectionUse &use) {
           {"pcu_percent", use.pcuPercent},
           {"pmus", use.section->pmus},
           {"pmu_percent", use.pmuPercent},
-          {"flops", use.section->flops},
-          {"offchip_bytes", use.offChipBytes},
+          {"flops", countToJson(use.section->flops)},
+          {"offchip_bytes", countToJson(use.offChipBytes)},
           {"bound_by", nameOf(use.bound)},
           {"sources", use.sources}};
 }

@@ -13,10 +13,6 @@ namespace {
 /// A longer cell pushes the rest of its own row aside, rather than that of every row.
 constexpr size_t maxColumnWidth = 60;
 
-size_t widthOf(std::string_view utf8) {
-  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
-
 /// The first item is shown even without room.
 std::string listWithin(std::span<const std::string> items, size_t room) {
   auto tail = [&](size_t shown) {
@@ -26,7 +22,7 @@ std::string listWithin(std::span<const std::string> items, size_t room) {
   size_t shown = 1;
   for (; shown < items.size(); ++shown) {
     std::string longer = list + ' ' + printable(items[shown]);
-    if (widthOf(longer) + tail(shown + 1).size() > room)
+    if (countCharacters(longer) + tail(shown + 1).size() > room)
       break;
     list = std::move(longer);
   }
@@ -55,19 +51,21 @@ std::string Table::render() const {
   std::vector<size_t> widths(rightAligned.size());
   for (const Row &row : rows)
     for (size_t column = 0; column < row.cells.size(); ++column)
-      widths[column] = std::clamp(widthOf(row.cells[column]), widths[column], maxColumnWidth);
+      widths[column] =
+          std::clamp(countCharacters(row.cells[column]), widths[column], maxColumnWidth);
 
   std::string text;
   for (const Row &row : rows) {
     std::string line;
     for (size_t column = 0; column < row.cells.size(); ++column) {
       const std::string &cell = row.cells[column];
-      std::string padding(widths[column] - std::min(widths[column], widthOf(cell)), ' ');
+      std::string padding(widths[column] - std::min(widths[column], countCharacters(cell)), ' ');
       line += rightAligned[column] ? padding + cell : cell + padding;
       line += "  ";
     }
     if (!row.items.empty())
-      line += listWithin(row.items, terminalColumns - std::min(terminalColumns, widthOf(line)));
+      line +=
+          listWithin(row.items, terminalColumns - std::min(terminalColumns, countCharacters(line)));
     line.erase(line.find_last_not_of(' ') + 1);
     text += line + '\n';
   }

@@ -78,7 +78,8 @@ Pef Pef::open(const Path &path) {
   if (!ZipReader::looksLikeZip(pef.mapped->bytes()))
     failNotPef(*pef.mapped);
   const ZipReader archive(pef.mapped);
-  pef.contents = std::make_shared<Program>(readProgram(archive));
+  pef.mapped->whileUnchanged(
+      [&] { pef.contents = std::make_shared<Program>(readProgram(archive)); });
   if (const std::optional<std::string> defect = findDefect(*pef.contents))
     fail("{}: the program is ill-formed: {}; compile the model again", path.string(), *defect);
   for (size_t index = 0; index < pef.contents->residents.size(); ++index)

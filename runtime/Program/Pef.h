@@ -34,7 +34,7 @@ public:
   /// The initial values of `Program::residents[resident]`: a read-only view of the file, aligned to
   /// 64 bytes. Empty if it has none.
   Bytes values(size_t resident) const { return residentValues[resident]; }
-  const MappedFile &file() const { return *mapped; }
+  const std::shared_ptr<const MappedFile> &file() const { return mapped; }
 
 private:
   std::shared_ptr<const MappedFile> mapped;

@@ -20,9 +20,13 @@ struct Calls {
   int64_t count = 0;
 };
 
+void requireCountable(double value) {
+  if (!(value < static_cast<double>(maxReportedCount)))
+    fail("the step takes more than 2^60 cycles, which is the limit of a report");
+}
+
 int64_t rounded(double value) {
-  if (!(value < 0x1p62))
-    fail("the step is too large to count its cycles, flops and bytes");
+  requireCountable(value);
   return std::llround(value);
 }
 
@@ -47,9 +51,9 @@ StageReport reportStage(const Netlist &netlist, size_t index, std::span<const Ca
                      .operators = label.operators,
                      .units = std::ssize(netlist.stages[index].units),
                      .firings = rounded(sum(&StageTiming::firings)),
-                     .flops = rounded(sum(&StageTiming::flops)),
+                     .flops = std::round(sum(&StageTiming::flops)),
                      .offChipBytes =
-                         rounded(sum(&StageTiming::readBytes) + sum(&StageTiming::writtenBytes)),
+                         std::round(sum(&StageTiming::readBytes) + sum(&StageTiming::writtenBytes)),
                      .inputStallCycles = rounded(sum(&StageTiming::inputStallCycles)),
                      .outputStallCycles = rounded(sum(&StageTiming::outputStallCycles))};
   double busy = 0;
@@ -74,7 +78,7 @@ BufferReport reportBuffer(const Netlist &netlist, const Buffer &buffer,
                       .depth = buffer.depth,
                       .slotBytes = buffer.slotBytes()};
   const auto connect = [&](PortId id) {
-    const int64_t bytes = rounded(total(calls, [&](const SectionTiming &timing) {
+    const double bytes = std::round(total(calls, [&](const SectionTiming &timing) {
       return timing.stages[id.stage].bufferBytes[id.port];
     }));
     const Port &port = netlist.port(id);
@@ -111,7 +115,7 @@ std::vector<LinkReport> reportLinks(const Netlist &netlist, const Fabric &fabric
                  route.branches.end();
         });
     links.push_back({LinkNumbering(fabric).siteOf(link), LinkNumbering::directionOf(link), streams,
-                     rounded(itsBytes), std::min(itsBytes / capacity, 1.0)});
+                     std::round(itsBytes), std::min(itsBytes / capacity, 1.0)});
   }
   return links;
 }
@@ -183,7 +187,7 @@ public:
          timeReduction(program, gradients, replication.replicas, replication.reduceOnRdu))
       if (const int64_t cycles = rounded(seconds * program.arch.cyclesPerSecond()); cycles > 0)
         reduction.phases.push_back({std::string(name), cycles});
-    report.cycles += reduction.cycles();
+    advance(reduction.cycles());
     report.reduction = std::move(reduction);
   }
 
@@ -229,6 +233,11 @@ public:
   }
 
 private:
+  void advance(int64_t cycles) {
+    report.cycles += cycles;
+    requireCountable(static_cast<double>(report.cycles));
+  }
+
   void book(const LaunchReport &times) {
     SectionReport &section = report.sections[static_cast<size_t>(times.section)];
     const int64_t before = section.cycles();
@@ -238,7 +247,7 @@ private:
     section.programLoadCycles += times.programLoadCycles;
     section.argumentLoadCycles += times.argumentLoadCycles;
     section.executionCycles += times.executionCycles;
-    report.cycles += section.cycles() - before;
+    advance(section.cycles() - before);
     report.launches.push_back(times);
   }
 
@@ -246,15 +255,15 @@ private:
     const auto chips = static_cast<double>(program.chips);
     for (size_t stage = 0; stage < netlist.stages.size(); ++stage) {
       section.stages.push_back(reportStage(netlist, stage, its));
-      section.flops += rounded(chips * static_cast<double>(section.stages.back().flops));
+      section.flops += chips * section.stages.back().flops;
       if (!usesMemory(section.stages.back().kind))
         continue;
       for (const Calls &alike : its) {
         const bool inHbm = alike.arguments[netlist.stages[stage].argument].memory == Memory::Hbm;
         Traffic &traffic = inHbm ? section.hbm : section.ddr;
         const double times = chips * static_cast<double>(alike.count);
-        traffic.readBytes += rounded(times * alike.timing->stages[stage].readBytes);
-        traffic.writtenBytes += rounded(times * alike.timing->stages[stage].writtenBytes);
+        traffic.readBytes += std::round(times * alike.timing->stages[stage].readBytes);
+        traffic.writtenBytes += std::round(times * alike.timing->stages[stage].writtenBytes);
       }
     }
     for (const Buffer &buffer : netlist.buffers)

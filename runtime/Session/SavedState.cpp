@@ -96,7 +96,8 @@ private:
 void Session::saveState(const std::filesystem::path &path) const {
   requireIntact();
   // Hugging Face's loader asks for `format`.
-  TensorFile file{.metadata = {{"format", "pt"}, {versionKey, std::to_string(stateVersion)}}};
+  TensorFile file{.metadata = {{"format", "pt"}, {versionKey, std::to_string(stateVersion)}},
+                  .sources = sources()};
   for (const Resident &each : program().residents) {
     if (!isSaved(each))
       continue;
@@ -113,6 +114,7 @@ void Session::loadState(const std::filesystem::path &path) {
     if (const std::optional<std::string> defect = findVersionDefect(found->second, stateVersion))
       fail("{}: {}", path.string(), *defect);
   StateMatcher matcher(program(), file);
+  file.requireUnchanged();
   std::vector<std::string> &problems = matcher.problems;
   if (const size_t count = problems.size(); count > maxProblemsListed) {
     problems.resize(maxProblemsListed);
@@ -125,6 +127,9 @@ void Session::loadState(const std::filesystem::path &path) {
     const Tensor stored = given->convertedTo(wanted->type);
     writeResident(wanted->name, {stored.type(), stored.shape(), stored.bytes()});
   }
+  setHalfLoaded(true);
+  file.requireUnchanged();
+  setHalfLoaded(false);
 }
 
 } // namespace sn

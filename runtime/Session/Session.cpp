@@ -135,7 +135,22 @@ struct Session::State {
   /// Calls `work`, which computes the step, on the session's tiles if it has any.
   template <typename Work>
   void onTiles(const StepOptions &step, const Work &work) {
-    node ? node->run(program.graphs[graphIndex(step.graph)], step, std::cref(work)) : work();
+    requireWholeState();
+    const auto checked = [&] { pef ? pef->file()->whileUnchanged(work) : work(); };
+    node ? node->run(program.graphs[graphIndex(step.graph)], step, std::cref(checked)) : checked();
+  }
+
+  void requireWholeState() const {
+    if (isHalfLoaded)
+      fail("a state was loaded only in part; load it again");
+  }
+
+  /// Of a tensor that is about to be read.
+  TensorView viewOf(const DeviceTensor &tensor, Bytes bytes) const {
+    if (pef)
+      pef->file()->requireUnchanged();
+    requireWholeState();
+    return {tensor.type, tensor.shape, bytes};
   }
 
   /// Keeps the weights mapped.
@@ -148,6 +163,7 @@ struct Session::State {
   std::optional<ValueEngine> engine;
   ErrorReplay replay;
   std::optional<NodePresence> node;
+  bool isHalfLoaded = false;
 };
 
 Session::Session(const std::filesystem::path &pef, SessionOptions options) {
@@ -292,6 +308,7 @@ void Session::injectError(ErrorSite site, int64_t step) {
 
 void Session::enableReplay(ErrorSite site) { state->replay.enable(site); }
 void Session::requireIntact() const { state->replay.requireIntact(); }
+void Session::setHalfLoaded(bool isHalfLoaded) { state->isHalfLoaded = isHalfLoaded; }
 
 Report Session::report(const StepOptions &step, int64_t maxFirings) {
   return reportStep(state->loaded, graph(step.graph), step, maxFirings, state->progress);
@@ -300,15 +317,19 @@ Report Session::report(const StepOptions &step, int64_t maxFirings) {
 TensorView Session::output(std::string_view name, std::string_view graph) const {
   const std::vector<DeviceTensor> &outputs = this->graph(graph).outputs;
   const size_t index = indexOf("output", name, outputs);
-  return {outputs[index].type, outputs[index].shape,
-          state->values().output(state->graphIndex(graph), index)};
+  return state->viewOf(outputs[index], state->values().output(state->graphIndex(graph), index));
 }
 
 TensorView Session::resident(std::string_view name) const {
   const size_t index = state->findResident(name);
   state->order.noteRead(state->program.residents[index]);
-  const DeviceTensor &tensor = state->program.residents[index].tensor;
-  return {tensor.type, tensor.shape, state->values().resident(index)};
+  return state->viewOf(state->program.residents[index].tensor, state->values().resident(index));
+}
+
+std::vector<std::shared_ptr<const MappedFile>> Session::sources() const {
+  if (!state->pef)
+    return {};
+  return {state->pef->file()};
 }
 
 void Session::writeResident(std::string_view name, const TensorView &tensor) {

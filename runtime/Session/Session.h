@@ -12,6 +12,8 @@
 
 namespace sn {
 
+class MappedFile;
+
 struct SessionOptions {
   /// Host threads, or 0 for one per core. Their number never changes a bit of a result.
   int threads = 0;
@@ -123,6 +125,9 @@ public:
   TensorView output(std::string_view name, std::string_view graph = {}) const;
   /// By name or alias. Valid until the next step or write.
   TensorView resident(std::string_view name) const;
+  /// The PEF, if there is one, in which those tensors may lie. Once another process has overwritten
+  /// it, steps and reads throw `Error`; whoever copies a tensor checks it again afterwards.
+  std::vector<std::shared_ptr<const MappedFile>> sources() const;
   /// Copies the tensor.
   void writeResident(std::string_view name, const TensorView &tensor);
 
@@ -145,6 +150,8 @@ private:
   void requireIntact() const;
   /// Renews the BF16 copy of a resident, if it has one.
   void writeRoundedCopy(size_t index, const TensorView &tensor);
+  /// Until a state has been loaded whole, the session neither runs nor saves.
+  void setHalfLoaded(bool isHalfLoaded);
 
   struct State;
   std::unique_ptr<State> state;

@@ -8,7 +8,10 @@
 #include "runtime/Profile/Table.h"
 #include "runtime/Tune/Flags.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
+#include <utility>
 
 namespace sn {
 namespace {
@@ -21,6 +24,8 @@ struct Point {
   double seconds = 0;
   double samplesPerSecond = 0;
   std::string error;
+  /// Where its result waits until the sweep is complete.
+  Path file;
 };
 
 std::string describe(const Point &point) {
@@ -50,26 +55,26 @@ std::vector<Point> listPoints(const TuningConfig &config) {
   return points;
 }
 
-/// Where a point's result waits until the sweep is complete. The name changes with the command,
-/// and with any file that the command names.
+/// The name changes with the point's commands, and with any file or chip that they name.
 Path progressFile(const Workload &workload, const Point &point) {
-  const TuningConfig &config = workload.config;
-  const Words words = Words{config.app} + config.compileWords() + point.flags + config.runArguments;
-  std::string key =
-      fmt::format("{} {} {}", version(), formatCommand(words, config.environment), describe(point));
-  std::error_code ignored;
-  for (const std::string &word : words)
-    if (const Path file = word.substr(word.starts_with('-') ? word.find('=') + 1 : 0);
-        is_regular_file(file, ignored))
-      key += std::to_string(last_write_time(file, ignored).time_since_epoch().count());
+  const TrialInputs inputs = workload.inputsOfTrial(point.flags);
+  std::string key = fmt::format("{} {} {} {}", version(), std::filesystem::current_path().string(),
+                                describe(point), inputs.fingerprint());
+  for (const Words &command : inputs.commands)
+    key += formatCommand(command, workload.config.environment);
   return workload.run.root() / "sweep_progress" /
          fmt::format("{:016x}.json", std::hash<std::string>{}(key));
 }
 
-/// Takes over an earlier run's result, if there is one that can be read.
-bool resume(const Path &file, Point &point) {
+/// Takes over a saved result, if there is one that can be read and whose inputs are unchanged.
+bool resume(const Workload &workload, Point &point) {
+  const Path file = progressFile(workload, point);
+  if (const Path outdated = std::exchange(point.file, file); outdated != file)
+    remove(outdated);
   try {
     const JsonDocument saved = JsonDocument::read(file);
+    if (TrialInputs::parse(saved.root()).fingerprint() != saved.root()["fingerprint"].string())
+      return false;
     point.seconds = saved.root()["seconds"].number();
     point.samplesPerSecond = saved.root()["samples_per_second"].number();
     return true;
@@ -78,7 +83,7 @@ bool resume(const Path &file, Point &point) {
   }
 }
 
-void measure(const Workload &workload, const Path &file, Point &point) {
+void measure(const Workload &workload, Point &point) {
   TuningConfig config = workload.config;
   for (const std::string &word : point.omitted) {
     std::erase(config.compileArguments, word);
@@ -86,11 +91,18 @@ void measure(const Workload &workload, const Path &file, Point &point) {
   }
   const Workload trial{config, workload.installation, workload.run};
   point.error = workload.run.attempt(describe(point), [&] {
-    const Measurement measurement = trial.tryFlags(point.flags);
+    const auto start = std::filesystem::file_time_type::clock::now();
+    TrialInputs inputs;
+    const Measurement measurement = trial.tryFlags(point.flags, &inputs);
     point.seconds = measurement.report.seconds;
     point.samplesPerSecond = measurement.samplesPerSecond();
-    writeFile(file, fmt::format(R"({{"seconds": {}, "samples_per_second": {}}})", point.seconds,
-                                point.samplesPerSecond));
+    // The result may be of the file as it was before such an edit.
+    if (!inputs.anyWrittenSince(start))
+      writeJsonFile(point.file, {{"seconds", point.seconds},
+                                 {"samples_per_second", point.samplesPerSecond},
+                                 {"fingerprint", inputs.fingerprint()},
+                                 {"files", inputs.files},
+                                 {"commands", inputs.commands}});
   });
 }
 
@@ -126,12 +138,16 @@ std::string runSweep(const Workload &workload) {
   Progress progress("sweeping", std::ssize(points));
   int64_t resumed = 0;
   for (Point &point : points) {
-    if (const Path file = progressFile(workload, point); resume(file, point))
+    if (resume(workload, point))
       ++resumed;
     else
-      measure(workload, file, point);
+      measure(workload, point);
     progress.advance();
   }
+  // An input may also have been edited while the sweep ran.
+  for (Point &point : points)
+    if (point.error.empty() && !resume(workload, point))
+      measure(workload, point);
   Progress::erase();
   if (resumed > 0)
     fmt::print(stderr, "note: took {} from an interrupted sweep\n", countOf(resumed, "point"));
@@ -144,7 +160,7 @@ std::string runSweep(const Workload &workload) {
   });
   writeCsv(workload.run.reports() / "sweep.csv", toSheet(names, points, best));
   for (const Point &point : points)
-    remove(progressFile(workload, point));
+    remove(point.file);
   if (!best.error.empty())
     fail("every point failed, the first with: {}", best.error);
   return formatPoints(names, points, best);

@@ -11,14 +11,24 @@ constexpr int64_t sampledSteps = 20;
 
 Path summaryOf(Path pef) { return pef.replace_extension(".compile.json"); }
 
-void compileTo(const Workload &workload, const Path &pef, const Words &arguments) {
+/// With `inputList`, an app also lists what it reads in that file.
+Words compileCommand(const Workload &workload, const Path &inputList = {}) {
   const TuningConfig &config = workload.config;
-  const Words start = config.isModel()
-                          ? Words{workload.installation.tool("sn-compile"), config.app}
-                          : Words{workload.installation.python(), config.app, "compile"};
-  workload.run.execute(start + arguments +
-                       Words{"--output-folder", pef.parent_path().parent_path(),
-                             "--pef-name=" + pef.stem().string()});
+  if (config.isModel())
+    return {workload.installation.tool("sn-compile"), config.app};
+  return Words{workload.installation.python()} +
+         (inputList.empty() ? Words{} : Words{"-m", "openrdu._recording", inputList}) +
+         Words{config.app, "compile"};
+}
+
+/// The files that the user asked for are of the baseline.
+Words trialWords(const TuningConfig &config) {
+  return splitOffOptions(config.compileWords(), {"emit-rules", "emit-decisions"}).others;
+}
+
+void compileTo(const Workload &workload, const Path &pef, const Words &command) {
+  workload.run.execute(command + Words{"--output-folder", pef.parent_path().parent_path(),
+                                       "--pef-name=" + pef.stem().string()});
   if (!exists(pef))
     fail("the app wrote no {}; it must give its arguments to samba.session.compile", pef.string());
 }
@@ -26,10 +36,12 @@ void compileTo(const Workload &workload, const Path &pef, const Words &arguments
 /// For `sn-run`: no values, and those of the run arguments that change the timing.
 Words timingFlags(const TuningConfig &config) {
   // An app's `--graph` or `--extent` would be its own.
+  if (!config.isModel())
+    return Words{"--timing-only"} + splitOffOptions(config.runArguments, {"arch-set"}).chosen;
   return Words{"--timing-only"} +
-         (config.isModel() ? splitOffOptions(config.runArguments, {"arch-set", "extent", "graph"})
-                           : splitOffOptions(config.runArguments, {"arch-set"}))
-             .chosen;
+         splitOffOptions(config.runArguments, {"arch-set", "extent", "graph", "world-size", "ws"})
+             .chosen +
+         (hasFlag(config.runArguments, {"reduce-on-rdu"}) ? Words{"--reduce-on-rdu"} : Words{});
 }
 
 Words valueFlags(const TuningConfig &config) {
@@ -64,7 +76,8 @@ void Workload::describeNode() const {
 }
 
 void Workload::compile() const {
-  compileTo(*this, run.pef(), config.compileWords() + Words{"--plot", "--mac-resources"});
+  compileTo(*this, run.pef(),
+            compileCommand(*this) + config.compileWords() + Words{"--plot", "--mac-resources"});
   writeFile(run.reports() / "compile.json", readTextFile(summaryOf(run.pef())));
   for (const Path &file : std::filesystem::directory_iterator(run.pef().parent_path()))
     if (file.extension() == ".svg")
@@ -87,19 +100,24 @@ Measurement Workload::simulate() const {
   return measurement;
 }
 
-Measurement Workload::tryFlags(const Words &flags) const {
+Measurement Workload::tryFlags(const Words &flags, TrialInputs *appInputs) const {
   const Path folder = run.builds() / "trial";
   const Path pef = folder / "trial.pef";
   const Path report = folder / "report.json";
   remove_all(folder);
-  // The files that the user asked for are of the baseline.
-  compileTo(*this, pef,
-            splitOffOptions(config.compileWords(), {"emit-rules", "emit-decisions"}).others +
-                flags);
+  const Path inputList = appInputs ? folder / "inputs.json" : Path();
+  compileTo(*this, pef, compileCommand(*this, inputList) + trialWords(config) + flags);
+  if (appInputs && exists(inputList))
+    *appInputs = TrialInputs::parse(JsonDocument::read(inputList).root());
   run.execute(Words{installation.tool("sn-run"), pef, "--report", report} + timingFlags(config));
   Measurement measurement = Measurement::read(report, summaryOf(pef));
   remove_all(folder);
   return measurement;
+}
+
+TrialInputs Workload::inputsOfTrial(const Words &flags) const {
+  return {.commands = {compileCommand(*this) + trialWords(config) + flags,
+                       Words{installation.tool("sn-run")} + timingFlags(config)}};
 }
 
 std::optional<HostProfile> Workload::sampleApp() const {

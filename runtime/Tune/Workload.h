@@ -5,6 +5,7 @@
 #include "runtime/Profile/Measurement.h"
 #include "runtime/Tune/Installation.h"
 #include "runtime/Tune/RunFolder.h"
+#include "runtime/Tune/TrialInputs.h"
 
 namespace sn {
 
@@ -21,7 +22,10 @@ struct Workload {
   /// Simulates the run's PEF, and leaves its report and trace among the reports.
   Measurement simulate() const;
   /// Compiles with more flags and simulates the timing alone. It keeps no file.
-  Measurement tryFlags(const Words &flags) const;
+  /// `appInputs`, if given, gets what an app read meanwhile.
+  Measurement tryFlags(const Words &flags, TrialInputs *appInputs = nullptr) const;
+  /// What the commands of that trial name.
+  TrialInputs inputsOfTrial(const Words &flags) const;
 
   /// The app's Python over a few steps of `measure-performance`, or of `run` if it cannot measure.
   /// Nothing if it runs no step.

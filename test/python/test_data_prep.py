@@ -9,8 +9,11 @@ import hashlib
 import json
 import pickle
 import random
+import re
 import shutil
 import string
+import subprocess
+import sys
 import warnings
 from pathlib import Path
 
@@ -155,28 +158,31 @@ def test_chat_keeps_its_turns_in_order(ending, expected):
     assert packed("--apply_chat_template --max_seq_length 16") == [expected]
 
 
-def test_of_a_repeated_key_the_last_counts():
-    Path("in.jsonl").write_text('{"completion": "a", "completion": "b"}\n{"completion": "c"}')
-    with pytest.warns(UserWarning, match="in.jsonl:1: the key 'completion' comes twice") as caught:
-        assert packed() == [(" b$ c$__", "ccSccS__")]
-    assert len(caught) == 1
-
-
-def test_prompts_under_another_key_are_not_lost_in_silence():
-    write([{"id": 1, "question": "a", "completion": "b"}])
-    with pytest.warns(UserWarning, match="if 'question' .* --prompt_keyword"):
-        packed()
+def test_prompts_under_another_key_are_not_lost(capsys):
+    write([{"id": "1", "Questions": "a", "completion": "b"}])
+    for flags in ("", "--prompt_keyword ask"):
+        assert prepare("data_prep", flags) == 1
+        assert "some have 'Questions'; name the prompts' key" in capsys.readouterr().err
     with warnings.catch_warnings(action="error"):
-        assert packed("--prompt_keyword question") == [("a b$____", "pccS____")]
+        assert packed("--prompt_keyword Questions") == [("a b$____", "pccS____")]
+        assert packed("--prompt_keyword=") == [(" b$_____", "ccS_____")]
+    write([{"url": "a", "completion": "b"}])
+    with pytest.warns(UserWarning, match="if 'url' .* --prompt_keyword"):
+        assert packed() == [(" b$_____", "ccS_____")]
 
 
-@pytest.mark.parametrize("unread", ["b.jsonl.gz", "part/deep/b.jsonl"])
-def test_inputs_that_a_folder_conceals_are_named(unread):
+@pytest.mark.parametrize("unread", ["b.jsonl.gz", "part/deep/b.jsonl", "b.txt"])
+def test_no_input_in_a_folder_is_left_out(unread, capsys):
     Path("texts/part/deep").mkdir(parents=True)
-    for name in ("a.jsonl", "README.md", unread):
+    for name in ("a.jsonl", "a.jsonl.gz", "README.md"):
         write([("ab", "c")], f"texts/{name}")
-    with pytest.warns(UserWarning, match=f"left out {Path(unread).parts[0]};"):
-        assert packed(source="texts") == [FIRST]
+    flags = "--num_training_splits 1 --keep_split_jsonls --overwrite_output_path"
+    for _ in range(2):
+        assert prepare("pipeline", f"{flags} --output_path texts/out", source="texts") == 0
+    shutil.rmtree("texts/out")
+    write([("ab", "c")], f"texts/{unread}")
+    assert prepare("data_prep", source="texts") == 1
+    assert Path(unread).parts[0] in capsys.readouterr().err
 
 
 def test_categories():
@@ -268,7 +274,7 @@ def test_shuffle_through_piles_is_uniform(monkeypatch, tmp_path):
         ("utf-8", "\r\n"),
         ("utf-8", "\r"),
         ("utf-8", "\n\n \t\n"),
-        ("utf-16", "\r\n"),
+        ("utf-8-sig", "\r\n"),
     ],
 )
 def test_the_way_of_saving_changes_nothing(suffix, encoding, newline):
@@ -298,6 +304,8 @@ def test_a_folder_of_text_is_read_in_the_order_of_its_names():
         (b'"a"', "expected an object"),
         (b'[{"completions": "a"}]', "did you mean 'completions'?"),
         (b'{"Prompt": "a", "completion": "b"}', "should be spelled 'prompt'"),
+        (b'{"completion": "a", "completion": "b"}', "'completion' has two values"),
+        ('{"completion": "a"}'.encode("utf-16"), "not UTF-8"),
         (b'{"completion": 1}', "must be a string"),
         (b'{"completion": "caf\xe9"}', "not UTF-8"),
         (b'{"completion": "\\ud800"}', "surrogate"),
@@ -335,6 +343,7 @@ def test_a_bad_line_is_named(line, complaint, capsys):
         ("--input_packing_config single::drop --max_seq_length 2", "raise --max_seq_length"),
         ("--pretrained_tokenizer out/splits/..", "cannot load the tokenizer"),
         ("--pretrained_tokenizer endless", "no end-of-text token"),
+        ("--dev_ratio 0.01", "leaves no dev file"),
         ("--apply_chat_template", "has no chat template"),
         ("--categories_path in.jsonl", "in.jsonl is not JSON"),
         ("--output_path in.jsonl", "is not a folder"),
@@ -364,6 +373,42 @@ def test_overwriting_is_asked_for_and_spares_other_files(capsys):
     assert prepare("pipeline", "--num_training_splits 1 --overwrite_output_path") == 0
     assert [path.name for path in Path("out").glob("*.hdf5")] == ["train_1_of_1.hdf5"]
     assert Path("out/notes.md").read_text() == "mine"
+
+
+def test_overwriting_keeps_permissions():
+    numbers(4)
+    assert prepare("data_prep") == prepare("pipeline", "--num_training_splits 2") == 0
+    for path in [Path("out.hdf5"), *Path("out").rglob("*")]:
+        path.chmod(0o700)
+    assert prepare("data_prep", "--overwrite_output_path") == 0
+    assert prepare("pipeline", "--num_training_splits 1 --overwrite_output_path") == 0
+    paths = [Path("out.hdf5"), *Path("out").rglob("*")]
+    assert {path.stat().st_mode & 0o777 for path in paths} == {0o700}
+
+
+@pytest.mark.parametrize(
+    ("job", "exists"), [("pipeline", False), ("pipeline", True), ("data_prep", False)]
+)
+def test_a_second_run_is_refused_and_a_killed_one_leaves_nothing(job, exists, capsys):
+    numbers(40)
+    if exists:
+        Path("out").mkdir()
+    making = "new_folder(Path('out'), []" if job == "pipeline" else "new_file(Path('out.hdf5')"
+    script = (
+        "from pathlib import Path; from openrdu.dataprep.output import *\n"
+        f"with {making}, overwrite=False) as path:\n"
+        "    (path / 'half' if path.is_dir() else path).touch(); print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as first:
+        first.stdout.readline()
+        before = set(Path().rglob("*"))
+        assert prepare(job, "--overwrite_output_path") == 1
+        assert re.search("out(.hdf5)? is in use by another run", capsys.readouterr().err)
+        assert set(Path().rglob("*")) == before
+        first.kill()
+    assert prepare(job) == 0
+    assert not [*Path().rglob(".*"), *Path().rglob("half")]
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,13 @@ import shlex
 import shutil
 import signal
 import subprocess
+import zipfile
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import openpyxl
+import openpyxl.utils.escape
 import pytest
 import torch
 from torch import nn
@@ -191,6 +194,15 @@ def test_training_has_sections_of_each_type_and_names_stay_text(workspace):
     assert not any("<b>" in path.read_text() for path in run.glob("reports/plots/*.svg"))
 
 
+def test_a_name_like_a_character_code_stays_text_in_the_workbook(workspace):
+    name = "_x0041_x0042_"
+    model = workspace.export(nn.Sequential(OrderedDict({name: nn.Linear(8, 8)})), [torch.ones(8)])
+    run = tune_model(workspace.folder, "--arch tiny", "--no-advice", model=model)
+    with zipfile.ZipFile(run / "reports/collated_report.xlsx") as workbook:
+        stored = re.findall("<t>(.*?)</t>", workbook.read("xl/sharedStrings.xml").decode())
+    assert name in map(openpyxl.utils.escape.unescape, stored)
+
+
 def test_a_computer_without_a_node_is_tuned_too(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENRDU_NODE_DIR", "none")
     assert rows(tune_model(tmp_path, "--arch tiny", "--no-advice"), "section_report.csv")
@@ -287,6 +299,50 @@ def test_interrupted_sweep_resumes(tmp_path):
     assert [words[2] for words, _ in calls_of_light_app(tmp_path)] == ["1", "2", "3", "3"]
     assert len({float(point["seconds"]) for point in points}) == 1
     assert not list(tmp_path.glob("sweep_progress/*"))
+
+
+@pytest.mark.parametrize("edited", ["base.yaml", "sizes.py", "notes.txt"])
+def test_interrupted_sweep_repeats_the_points_whose_inputs_changed(tmp_path, edited):
+    (tmp_path / "base.yaml").write_text("extends: tiny\n")
+    (tmp_path / "chip.yaml").write_text("extends: base.yaml\n")
+    (tmp_path / "sizes.py").touch()
+    (tmp_path / "notes.txt").touch()
+    text = (
+        f"compile-args: --arch {tmp_path}/chip.yaml\nmodel-sweep-parameters: {{depth: [1, 2, 3]}}"
+    )
+    config = light_app(tmp_path, f"{text}\nenv:")
+    reading = f"import sys\nif '2' in sys.argv: import sizes; open('{tmp_path}/notes.txt')"
+    (tmp_path / "app.py").write_text(reading + LIGHT_APP)
+    (tmp_path / "calls.kill").touch()
+    command = [TOOLS / "sambatune", config, "--no-advice", "--artifact-root", tmp_path]
+    assert subprocess.run(command, check=False, capture_output=True).returncode == -9
+    (tmp_path / "calls.kill").unlink()
+    (tmp_path / "calls").unlink()
+
+    with (tmp_path / edited).open("a") as file:
+        file.write("clock_ghz: 2\n")
+    subprocess.run(command, check=False, capture_output=True)
+    depths = [words[4] for words, _ in calls_of_light_app(tmp_path) if "--depth" in words]
+    assert depths == (["1", "2", "3"] if edited == "base.yaml" else ["2", "3"])
+
+
+def test_trials_are_timed_like_the_baseline(workspace):
+    class Loss(nn.Sequential):
+        def forward(self, x):
+            return self[0](x).sum()
+
+    model = workspace.export(Loss(nn.Linear(8, 8)), [torch.ones(4, 8)])
+    text = (
+        "compile-args: --arch tiny --optimizer sgd --data-parallel\n"
+        "run-args: --timing-only --world-size 4 --reduce-on-rdu\n"
+        "compiler-sweep-parameters: {seed: [0]}"
+    )
+    run = tune(workspace.folder, write_config(workspace.folder, text, model), "--no-advice")
+    baseline = read_json(run / "reports/report.json")
+    assert baseline["reduction"]["on_rdu"]
+    summary = read_json(run / "reports/compile.json")
+    assert 4 * 72 <= summary["state_bytes_per_chip"] <= summary["weight_bytes_per_chip"]
+    assert total(rows(run, "sweep.csv"), "seconds") == baseline["seconds"]
 
 
 def test_words_reach_the_app_without_a_shell(tmp_path, monkeypatch):

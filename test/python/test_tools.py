@@ -88,6 +88,10 @@ class TestRun:
         assert "inputs.safetensors" in message and "images" in message
         assert "[64, 1, 8, 8]" in message
 
+    def test_a_file_that_a_later_flag_overrides_is_named(self, pef):
+        said = run_tool("sn-run", pef.path, "--inputs", "first.npz", "--inputs", INPUTS).stderr
+        assert "--inputs takes one file, so 'first.npz' is not used" in said
+
     def test_npz_files_in_and_out(self, pef, tmp_path):
         np.savez(tmp_path / "in.npz", images=load_file(INPUTS)["images"].numpy())
         run_tool("sn-run", pef.path, f"--inputs={tmp_path}/in.npz", f"--outputs={tmp_path}/out.npz")

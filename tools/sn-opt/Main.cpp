@@ -1,6 +1,7 @@
 // Runs the compiler's passes and phases on a file of IR.
 
 #include "runtime/Base/Error.h"
+#include "runtime/Base/Files.h"
 #include "runtime/Base/Version.h"
 #include "sn/Driver/Nesting.h"
 #include "sn/Driver/Registration.h"
@@ -11,7 +12,6 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/ToolOutputFile.h"
 
 namespace cl = llvm::cl;
 
@@ -26,12 +26,17 @@ mlir::LogicalResult optimize(const std::string &inputName, const std::string &ou
   if (!input)
     throw sn::Error(reason);
   sn::checkNesting(input->getBuffer(), input->getBufferIdentifier());
-  const std::unique_ptr<llvm::ToolOutputFile> output = mlir::openOutputFile(outputName, &reason);
-  if (!output)
-    throw sn::Error(reason);
-  if (mlir::failed(mlir::MlirOptMain(output->os(), std::move(input), registry, config)))
+  // A mapped input would change under the parser if it were overwritten.
+  input = llvm::MemoryBuffer::getMemBufferCopy(input->getBuffer(), input->getBufferIdentifier());
+  if (outputName == "-")
+    return mlir::MlirOptMain(llvm::outs(), std::move(input), registry, config);
+  sn::AtomicFile file(outputName);
+  std::string text;
+  llvm::raw_string_ostream output(text);
+  if (mlir::failed(mlir::MlirOptMain(output, std::move(input), registry, config)))
     return mlir::failure();
-  output->keep();
+  file.write(text);
+  file.commit();
   return mlir::success();
 }
 

@@ -64,6 +64,8 @@ void Expectation::check(const TensorFile &outputs, double tolerance) const {
     if (!comparison.matches())
       mismatches.push_back(describeMismatch(name, actual, reference->second, comparison.position));
   }
+  outputs.requireUnchanged();
+  expected.requireUnchanged();
   fmt::print("Outputs against {}\n{}\n", printable(fileName), table.render());
   if (!mismatches.empty())
     fail("{}: the outputs differ by more than --tolerance {}: {}", fileName, tolerance,

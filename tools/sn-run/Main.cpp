@@ -72,8 +72,8 @@ void checkCombination(const CommandLine &line) {
   excludes("--inputs", {"--random-inputs"});
   excludes("--timing-only", {"--inputs", "--random-inputs", "--outputs", "--expect", "--hyperparam",
                              "--load-state", "--save-state", "--inject-ue"});
-  excludes("--describe",
-           {"--inputs", "--outputs", "--expect", "--report", "--trace", "--save-state"});
+  excludes("--describe", {"--inputs", "--outputs", "--expect", "--report", "--trace",
+                          "--save-state", "--arch-set", "--extent"});
 }
 
 double parseTolerance(const std::string &text) {

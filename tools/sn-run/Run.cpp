@@ -120,8 +120,10 @@ Report runSteps(Session &session, const RunOptions &options, Meter &meter) {
   return report;
 }
 
-TensorFile borrowOutputs(const Session &session, const Graph &graph) {
-  TensorFile file;
+TensorFile borrowOutputs(const Session &session, const Graph &graph, const TensorFile &inputs) {
+  // An output may be an input, or a weight.
+  TensorFile file{.sources = session.sources()};
+  std::ranges::copy(inputs.sources, std::back_inserter(file.sources));
   for (const DeviceTensor &output : graph.outputs) {
     TensorView view = session.output(output.name, graph.name);
     file.tensors[output.name] = Tensor::borrow(view.type, view.shape, view.bytes);
@@ -153,10 +155,11 @@ void runProgram(const RunOptions &options) {
   ResultFile traceFile(options.trace);
 
   const Report report = runSteps(session, options, meter);
+  inputs.requireUnchanged();
   if (expectation)
-    expectation->check(borrowOutputs(session, graph), options.tolerance);
+    expectation->check(borrowOutputs(session, graph, inputs), options.tolerance);
   if (!options.outputs.empty())
-    writeTensorFile(options.outputs, borrowOutputs(session, graph));
+    writeTensorFile(options.outputs, borrowOutputs(session, graph, inputs));
   if (!stateFile.empty())
     session.saveState(stateFile);
   reportFile.commit([&] { return formatReportJson(report); });

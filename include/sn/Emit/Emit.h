@@ -19,8 +19,9 @@ std::vector<int64_t> expectedSectionCycles(mlir::ModuleOp module);
 ResidentWriter residentWriter(mlir::ModuleOp module, const Program &program);
 
 /// Writes the program that was built from `module`, with each resident's values streamed from its
-/// source. The file appears whole or not at all.
+/// source. The file appears whole or not at all: `checkSources` is called after each resident,
+/// and throws `Error` to stop it.
 mlir::LogicalResult emitPef(mlir::ModuleOp module, const Program &program, const Path &path,
-                            std::string_view metadata = {});
+                            std::string_view metadata, const std::function<void()> &checkSources);
 
 } // namespace sn

@@ -60,6 +60,11 @@ public:
 
   /// With `mayLearn`, a float tensor of at least one dimension is a trainable parameter.
   ItemRef load(const StoredTensor &tensor, bool mayLearn);
+  /// Throws if a file beside the model has been overwritten.
+  void requireUnchanged() const {
+    for (const auto &[path, file] : externalFiles)
+      file.requireUnchanged();
+  }
 
 private:
   struct Place {

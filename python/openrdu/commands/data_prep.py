@@ -14,7 +14,6 @@ Examples:
 import argparse
 import importlib.util
 import os
-import signal
 
 from openrdu.dataprep import options
 from openrdu.dataprep.settings import Settings, Splitting
@@ -52,12 +51,7 @@ def run(args: argparse.Namespace) -> None:
     # Only now, so that help and a wrong command line do not wait for transformers.
     from openrdu.dataprep import jobs
 
-    # A job that a scheduler cancels must not leave gigabytes of scratch files behind.
-    usual_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        if splitting:
-            jobs.prepare_folder(settings, splitting)
-        else:
-            jobs.prepare_file(settings)
-    finally:
-        signal.signal(signal.SIGTERM, usual_handler)
+    if splitting:
+        jobs.prepare_folder(settings, splitting)
+    else:
+        jobs.prepare_file(settings)

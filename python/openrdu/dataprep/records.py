@@ -1,8 +1,8 @@
 """What a line of input means, and what can be wrong with it."""
 
+import difflib
 import json
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from openrdu.errors import Error, hint
 
 _MOST_WARNINGS = 20
 _MOST_CATEGORY_BYTES = 1 << 24
+_USUAL_PROMPT_KEYS = ("question", "instruction", "input", "query", "context", "problem")
 
 
 class Pair(NamedTuple):
@@ -30,9 +31,9 @@ def _read_categories(path: Path) -> dict[str, int]:
     if not path.is_file() or path.stat().st_size > _MOST_CATEGORY_BYTES:
         raise Error(f"{path} is not a file of at most 16 MiB; check --categories_path")
     try:
-        names = json.loads(path.read_bytes())
+        names = json.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
-        raise Error(f"{path} is not JSON: {error}") from error
+        raise Error(f"{path} is not JSON in UTF-8: {error}") from error
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise Error(f'{path} must hold a list of names, such as ["news", "code"]')
     categories = {name: number for number, name in enumerate(names)}
@@ -55,16 +56,15 @@ class Corpus:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.files = text.find_inputs(settings.input_path)
+        self.files = text.find_inputs(settings.input_path, settings.output_path)
         self.suffix = self.files[0].suffix.lower()
         path = settings.categories_path
         self.categories = _read_categories(path) if path else None
         self.skipped = 0
         self._warnings = 0
         self._decoder = json.JSONDecoder(object_pairs_hook=self._object)
-        self._repeated_key: str | None = None
         self._has_prompts = False
-        self._unread_key: str | None = None
+        self._unread_keys: list[str] = []
         if settings.apply_chat_template and self.suffix == text.TXT:
             raise Error(f"{self.files[0]} has no prompts; --apply_chat_template needs .jsonl")
 
@@ -72,7 +72,6 @@ class Corpus:
         """Checked lines. One that is skipped comes as "", so that the others keep their places."""
         for path in self.files:
             for number, line in text.numbered_lines(path):
-                self._repeated_key = None
                 try:
                     if "\0" in line or not _is_unicode(line):
                         raise _BadLineError("it is not UTF-8 text; save the file as UTF-8")
@@ -81,13 +80,28 @@ class Corpus:
                     self._skip(f"{path}:{number}: {error}", line, skip_log)
                     yield ""
                     continue
-                if (key := self._repeated_key) is not None:
-                    self._warn(f"{path}:{number}: the key {key!r} comes twice; the last one counts")
                 yield line
-        if self._unread_key is not None and not self._has_prompts:
+        if not self._has_prompts and self._settings.prompt_keyword:
+            self._require_no_prompts()
+
+    def _require_no_prompts(self) -> None:
+        """Texts may be completions alone, but not because their prompts' key was missed."""
+        key = self._settings.prompt_keyword
+        likely = [
+            other
+            for other in self._unread_keys
+            if difflib.get_close_matches(other.lower(), [key, *_USUAL_PROMPT_KEYS], cutoff=0.8)
+        ]
+        if likely or (key != "prompt" and self.suffix == text.JSONL):
+            raise Error(
+                f"{self._settings.input_path}: no line has the key {key!r}"
+                f"{f', but some have {likely[0]!r}' if likely else ''}; name the prompts' key with "
+                "--prompt_keyword, or pass --prompt_keyword '' to learn from completions alone"
+            )
+        if self._unread_keys:
             warnings.warn(
-                f"no line has the key {self._settings.prompt_keyword!r}; if {self._unread_key!r} "
-                "or another holds the prompts, name it with --prompt_keyword",
+                f"no line has the key {key!r}; if {self._unread_keys[0]!r} or another holds the "
+                "prompts, name it with --prompt_keyword",
                 stacklevel=2,
             )
 
@@ -106,10 +120,11 @@ class Corpus:
         return [self._pair(item) for item in (value if isinstance(value, list) else [value])]
 
     def _object(self, members: list[tuple[str, Any]]) -> dict[str, Any]:
-        # Not a fault: generative_data_prep takes such lines, and its examples have them.
         item = dict(members)
-        if len(item) < len(members):
-            [(self._repeated_key, _)] = Counter(key for key, _ in members).most_common(1)
+        read = (self._settings.prompt_keyword, self._settings.completion_keyword, "category")
+        for key, value in members if len(item) < len(members) else ():
+            if key in read and value != item[key]:
+                raise _BadLineError(f"the key {key!r} has two values; make each pair an object")
         return item
 
     def _pair(self, item: object) -> Pair:
@@ -123,9 +138,9 @@ class Corpus:
                 f"no key {completion!r}, which --completion_keyword names{hint(completion, item)}"
             )
         self._has_prompts |= prompt in item
-        if not self._has_prompts and self._unread_key is None:
+        if not self._has_prompts and not self._unread_keys:
             texts = (key for key, value in item.items() if isinstance(value, str))
-            self._unread_key = next((x for x in texts if x not in (completion, "category")), None)
+            self._unread_keys = [key for key in texts if key not in (completion, "category")]
         return Pair(self._text(item, prompt), self._text(item, completion), self._category(item))
 
     @staticmethod

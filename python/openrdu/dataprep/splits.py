@@ -3,12 +3,12 @@
 import itertools
 import random
 import tempfile
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from openrdu.dataprep.settings import Splitting
+from openrdu.errors import Error
 
 _HELD_CHARACTERS = 1 << 22
 # What Python needs for a string besides its characters.
@@ -29,10 +29,9 @@ def count_files(splitting: Splitting, input_bytes: int) -> dict[str, int]:
     counts = {"train": train, "test": test, "dev": total - train - test}
     for split, ratio in ratios.items():
         if ratio and not counts[split]:
-            warnings.warn(
-                f"--{split}_ratio {ratio} is less than one of {total} files, so there is no "
-                f"{split} file; raise it or --num_training_splits",
-                stacklevel=2,
+            raise Error(
+                f"--{split}_ratio {ratio} is less than one of {total} files, which leaves no "
+                f"{split} file; raise it or --num_training_splits"
             )
     return counts
 

@@ -2,9 +2,13 @@
 #include "runtime/Base/Zip.h"
 #include "test/unit/Base/Scratch.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <csignal>
+#include <fstream>
 
 namespace sn::test {
 namespace {
@@ -56,12 +60,87 @@ TEST(AtomicFile, CreatesFoldersAndKeepsLinks) {
   EXPECT_ERROR(writeFile(path / "below", ""), "cannot create its folder");
 }
 
+TEST(AtomicFile, KeepsPermissions) {
+  const Scratch scratch;
+  const Path path = scratch.write("result", "old");
+  for (const int mode : {0600, 0640, 0777}) {
+    permissions(path, static_cast<std::filesystem::perms>(mode));
+    writeFile(path, "new");
+    EXPECT_EQ(static_cast<int>(status(path).permissions()), mode);
+  }
+}
+
+TEST(AtomicFile, RemovesAKilledWritersFileButNotALivingOnes) {
+  const Scratch scratch;
+  std::ofstream(scratch / ".openrdu-killed.partial") << "half";
+  const int living = creat((scratch / ".openrdu-living.partial").c_str(), 0600);
+  ASSERT_EQ(flock(living, LOCK_EX), 0);
+  writeFile(scratch / "result", "new");
+  close(living);
+  EXPECT_FALSE(exists(scratch / ".openrdu-killed.partial"));
+  EXPECT_EQ(scratch.fileCount(), 2);
+}
+
+TEST(MappedFile, NoticesBeingOverwrittenAndStaysReadable) {
+  const Scratch scratch;
+  const std::string old(1 << 16, 'x');
+  for (const bool isMoved : {false, true})
+    for (const std::string &other : {std::string(old.size(), 'y'), "short"s}) {
+      const Path path = scratch.write("data", old);
+      const auto written = last_write_time(path);
+      const MappedFile file(path);
+      const Path place = scratch / (isMoved ? "moved" : "data");
+      rename(path, place);
+      const auto overwriteAndRead = [&] {
+        std::ofstream(place) << other;
+        last_write_time(place, written);
+        EXPECT_EQ(std::ranges::count(asText(file.bytes()), 'x'), 0);
+      };
+      EXPECT_ERROR(file.whileUnchanged(overwriteAndRead), "data: the file was overwritten");
+      std::ofstream(place) << old;
+      last_write_time(place, written);
+      EXPECT_ERROR(file.requireUnchanged(), "overwritten");
+    }
+}
+
+TEST(MappedFile, NoticesOneChangedByte) {
+  const Scratch scratch;
+  const Path path = scratch.write("data", std::string(1 << 16, 'x'));
+  last_write_time(path, last_write_time(path) - 1s);
+  const MappedFile file(path);
+  std::fstream(path) << 'y';
+  EXPECT_ERROR(file.requireUnchanged(), "overwritten");
+}
+
+TEST(MappedFile, OutlivesItsName) {
+  const Scratch scratch;
+  const Path path = scratch.write("data", "old");
+  const MappedFile file(path);
+  permissions(path, std::filesystem::perms::owner_read);
+  file.requireUnchanged();
+  writeFile(path, "new");
+  file.requireUnchanged();
+  remove(path);
+  file.requireUnchanged();
+  EXPECT_EQ(asText(file.bytes()), "old");
+}
+
+TEST(MappedFile, LeavesOtherBusErrorsFatal) {
+  const Scratch scratch;
+  const MappedFile file(scratch.write("data", "x"));
+  const auto readPastTheEnd = [&] {
+    const int empty = open(scratch.write("empty", "").c_str(), O_RDONLY);
+    return *static_cast<volatile char *>(mmap(nullptr, 1, PROT_READ, MAP_PRIVATE, empty, 0));
+  };
+  EXPECT_DEATH(readPastTheEnd(), "");
+}
+
 TEST(TextFile, ReadsWindowsTextAsCleanAndNamesTheRest) {
   const Scratch scratch;
   EXPECT_EQ(readTextFile(scratch.write("t", "\xEF\xBB\xBFx\r\ny\rz\r\n")), "x\ny\nz\n");
-  EXPECT_ERROR(readTextFile(scratch.write("t", "\xFF\xFEx\0"sv)), "UTF-16");
-  EXPECT_ERROR(readTextFile(scratch.write("t", "x\0y\0"sv)), "UTF-16");
-  EXPECT_ERROR(readTextFile(scratch.write("t", "xyz\0"sv)), "binary");
+  for (const std::string_view text : {"\xFF\xFEx\0"sv, "x\0y\0"sv, "\xED\xA0\x80"sv, "\xC3"sv})
+    EXPECT_ERROR(readTextFile(scratch.write("t", text)), "t:1: this is not UTF-8 text");
+  EXPECT_ERROR(readTextFile(scratch.write("t", "\xC3\xA9\r\ncaf\xE9\n")), "t:2: this is not UTF-8");
   EXPECT_ERROR(readTextFile(scratch.write("t", "12345"), 4), "limit of 4 B");
   EXPECT_ERROR(readTextFile(scratch / "absent"), "absent: cannot read: no such file");
 }
@@ -142,6 +221,16 @@ TEST(TensorFiles, KeepEveryType) {
   }
   EXPECT_EQ(readTensorFile(scratch / "t.safetensors").metadata, written.metadata);
   EXPECT_ERROR(writeTensorFile(scratch / "t.pt", written), ".safetensors or .npz");
+}
+
+TEST(TensorFiles, AreNotWrittenFromAnOverwrittenSource) {
+  const Scratch scratch;
+  writeTensorFile(scratch / "in.npz", tensorsOfEveryType());
+  const TensorFile read = readTensorFile(scratch / "in.npz");
+  std::ofstream(scratch / "in.npz") << "other";
+  for (const std::string_view name : {"t.safetensors", "t.npz"})
+    EXPECT_ERROR(writeTensorFile(scratch / name, read), "in.npz: the file was overwritten");
+  EXPECT_EQ(scratch.fileCount(), 1);
 }
 
 TEST(TensorFiles, RefuseEveryCut) {

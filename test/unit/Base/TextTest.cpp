@@ -117,8 +117,8 @@ TEST(Yaml, ExpandsAliasesAndMerges) {
 }
 
 TEST(Yaml, RefusesAQuoteThatIsNeverClosed) {
-  EXPECT_ERROR(yaml("a: \"x\\\"\nb: 1\n"), "f.yaml:1:4: the quote \" is never closed");
-  EXPECT_ERROR(yaml("a: 1\nb: 'x''\n"), "f.yaml:2:4: the quote ' is never closed");
+  EXPECT_ERROR(yaml("a: \"x\\\"\nb: 1\n"), "f.yaml:1:4: this quote is never closed");
+  EXPECT_ERROR(yaml("a: 1\nb: 'x''\n"), "f.yaml:2:4: this quote is never closed");
   const YamlNode root = yaml("\"é\": ''\nb: \"\\\\\"\nc: '\\'\nd: |\n  \"x\n");
   EXPECT_EQ(root["é"].string() + root["b"].string() + root["c"].string() + root["d"].string(),
             "\\\\\"x\n");

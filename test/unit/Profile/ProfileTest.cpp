@@ -100,6 +100,17 @@ TEST(ReportFile, SurvivesARoundTrip) {
   EXPECT_EQ(formatReportJson(report), text);
 }
 
+TEST(ReportFile, CountsFlopsAndBytesPastTheIntegers) {
+  Report report = sampleReport();
+  report.flops = report.sections[1].flops = 0x1p70;
+  report.offChipBytes = report.sections[1].hbm.readBytes = 0x1p62;
+  const std::string text = formatReportJson(report);
+  EXPECT_THAT(text, HasSubstr("\"offchip_bytes\": 4611686018427387904,"));
+  EXPECT_EQ(parse(text).flops, 0x1p70);
+  EXPECT_THAT(formatSummary(parse(text)), HasSubstr("1.18 ZFLOP"));
+  EXPECT_THAT(formatSectionTable(parse(text)), HasSubstr("4.0 EiB"));
+}
+
 TEST(ReportFile, NamesTheIndexThatPointsNowhere) {
   Report report = sampleReport();
   report.sections[1].buffers[0].readers = {2};
