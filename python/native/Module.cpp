@@ -179,7 +179,7 @@ public:
     std::optional<Report> &report = lastReports[{
         graph, sectionTypes, replicas ? replicas->replicas : 0, replicas && replicas->reduceOnRdu}];
     if (!report || report->extents != turn->extents()) {
-      report = turn->report(step);
+      report = turn->explain(step);
       for (SectionReport &section : report->sections)
         section.type = isBackward ? SectionType::Backward : section.type;
     }
@@ -321,13 +321,13 @@ void bindReports(nb::class_<SharedSession> &session) {
           "report_json",
           [](SharedSession &self, const Names &sectionTypes, const std::string &graph,
              const Replicas &replicas) {
-            return formatReportJson(self.use()->report(stepOf(graph, sectionTypes, replicas)));
+            return formatReportJson(self.use()->explain(stepOf(graph, sectionTypes, replicas)));
           },
           "types"_a, "graph"_a, "replication"_a = nb::none(), unlocked)
       .def(
           "section_table",
           [](SharedSession &self, const Names &sectionTypes, const std::string &graph) {
-            return formatSectionTable(self.use()->report(stepOf(graph, sectionTypes, {})));
+            return formatSectionTable(self.use()->explain(stepOf(graph, sectionTypes, {})));
           },
           unlocked)
       .def(

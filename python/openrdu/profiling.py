@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,15 @@ from openrdu import _native
 from openrdu.errors import Error
 from openrdu.files import PathLike, write_text
 
-_TOTALS = ("seconds", "transfer_seconds", "flops", "offchip_bytes", "input_bytes", "output_bytes")
+_TOTALS = (
+    "seconds",
+    "bound_seconds",
+    "transfer_seconds",
+    "flops",
+    "offchip_bytes",
+    "input_bytes",
+    "output_bytes",
+)
 _open: list["Profile"] = []
 
 
@@ -35,7 +44,10 @@ class Profile:
             return reports[0]
         totals = {key: sum(report[key] for report in reports) for key in _TOTALS}
         host_seconds = [seconds for report in reports for seconds in report["host_seconds"]]
-        return {"times": "predicted", **totals, "host_seconds": host_seconds}
+        gap: Counter[str] = Counter()
+        for report in reports:
+            gap.update(report["gap"])
+        return {"times": "predicted", **totals, "gap": dict(gap), "host_seconds": host_seconds}
 
     def save(self, path: PathLike) -> None:
         """Writes the report for `sntilestat`."""

@@ -30,6 +30,7 @@ PAGES: dict[str, tuple[str, list[Part]]] = {
             run_pages.summary,
             run_pages.diagnoses,
             run_pages.advice,
+            run_pages.gap_overview,
             run_pages.slowest_sections,
             run_pages.configuration,
         ],
@@ -63,6 +64,7 @@ PAGES: dict[str, tuple[str, list[Part]]] = {
             section_report("Paths", "paths", "latency", "nodes (kNames)"),
         ],
     ),
+    "gap": ("Gap and what-if", [run_pages.gap, section_pages.summary, section_pages.gap]),
     "roofline": ("Roofline", [run_pages.roofline]),
     "timeline": (
         "Timeline",

@@ -6,7 +6,7 @@ from typing import Any
 
 from flask import request, url_for
 
-from sambatune_ui import cells
+from sambatune_ui import cells, charts
 from sambatune_ui.blocks import Block, Column, Finding, Note, Table
 from sambatune_ui.cells import Cell
 from sambatune_ui.runs import DAMAGE, MissingFileError, Row, Run, describe
@@ -20,9 +20,10 @@ FORMATS: Sequence[tuple[str, Callable[[object], Cell]]] = (
     (r"bytes$", cells.size),
     (r"[Pp]ercent|utilization$", cells.share),
     (r"^flops$|^samples_per_second$|samples/s$", cells.count),
-    (r"^bound by$|^limit$", cells.badge),
+    (r"^bound by$|^limit$|^resource$", cells.badge),
     (r"^flags$|^code$", cells.code),
 )
+MICROSECONDS = 1e6
 SECTION_COLUMNS = ("section_id", "section id", "section name")
 
 
@@ -98,10 +99,32 @@ def numbers(rows: Iterable[Row], column: str, scale: float = 1) -> list[float]:
     return [float(row[column]) * scale for row in rows]
 
 
+def gap_chart(rows: Sequence[Row], link: str = "") -> Block:
+    """Of the step's or one section's rows of the gap report."""
+    names = [row["cause"].replace("_", " ").replace("pmu", "PMU") for row in rows]
+    series = {"time": numbers(rows, "seconds", MICROSECONDS)}
+    caption = "The bars add up to the predicted time. No mapping can beat the bound."
+    title = "The roofline bound, and what causes the gap to it"
+    return charts.bars(
+        title, "predicted µs per step", names, series, [link] * len(rows) if link else (), caption
+    )
+
+
+def explanation(run: Run, section_id: str, key: str) -> Blocks:
+    """Why a section takes as long as it does, or with an empty id the step."""
+    gap, what_if = (run.rows_of(section_id, f"{name}_report.csv") for name in ("gap", "what_if"))
+    yield gap_chart(gap)
+    main = {"cause": "cause", "seconds": "time", "percent": "share", "meaning": "meaning"}
+    yield report_table(run, "Causes", f"{key}-gap", gap, main)
+    main = {"resource": "resource", "with": "with", "seconds": "time", "percent gain": "gain"}
+    title = "What if the same program had twice as much of one resource"
+    yield report_table(run, title, f"{key}-what-if", what_if, main)
+
+
 def diagnosis_finding(run: Run, diagnosis: Row) -> Finding:
     section, stage = diagnosis["section_id"], diagnosis["stage_id"]
     if section is None:
-        page = "host" if diagnosis["kind"] == "host" else "timeline"
+        page = {"host": "host", "gap": "gap"}.get(diagnosis["kind"], "timeline")
         links = [Cell(page, link=page_link(run, page))]
     else:
         links = [

@@ -8,9 +8,12 @@ from sambatune_ui import cells, charts
 from sambatune_ui.blocks import Column, Facts, Finding, Findings, Listing, Note, Table
 from sambatune_ui.cells import Cell
 from sambatune_ui.parts import (
+    MICROSECONDS,
     Blocks,
     diagnosis_finding,
+    explanation,
     file_link,
+    gap_chart,
     headline,
     numbers,
     page_link,
@@ -21,7 +24,6 @@ from sambatune_ui.runs import Row, Run
 
 MOST_DIAGNOSES = 3
 MOST_LAUNCHES = 5000
-MICROSECONDS = 1e6
 # Of a launch, in order.
 PHASES = ("dispatch", "program load", "argument load", "execution")
 COSTS = {"changes_numerics": "changes the numerics", "needs_more_chips": "needs more chips"}
@@ -50,6 +52,15 @@ def diagnoses(run: Run) -> Blocks:
     if not any(each["kind"] == "host" for each in found):
         entries.append(Finding(Cell(verdict, style="badge"), host_share, remarks=[link]))
     yield Findings("Diagnoses", "diagnoses", entries)
+
+
+def gap_overview(run: Run) -> Blocks:
+    if "gap" in run.performance:
+        yield gap_chart(run.rows_of("", "gap_report.csv"), page_link(run, "gap"))
+
+
+def gap(run: Run) -> Blocks:
+    yield from explanation(run, "", "step")
 
 
 def advice_finding(advice: Row) -> Finding:

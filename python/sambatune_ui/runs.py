@@ -111,6 +111,11 @@ class Run:
         columns = [unguard(text) for text in lines[0]]
         return [dict(zip(columns, map(unguard, line), strict=True)) for line in lines[1:]]
 
+    def rows_of(self, section_id: str, name: str) -> list[Row]:
+        """One section's rows of a sheet, without that column."""
+        rows = (dict(row) for row in self.sheet(name))
+        return [row for row in rows if row.pop("section id") == section_id]
+
     def hypersection(self, section_id: object) -> dict[str, Any]:
         return self.json(f"reports/hypersections/{section_id}.json", "openrdu-hypersection")
 

@@ -11,6 +11,7 @@ from sambatune_ui.parts import (
     Blocks,
     Part,
     diagnosis_finding,
+    explanation,
     file_link,
     listed,
     numbers,
@@ -72,6 +73,10 @@ def summary(run: Run) -> Blocks:
 def diagnoses(run: Run) -> Blocks:
     if found := details(run)["diagnoses"]:
         yield Findings("Diagnoses", "diagnoses", [diagnosis_finding(run, each) for each in found])
+
+
+def gap(run: Run) -> Blocks:
+    yield from explanation(run, chosen(run)["section_id"], "section")
 
 
 def stages(run: Run) -> Blocks:

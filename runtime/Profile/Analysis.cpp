@@ -1,5 +1,7 @@
 #include "runtime/Profile/Analysis.h"
 
+#include "runtime/Profile/Causes.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,40 +11,15 @@
 namespace sn {
 namespace {
 
-Bound boundOf(Limit limit) {
-  if (limit == Limit::Compute)
-    return Bound::Compute;
-  if (limit == Limit::ChipLink)
-    return Bound::ChipLink;
-  return limit == Limit::Memory ? Bound::Memory : Bound::Network;
-}
-
-/// Stages, links and memories all work at once, so the one that is busy longest sets the pace.
-Bound findBound(const SectionReport &section, const Fabric &fabric, int64_t chips) {
+Bound findBound(const SectionUse &use) {
+  const SectionReport &section = *use.section;
   if (section.launchCycles() > section.executionCycles)
     return Bound::Launch;
-
-  Bound bound = Bound::Compute;
-  double longestCycles = 0;
-  auto consider = [&](Bound candidate, double busyCycles) {
-    if (busyCycles > longestCycles) {
-      bound = candidate;
-      longestCycles = busyCycles;
-    }
-  };
-  for (const StageReport &stage : section.stages)
-    consider(boundOf(stage.limit), stage.busyCycles);
-  // Stages that take turns at a memory or a link can fill it while none of them is busy for long.
-  for (auto [memory, traffic] : {std::pair{Memory::Ddr, section.ddr}, {Memory::Hbm, section.hbm}})
-    if (fabric.bytesPerCycle(memory) > 0)
-      consider(Bound::Memory, traffic.bytes() / (fabric.bytesPerCycle(memory) * chips));
-  double exchangeCycles = 0;
-  for (const StageReport &stage : section.stages)
-    exchangeCycles += stage.limit == Limit::ChipLink ? stage.busyCycles : 0;
-  consider(Bound::ChipLink, exchangeCycles);
-  for (const LinkReport &link : section.links)
-    consider(Bound::Network, link.utilization * section.executionCycles);
-  return bound;
+  if (section.why.whatIf.empty())
+    return static_cast<Bound>(section.limit);
+  const std::optional<Resource> resource = mostHelpful(use);
+  const std::optional<Limit> limit = resource ? limitOf(*resource) : std::nullopt;
+  return limit ? static_cast<Bound>(*limit) : Bound::Several;
 }
 
 /// Collects the source lines of operators, without repeats and in order of arrival.
@@ -111,13 +88,26 @@ std::vector<TileUse> analyzeTiles(const Report &report) {
 }
 
 std::string_view nameOf(Bound bound) {
-  constexpr std::array names{"compute", "memory", "network", "launch", "chip_link"};
+  constexpr std::array names{"compute",  "memory",    "link",   "unit_port",
+                             "pmu_port", "chip_link", "launch", "several"};
   return names[static_cast<size_t>(bound)];
 }
 
-std::string_view nameOf(Limit limit) {
-  constexpr std::array names{"compute", "memory", "network", "pmu_port", "chip_link"};
-  return names[static_cast<size_t>(limit)];
+std::string_view nameOf(Limit limit) { return nameOf(static_cast<Bound>(limit)); }
+
+std::optional<double> gainOf(const SectionUse &use, Resource resource) {
+  const std::map<Resource, double> &whatIf = use.section->why.whatIf;
+  const auto found = whatIf.find(resource);
+  if (found == whatIf.end())
+    return std::nullopt;
+  return percent(use.seconds - found->second, use.seconds);
+}
+
+std::optional<Resource> mostHelpful(const SectionUse &use) {
+  for (const auto &[resource, seconds] : bestResources(use.section->why))
+    if (limitOf(resource) && gainOf(use, resource) >= helpfulPercent)
+      return resource;
+  return std::nullopt;
 }
 
 std::vector<SectionUse> analyzeSections(const Report &report) {
@@ -133,8 +123,9 @@ std::vector<SectionUse> analyzeSections(const Report &report) {
                     .pcuPercent = percent(section.pcus, pcus),
                     .pmuPercent = percent(section.pmus, pmus),
                     .offChipBytes = section.ddr.bytes() + section.hbm.bytes(),
-                    .bound = findBound(section, fabric, report.chips),
                     .sources = sourcesOf(section)});
+  for (SectionUse &use : uses)
+    use.bound = findBound(use);
   std::ranges::stable_sort(uses, std::greater{}, &SectionUse::seconds);
   return uses;
 }

@@ -43,9 +43,9 @@ std::vector<TileUse> idleTiles(int64_t chips, int64_t tilesPerChip);
 /// Every tile of the chips in use, over one step.
 std::vector<TileUse> analyzeTiles(const Report &report);
 
-/// The resource that a section would need more of to be faster. `Memory` is off chip, and
-/// `Network` stands for all movement on chip: links and the ports of PMUs.
-enum class Bound : uint8_t { Compute, Memory, Network, Launch, ChipLink };
+/// The resource that a section would need more of to be faster. The first six are a `Limit`.
+/// `Several` means that the report's what-if found no one resource that helps.
+enum class Bound : uint8_t { Compute, Memory, Link, UnitPort, PmuPort, ChipLink, Launch, Several };
 
 std::string_view nameOf(Bound bound);
 std::string_view nameOf(Limit limit);
@@ -64,6 +64,11 @@ struct SectionUse {
   /// Each `file.py:line` once; those of the busiest stages come first.
   std::vector<std::string> sources;
 };
+
+/// What twice as much of the resource saves the section, in percent, if the report says.
+std::optional<double> gainOf(const SectionUse &use, Resource resource);
+/// Of the resources that are a `Limit`, the one of which more gains most, if that helps at all.
+std::optional<Resource> mostHelpful(const SectionUse &use);
 
 /// Slowest first.
 std::vector<SectionUse> analyzeSections(const Report &report);

@@ -2,6 +2,7 @@
 
 #include "runtime/Base/Text.h"
 #include "runtime/Profile/Analysis.h"
+#include "runtime/Profile/Causes.h"
 #include "runtime/Profile/Labels.h"
 #include "runtime/Profile/Names.h"
 
@@ -14,66 +15,99 @@ namespace {
 
 /// A stage is the one slow stage if it is busy this many times as long as any other on PCUs.
 constexpr int64_t slowStageFactor = 2;
-/// A stage that is busy for this share of its section cannot gain from deeper buffers.
-constexpr double saturatedPercent = 80;
+/// The causes of a gap that a diagnosis names.
+constexpr size_t causesNamed = 3;
 
-Diagnosis diagnoseCompute(const SectionReport &section, const StageReport &busiest) {
+std::optional<Diagnosis> findSlowStage(const SectionReport &section, const StageReport &busiest) {
   std::optional<int64_t> nextCycles;
   for (const StageReport &stage : section.stages)
     if (&stage != &busiest && runsOnPcu(stage.kind))
       nextCycles = std::max(nextCycles.value_or(0), stage.busyCycles);
-  if (nextCycles && busiest.busyCycles >= slowStageFactor * *nextCycles)
-    return {Bottleneck::SlowStage,
-            fmt::format("waits for one slow stage: {} takes {} cycles on {}, and the next only {}",
-                        describe(section, busiest), busiest.busyCycles,
-                        countOf(busiest.units, "unit"), *nextCycles)};
-  return {Bottleneck::Compute,
-          fmt::format("is bound by compute: {} is busy for {:.0f}% of its execution",
-                      describe(section, busiest),
-                      percent(busiest.busyCycles, section.executionCycles))};
+  if (!runsOnPcu(busiest.kind) || !nextCycles || busiest.busyCycles < slowStageFactor * *nextCycles)
+    return std::nullopt;
+  return Diagnosis{
+      Bottleneck::SlowStage,
+      fmt::format("waits for one slow stage: {} takes {} cycles on {}, and the next only {}",
+                  describe(section, busiest), busiest.busyCycles, countOf(busiest.units, "unit"),
+                  *nextCycles)};
 }
 
-Diagnosis diagnoseNetwork(const SectionReport &section, const StageReport &busiest) {
-  // A link that is much less busy than the stage is not what holds the stage up.
-  if (section.links.empty() || percent(section.links.front().utilization * section.executionCycles,
-                                       busiest.busyCycles) < saturatedPercent)
-    return {Bottleneck::Network, fmt::format("is bound by the ports of the {} of {}",
-                                             busiest.limit == Limit::PmuPort ? "PMUs" : "units",
-                                             describe(section, busiest))};
+std::string describeBusiestLink(const SectionReport &section) {
+  if (section.links.empty())
+    return "";
   const LinkReport &link = section.links.front();
-  return {Bottleneck::Network,
-          fmt::format("is bound by the network: the link {} of {} carries {} and is {:.0f}% full",
-                      compassName(link.direction), formatSite(link.from),
-                      countOf(link.streams, "stream"), 100 * link.utilization)};
+  return fmt::format(": the link {} of {} carries {} and is {:.0f}% full",
+                     compassName(link.direction), formatSite(link.from),
+                     countOf(link.streams, "stream"), 100 * link.utilization);
 }
 
-Diagnosis diagnoseBound(const SectionUse &use, const StageReport &busiest) {
+/// Such as `launches (20.0 us), padding (1.50 us)`.
+std::string listCauses(const Explanation &why) {
+  std::vector<std::string> causes;
+  for (const auto &[cause, seconds] : largestCauses(why))
+    if (causes.size() < causesNamed)
+      causes.push_back(fmt::format("{} ({})", titleOf(cause), formatSeconds(seconds)));
+  return join(causes);
+}
+
+/// The busiest stage that mostly waits for the section's bound, or else the busiest of all.
+const StageReport &findCulprit(const SectionUse &use) {
+  const std::vector<const StageReport *> stages = busiestStages(*use.section);
+  const auto found = std::ranges::find_if(stages, [&](const StageReport *stage) {
+    return static_cast<Bound>(stage->limit) == use.bound;
+  });
+  return found == stages.end() ? *stages.front() : **found;
+}
+
+Diagnosis diagnoseBound(const SectionUse &use, const StageReport &culprit) {
   const SectionReport &section = *use.section;
+  const std::string stage = describe(section, culprit);
   switch (use.bound) {
   case Bound::Launch:
     return {Bottleneck::Launch, fmt::format("spends {:.0f}% of its time on being launched",
                                             percent(section.launchCycles(), section.cycles()))};
   case Bound::Memory:
     return {Bottleneck::Memory,
-            fmt::format("is bound by off-chip memory: it moves {}, and its busiest stage is {}",
-                        formatBytes(use.offChipBytes), describe(section, busiest))};
+            fmt::format("is bound by off-chip memory: it moves {}, and {} waits for it longest",
+                        formatBytes(use.offChipBytes), stage)};
   case Bound::ChipLink:
     return {Bottleneck::ChipLink, "is bound by the links between the chips"};
-  case Bound::Network:
-    return diagnoseNetwork(section, busiest);
+  case Bound::Link:
+    return {Bottleneck::Link, "is bound by the links of the mesh" + describeBusiestLink(section)};
+  case Bound::UnitPort:
+    return {Bottleneck::UnitPort, "is bound by the ports of the units of " + stage};
+  case Bound::PmuPort:
+    return {Bottleneck::PmuPort, "is bound by the ports of the PMUs of " + stage};
+  case Bound::Several:
+    return findSlowStage(section, culprit)
+        .value_or(Diagnosis{Bottleneck::Several,
+                            fmt::format("gains under {}% from twice the rate of any one resource; "
+                                        "its time past the bound goes to {}",
+                                        helpfulPercent, listCauses(section.why))});
   case Bound::Compute:
     break;
   }
-  return diagnoseCompute(section, busiest);
+  return findSlowStage(section, culprit)
+      .value_or(
+          Diagnosis{Bottleneck::Compute,
+                    fmt::format("is bound by compute: {} is busy for {:.0f}% of its execution",
+                                stage, percent(culprit.busyCycles, section.executionCycles))});
+}
+
+std::string describeGain(const SectionUse &use, std::optional<Resource> resource) {
+  const std::optional<double> gain = resource ? gainOf(use, *resource) : std::nullopt;
+  if (!resource || !gain)
+    return "";
+  return fmt::format("; {} would save {:.0f}% of its time", describeDoubling(*resource), *gain);
 }
 
 /// With one slot, a writer and its reader take turns. Finds the pair that loses most by that.
-std::optional<Diagnosis> findShallowBuffer(const SectionReport &section,
-                                           const StageReport &busiest) {
-  if (percent(busiest.busyCycles, section.executionCycles) >= saturatedPercent)
+std::optional<Diagnosis> findShallowBuffer(const SectionUse &use) {
+  if (gainOf(use, Resource::BufferDepth).value_or(0) < helpfulPercent)
     return std::nullopt;
+  const SectionReport &section = *use.section;
   std::optional<Diagnosis> found;
-  int64_t longestCycles = busiest.busyCycles;
+  int64_t longestCycles = busiestStages(section).front()->busyCycles;
   for (const BufferReport &buffer : section.buffers) {
     const StageReport &writer = section.stages[buffer.writer];
     if (buffer.depth > 1 || writer.outputStallCycles == 0)
@@ -85,8 +119,9 @@ std::optional<Diagnosis> findShallowBuffer(const SectionReport &section,
         continue;
       longestCycles = turnCycles;
       found = {Bottleneck::ShallowBuffer,
-               fmt::format("has a buffer of one slot, so {} and {} take turns",
-                           describe(section, writer), reader.name),
+               fmt::format("has a buffer of one slot, so {} and {} take turns{}",
+                           describe(section, writer), reader.name,
+                           describeGain(use, Resource::BufferDepth)),
                std::nullopt, buffer.writer};
     }
   }
@@ -136,8 +171,9 @@ std::vector<Diagnosis> diagnoseStep(const Measurement &measurement) {
 } // namespace
 
 std::string_view nameOf(Bottleneck kind) {
-  constexpr std::array names{"host",    "launch",         "memory",  "slow_stage",
-                             "compute", "shallow_buffer", "network", "chip_link"};
+  constexpr std::array names{"host",     "launch",         "memory",  "slow_stage",
+                             "compute",  "shallow_buffer", "link",    "unit_port",
+                             "pmu_port", "chip_link",      "several", "gap"};
   return names[static_cast<size_t>(kind)];
 }
 
@@ -153,15 +189,23 @@ std::vector<Diagnosis> diagnose(const Measurement &measurement) {
                                    use.percentOfStep, diagnosis.text);
       found.push_back(std::move(diagnosis));
     };
-    const StageReport &busiest = *busiestStages(section).front();
-    Diagnosis bound = diagnoseBound(use, busiest);
+    const StageReport &culprit = findCulprit(use);
+    Diagnosis bound = diagnoseBound(use, culprit);
     if (use.bound != Bound::Launch) {
-      bound.stage = &busiest - section.stages.data();
-      if (std::optional<Diagnosis> shallow = findShallowBuffer(section, busiest))
+      bound.stage = &culprit - section.stages.data();
+      bound.text += describeGain(use, mostHelpful(use));
+      if (std::optional<Diagnosis> shallow = findShallowBuffer(use))
         add(std::move(*shallow));
     }
     add(std::move(bound));
   }
+  const Explanation &why = measurement.report.why;
+  if (why.boundSeconds && !largestCauses(why).empty())
+    found.push_back(
+        {Bottleneck::Gap,
+         fmt::format("Of the RDU's {}, {} is the roofline bound; the rest goes above all to {}",
+                     formatSeconds(measurement.report.seconds), formatSeconds(*why.boundSeconds),
+                     listCauses(why))});
   return found;
 }
 

@@ -13,8 +13,12 @@ enum class Bottleneck : uint8_t {
   SlowStage,
   Compute,
   ShallowBuffer,
-  Network,
-  ChipLink
+  Link,
+  UnitPort,
+  PmuPort,
+  ChipLink,
+  Several,
+  Gap
 };
 
 std::string_view nameOf(Bottleneck kind);
@@ -27,7 +31,8 @@ struct Diagnosis {
   std::optional<int64_t> stage;
 };
 
-/// Those of the whole step come first, and then those of each section, slowest first.
+/// Those of the whole step come first, and then those of each section, slowest first. The last
+/// is the step's gap. With the report's what-if, a resource is named only if more of it helps.
 std::vector<Diagnosis> diagnose(const Measurement &measurement);
 
 /// For each section, its part of what `diagnose` returned.

@@ -1,7 +1,9 @@
 #include "runtime/Profile/Insights.h"
 
 #include "runtime/Base/Text.h"
+#include "runtime/Profile/Causes.h"
 #include "runtime/Profile/Labels.h"
+#include "runtime/Profile/ReportFile.h"
 #include "runtime/Profile/Statistics.h"
 
 #include <fmt/core.h>
@@ -101,8 +103,9 @@ std::string Insights::formatJson() const {
 
 std::string Insights::formatText() const {
   std::string text = formatSummary(measurement.report);
-  text += fmt::format("  {:<21}{:.0f} samples/s on the RDU\n\nDiagnoses\n", "predicted throughput",
+  text += fmt::format("  {:<21}{:.0f} samples/s on the RDU\n", "predicted throughput",
                       measurement.samplesPerSecond());
+  text += formatGap(measurement.report.why, measurement.report.seconds) + "\nDiagnoses\n";
   for (size_t index = 0; index < std::min(diagnoses.size(), printedDiagnoses); ++index)
     text += fmt::format("  {}\n", printable(diagnoses[index].text));
   if (!advice)
@@ -120,28 +123,30 @@ std::string Insights::formatText() const {
 
 std::string formatHeadline(const Measurement &measurement) {
   const Report &report = measurement.report;
-  return dumpJson(
-      {{"format", "openrdu-performance"},
-       {"version", headlineFormatVersion},
-       {"times", "predicted, except python_seconds"},
-       {"arch", report.arch.name},
-       {"chips", report.chips},
-       {"tiles_per_chip", report.tilesPerChip},
-       {"sections", report.sections.size()},
-       {"launches", report.launches.size()},
-       {"cycles", report.cycles},
-       {"seconds", report.seconds},
-       {"transfer_seconds", report.transferSeconds},
-       {"python_seconds", measurement.pythonSeconds()},
-       {"samples", measurement.samples()},
-       {"samples_per_second", measurement.samplesPerSecond()},
-       {"flops", countToJson(report.flops)},
-       {"offchip_bytes", countToJson(report.offChipBytes)},
-       {"peak_flops_per_second", report.peakFlopsPerSecond},
-       {"peak_offchip_bytes_per_second", report.peakOffChipBytesPerSecond},
-       {"compute_percent", percent(report.flops, report.peakFlopsPerSecond * report.seconds)},
-       {"bandwidth_percent",
-        percent(report.offChipBytes, report.peakOffChipBytesPerSecond * report.seconds)}});
+  Json json = {
+      {"format", "openrdu-performance"},
+      {"version", headlineFormatVersion},
+      {"times", "predicted, except python_seconds"},
+      {"arch", report.arch.name},
+      {"chips", report.chips},
+      {"tiles_per_chip", report.tilesPerChip},
+      {"sections", report.sections.size()},
+      {"launches", report.launches.size()},
+      {"cycles", report.cycles},
+      {"seconds", report.seconds},
+      {"transfer_seconds", report.transferSeconds},
+      {"python_seconds", measurement.pythonSeconds()},
+      {"samples", measurement.samples()},
+      {"samples_per_second", measurement.samplesPerSecond()},
+      {"flops", countToJson(report.flops)},
+      {"offchip_bytes", countToJson(report.offChipBytes)},
+      {"peak_flops_per_second", report.peakFlopsPerSecond},
+      {"peak_offchip_bytes_per_second", report.peakOffChipBytesPerSecond},
+      {"compute_percent", percent(report.flops, report.peakFlopsPerSecond * report.seconds)},
+      {"bandwidth_percent",
+       percent(report.offChipBytes, report.peakOffChipBytesPerSecond * report.seconds)}};
+  json.update(toJson(report.why));
+  return dumpJson(json);
 }
 
 } // namespace sn

@@ -21,7 +21,46 @@ struct Traffic {
 };
 
 /// What a stage's firings spent most of their time on.
-enum class Limit : uint8_t { Compute, Memory, Network, PmuPort, ChipLink };
+enum class Limit : uint8_t { Compute, Memory, Link, UnitPort, PmuPort, ChipLink };
+inline constexpr size_t limitCount = static_cast<size_t>(Limit::ChipLink) + 1;
+
+/// Of time past the roofline bound.
+enum class Cause : uint8_t {
+  Launches,
+  FillAndDrain,
+  UnevenStages,
+  Padding,
+  VectorWork,
+  ExtraTraffic,
+  Links,
+  UnitPorts,
+  PmuPorts,
+  OtherChips
+};
+inline constexpr size_t causeCount = static_cast<size_t>(Cause::OtherChips) + 1;
+
+/// What a placed program can be given more of.
+enum class Resource : uint8_t {
+  Compute,
+  Ddr,
+  Hbm,
+  Link,
+  UnitPort,
+  PmuPort,
+  ChipLink,
+  BufferDepth,
+  Launch
+};
+inline constexpr size_t resourceCount = static_cast<size_t>(Resource::Launch) + 1;
+
+/// Why a step or a section takes as long as it does. Each part is there only on request.
+struct Explanation {
+  std::optional<double> boundSeconds;
+  /// Seconds, which add up to the time past the bound.
+  std::map<Cause, double> gap;
+  /// The seconds that it would take with twice as much of one resource.
+  std::map<Resource, double> whatIf;
+};
 
 /// Summed over all calls of its section.
 struct StageReport {
@@ -105,6 +144,10 @@ struct SectionReport {
   std::vector<BufferReport> buffers;
   /// The busiest 64, busiest first.
   std::vector<LinkReport> links;
+
+  /// What sets the pace of its execution. It comes with the gap.
+  Limit limit = Limit::Compute;
+  Explanation why;
 
   int64_t launchCycles() const { return dispatchCycles + programLoadCycles + argumentLoadCycles; }
   int64_t cycles() const { return launchCycles() + executionCycles; }
@@ -204,6 +247,7 @@ struct Report {
   std::optional<ReductionReport> reduction;
   /// Only on request: the first firings of each launch.
   std::vector<FiringReport> firings;
+  Explanation why;
 };
 
 } // namespace sn

@@ -6,7 +6,9 @@
 #include "runtime/Base/Text.h"
 #include "runtime/Base/Version.h"
 #include "runtime/Profile/Analysis.h"
+#include "runtime/Profile/Causes.h"
 #include "runtime/Profile/Names.h"
+#include "runtime/Profile/ReportVersion1.h"
 
 #include <nlohmann/json.hpp>
 
@@ -26,7 +28,7 @@ struct Count {
 };
 
 // Each key is named once, here, for both the writer and the reader. Older reports lack a key that
-// is added, so its member must be a `std::optional`.
+// is added, so its member must be a `std::optional`, or a map by an enumeration.
 
 void mapFields(auto &field, Arch &arch) {
   field("name", arch.name);
@@ -37,6 +39,12 @@ void mapFields(auto &field, Arch &arch) {
 void mapFields(auto &field, Traffic &traffic) {
   field("read_bytes", Count{traffic.readBytes});
   field("written_bytes", Count{traffic.writtenBytes});
+}
+
+void mapFields(auto &field, Explanation &why) {
+  field("bound_seconds", why.boundSeconds);
+  field("gap", why.gap);
+  field("what_if", why.whatIf);
 }
 
 void mapFields(auto &field, Operator &op) {
@@ -99,6 +107,9 @@ void mapFields(auto &field, SectionReport &section) {
   field("launches", section.launches);
   field("dispatch_cycles", section.dispatchCycles);
   mapPhases(field, section);
+  if (field.version > 1)
+    field("limit", section.limit);
+  mapFields(field, section.why);
   field("pcus", section.pcus);
   field("pmus", section.pmus);
   field("address_generators", section.addressGenerators);
@@ -149,6 +160,7 @@ void mapFields(auto &field, Report &report) {
   field("extents", report.extents);
   field("cycles", report.cycles);
   field("seconds", report.seconds);
+  mapFields(field, report.why);
   field("transfer_seconds", report.transferSeconds);
   field("input_bytes", report.inputBytes);
   field("output_bytes", report.outputBytes);
@@ -170,9 +182,15 @@ using sn::nameOf;
 constexpr KernelKind lastOf(KernelKind) { return KernelKind::Exchange; }
 constexpr SectionType lastOf(SectionType) { return SectionType::Optimizer; }
 constexpr Limit lastOf(Limit) { return Limit::ChipLink; }
+constexpr Cause lastOf(Cause) { return static_cast<Cause>(causeCount - 1); }
+constexpr Resource lastOf(Resource) { return static_cast<Resource>(resourceCount - 1); }
 constexpr Direction lastOf(Direction) { return Direction::West; }
 
+template <typename Type>
+concept Enumeration = std::is_enum_v<Type>;
+
 struct Writer {
+  static constexpr int64_t version = reportFormatVersion;
   Json object = Json::object();
 
   void operator()(std::string_view key, auto &value) { object[std::string(key)] = write(value); }
@@ -184,6 +202,12 @@ struct Writer {
   void operator()(std::string_view key, std::optional<Value> &value) {
     if (value)
       (*this)(key, *value);
+  }
+
+  template <Enumeration Key>
+  void operator()(std::string_view key, std::map<Key, double> &seconds) {
+    for (const auto &[each, value] : seconds)
+      object[std::string(key)][std::string(nameOf(each))] = value;
   }
 
   template <typename Element>
@@ -208,8 +232,18 @@ struct Writer {
   }
 };
 
+template <Enumeration Value>
+Value parseName(std::string_view name, const JsonView &place) {
+  std::vector<std::string> names;
+  for (int index = 0; index <= static_cast<int>(lastOf(Value())); ++index)
+    if (names.emplace_back(nameOf(static_cast<Value>(index))) == name)
+      return static_cast<Value>(index);
+  place.fail(fmt::format("expected one of {}, found {}", join(names), quote(name)));
+}
+
 struct Reader {
   JsonView object;
+  int64_t version;
 
   void operator()(std::string_view key, auto &value) const { read(object[key], value); }
   void operator()(std::string_view key, Count count) const { read(object[key], count.value); }
@@ -218,6 +252,13 @@ struct Reader {
   void operator()(std::string_view key, std::optional<Value> &value) const {
     if (const std::optional<JsonView> member = object.find(key))
       read(*member, value.emplace());
+  }
+
+  template <Enumeration Key>
+  void operator()(std::string_view key, std::map<Key, double> &seconds) const {
+    if (const std::optional<JsonView> members = object.find(key))
+      for (const auto &[name, value] : members->members())
+        read(value, seconds[parseName<Key>(name, *members)]);
   }
 
   static void read(const JsonView &json, bool &flag) { flag = json.boolean(); }
@@ -240,24 +281,24 @@ struct Reader {
       read(count, counts[std::string(name)]);
   }
 
+  void read(const JsonView &json, Limit &limit) const {
+    limit = version == 1 && json.string() == version1Network
+                ? Limit::Link
+                : parseName<Limit>(json.string(), json);
+  }
+
   template <typename Element>
-  static void read(const JsonView &json, std::vector<Element> &elements) {
+  void read(const JsonView &json, std::vector<Element> &elements) const {
     for (const JsonView &element : json.elements())
       read(element, elements.emplace_back());
   }
 
   template <typename Value>
-  static void read(const JsonView &json, Value &value) {
+  void read(const JsonView &json, Value &value) const {
     if constexpr (std::is_enum_v<Value>) {
-      std::vector<std::string> names;
-      for (int index = 0; index <= static_cast<int>(lastOf(value)); ++index) {
-        value = static_cast<Value>(index);
-        if (names.emplace_back(nameOf(value)) == json.string())
-          return;
-      }
-      json.fail(fmt::format("expected one of {}, found {}", join(names), quote(json.string())));
+      value = parseName<Value>(json.string(), json);
     } else {
-      Reader reader{json};
+      Reader reader{json, version};
       mapFields(reader, value);
     }
   }
@@ -316,6 +357,12 @@ Json expectedErrorJson(const Arch &arch) {
           {"text", error.text}};
 }
 
+Json toJson(Explanation why) {
+  Writer writer;
+  mapFields(writer, why);
+  return writer.object;
+}
+
 std::string formatReportJson(Report report) {
   Writer writer{{{"format", formatName},
                  {"version", reportFormatVersion},
@@ -328,10 +375,13 @@ std::string formatReportJson(Report report) {
 Report parseReport(const JsonView &root) {
   checkFormat(root);
   Report report;
-  Reader::read(root, report);
+  const Reader reader{root, root["version"].integer()};
+  mapFields(reader, report);
   if (std::optional<ArchDefect> defect = findDefect(report.arch))
     root["arch"].fail(defect->message);
   checkIndices(root, report);
+  if (reader.version == 1)
+    migrateVersion1(report);
   return report;
 }
 

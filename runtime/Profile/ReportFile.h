@@ -7,12 +7,14 @@
 
 namespace sn {
 
-inline constexpr int64_t reportFormatVersion = 1;
+inline constexpr int64_t reportFormatVersion = 2;
 
 /// Everything but the firings, which belong in a trace.
 std::string formatReportJson(Report report);
 /// Its `expected_error`. That follows from the chip, so it is written but never read.
 Json expectedErrorJson(const Arch &arch);
+/// Its `bound_seconds`, `gap` and `what_if`, as far as there are any.
+Json toJson(Explanation why);
 
 /// Throws, naming the place, unless the report is safe to analyse: every index names something,
 /// and every count is non-negative and far from overflow.

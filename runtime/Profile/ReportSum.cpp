@@ -14,6 +14,16 @@ void addTo(Traffic &sum, const Traffic &term) {
   sum.writtenBytes += term.writtenBytes;
 }
 
+/// Steps do not overlap, so their bounds add up too.
+void addTo(Explanation &sum, const Explanation &term) {
+  if (term.boundSeconds)
+    sum.boundSeconds = sum.boundSeconds.value_or(0) + *term.boundSeconds;
+  for (const auto &[cause, seconds] : term.gap)
+    sum.gap[cause] += seconds;
+  for (const auto &[resource, seconds] : term.whatIf)
+    sum.whatIf[resource] += seconds;
+}
+
 void addTo(StageReport &sum, const StageReport &term) {
   sum.firings += term.firings;
   sum.flops += term.flops;
@@ -69,6 +79,7 @@ void addTo(SectionReport &sum, const SectionReport &term) {
   sum.flops += term.flops;
   addTo(sum.ddr, term.ddr);
   addTo(sum.hbm, term.hbm);
+  addTo(sum.why, term.why);
   addEach(sum.stages, term.stages);
   addEach(sum.buffers, term.buffers);
 }
@@ -147,6 +158,7 @@ void ReportSum::add(const Report &step, int64_t program, double hostSeconds) {
   sum.outputBytes += step.outputBytes;
   sum.flops += step.flops;
   sum.offChipBytes += step.offChipBytes;
+  addTo(sum.why, step.why);
   sum.hostSeconds.push_back(hostSeconds);
 }
 

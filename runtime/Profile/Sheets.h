@@ -9,7 +9,8 @@ namespace sn {
 
 /// Host against device.
 Sheet hostSheet(const Measurement &measurement);
-/// The others of the whole step: `section`, `launch`, `source`, `pcie`, `tensor` and `python`.
+/// The others of the whole step: `section`, `launch`, `source`, `pcie`, `tensor`, `python`,
+/// `gap` and `what_if`.
 std::vector<Sheet> stepSheets(const Measurement &measurement);
 
 /// One section's rows of `stage`, `bandwidth`, `paths`, `stalls`, `ddr`, `links` and `stack`.

@@ -2,6 +2,7 @@
 
 #include "runtime/Arch/Accuracy.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Profile/Causes.h"
 #include "runtime/Profile/Names.h"
 #include "runtime/Profile/Table.h"
 
@@ -111,6 +112,13 @@ std::string formatSummary(const Report &report) {
                         countOf(reduction->replicas, "replica"),
                         countOf(reduction->nodes, "node")));
   addLine("expected error", expectedErrorOf(report.arch).text);
+  if (const std::optional<double> bound = report.why.boundSeconds; bound && *bound > 0) {
+    const auto causes = largestCauses(report.why);
+    addLine("roofline bound",
+            fmt::format("{}; the step takes {:.2f} times that{}", formatSeconds(*bound),
+                        report.seconds / *bound,
+                        causes.empty() ? "" : ", above all for " + titleOf(causes.front().first)));
+  }
   addLine("predicted transfers",
           fmt::format("{} more, for {} in and {} out", formatSeconds(report.transferSeconds),
                       formatBytes(report.inputBytes), formatBytes(report.outputBytes)));
@@ -162,7 +170,8 @@ std::string formatSectionDetails(const Report &report, std::string_view name) {
                                  formatCycles(report, section.launchCycles()));
   for (auto format : {formatStages, formatBuffers, formatLinks, formatOperators})
     text += '\n' + format(section);
-  return text;
+  const double seconds = section.cycles() / report.arch.cyclesPerSecond();
+  return text + formatGap(section.why, seconds) + formatWhatIf(section.why, seconds);
 }
 
 } // namespace sn

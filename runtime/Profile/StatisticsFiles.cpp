@@ -10,19 +10,21 @@ namespace {
 constexpr int statisticsFormatVersion = 1;
 
 Json toJson(const SectionUse &use) {
-  return {{"name", use.section->name},
-          {"seconds", use.seconds},
-          {"cycles", use.section->cycles()},
-          {"percent", use.percentOfStep},
-          {"calls", use.section->calls},
-          {"pcus", use.section->pcus},
-          {"pcu_percent", use.pcuPercent},
-          {"pmus", use.section->pmus},
-          {"pmu_percent", use.pmuPercent},
-          {"flops", countToJson(use.section->flops)},
-          {"offchip_bytes", countToJson(use.offChipBytes)},
-          {"bound_by", nameOf(use.bound)},
-          {"sources", use.sources}};
+  Json json = {{"name", use.section->name},
+               {"seconds", use.seconds},
+               {"cycles", use.section->cycles()},
+               {"percent", use.percentOfStep},
+               {"calls", use.section->calls},
+               {"pcus", use.section->pcus},
+               {"pcu_percent", use.pcuPercent},
+               {"pmus", use.section->pmus},
+               {"pmu_percent", use.pmuPercent},
+               {"flops", countToJson(use.section->flops)},
+               {"offchip_bytes", countToJson(use.offChipBytes)},
+               {"bound_by", nameOf(use.bound)},
+               {"sources", use.sources}};
+  json.update(toJson(use.section->why));
+  return json;
 }
 
 } // namespace
@@ -37,6 +39,7 @@ std::string formatStatisticsJson(const Report &report, std::span<const TileUse> 
                {"cycles", report.cycles},
                {"tiles", Json::array()},
                {"sections", Json::array()}};
+  json.update(toJson(report.why));
   for (const TileUse &tile : tiles)
     json["tiles"].push_back(toJson(tile));
   for (const SectionUse &use : analyzeSections(report))

@@ -1,6 +1,7 @@
 #include "runtime/Base/Text.h"
 #include "runtime/Profile/Analysis.h"
 #include "runtime/Profile/Attribution.h"
+#include "runtime/Profile/Causes.h"
 #include "runtime/Profile/Labels.h"
 #include "runtime/Profile/Sheets.h"
 
@@ -104,6 +105,38 @@ Sheet sourceSheet(const Report &report) {
   return sheet;
 }
 
+/// Calls `addRows` for the step, whose `section id` is empty, and then for each section.
+void forStepAndSections(const Measurement &measurement, const auto &addRows) {
+  const Report &report = measurement.report;
+  addRows(Sheet::Cell(""), report.why, report.seconds);
+  for (const SectionReport &section : report.sections)
+    addRows(measurement.idOf(section), section.why, measurement.secondsOf(section.cycles()));
+}
+
+Sheet gapSheet(const Measurement &measurement) {
+  Sheet sheet{"gap", "Gap", {"section id", "cause", "seconds", "percent", "meaning"}};
+  forStepAndSections(measurement, [&](const Sheet::Cell &id, const Explanation &why, double whole) {
+    if (why.boundSeconds)
+      sheet.rows.push_back({id, "bound", *why.boundSeconds, percent(*why.boundSeconds, whole),
+                            std::string(meaningOfBound)});
+    for (const auto &[cause, seconds] : largestCauses(why))
+      sheet.rows.push_back({id, std::string(nameOf(cause)), seconds, percent(seconds, whole),
+                            std::string(meaningOf(cause))});
+  });
+  return sheet;
+}
+
+Sheet whatIfSheet(const Measurement &measurement) {
+  Sheet sheet{"what_if", "What If", {"section id", "resource", "seconds", "percent gain", "with"}};
+  forStepAndSections(measurement, [&](const Sheet::Cell &id, const Explanation &why, double whole) {
+    for (const auto &[resource, seconds] : bestResources(why))
+      sheet.rows.push_back({id, std::string(nameOf(resource)), seconds,
+                            percent(whole - seconds, whole),
+                            std::string(describeDoubling(resource))});
+  });
+  return sheet;
+}
+
 double pcieSeconds(const Report &report, int64_t bytes) {
   return ratio(bytes / 1e9, report.arch.pcie.gigabytesPerSecond);
 }
@@ -175,7 +208,8 @@ Sheet hostSheet(const Measurement &measurement) {
 
 std::vector<Sheet> stepSheets(const Measurement &measurement) {
   return {sectionSheet(measurement), launchSheet(measurement), sourceSheet(measurement.report),
-          pcieSheet(measurement),    tensorSheet(measurement), pythonSheet(measurement)};
+          pcieSheet(measurement),    tensorSheet(measurement), pythonSheet(measurement),
+          gapSheet(measurement),     whatIfSheet(measurement)};
 }
 
 } // namespace sn

@@ -79,13 +79,14 @@ void LoadedProgram::setExtent(std::string_view name, int64_t value) {
 }
 
 const SectionTiming &LoadedProgram::timing(int64_t section, std::span<const Region> arguments,
-                                           const Poll &poll) {
+                                           const Poll &poll, const Speedups &speedups) {
   LoadedSection &loaded = sections[static_cast<size_t>(section)];
-  const std::vector<Memory> memories = memoriesOf(arguments);
-  if (const auto known = loaded.timings.find(memories); known != loaded.timings.end())
+  const std::pair situation(memoriesOf(arguments), speedups);
+  if (const auto known = loaded.timings.find(situation); known != loaded.timings.end())
     return known->second;
-  SectionTiming timing = simulateTime({loaded.netlist, mesh, currentExtents, memories}, true, poll);
-  return loaded.timings.emplace(memories, std::move(timing)).first->second;
+  SectionTiming timing =
+      simulateTime({loaded.netlist, mesh, currentExtents, situation.first, speedups}, true, poll);
+  return loaded.timings.emplace(situation, std::move(timing)).first->second;
 }
 
 std::vector<FiringReport> LoadedProgram::firings(int64_t section, std::span<const Region> arguments,

@@ -22,7 +22,8 @@ public:
 
   void setExtent(std::string_view name, int64_t value);
 
-  const SectionTiming &timing(int64_t section, std::span<const Region> arguments, const Poll &poll);
+  const SectionTiming &timing(int64_t section, std::span<const Region> arguments, const Poll &poll,
+                              const Speedups &speedups = {});
   std::vector<FiringReport> firings(int64_t section, std::span<const Region> arguments,
                                     int64_t count) const;
   /// Throws `Deadlock` where `timing` does.
@@ -31,7 +32,7 @@ public:
 private:
   struct LoadedSection {
     Netlist netlist;
-    std::map<std::vector<Memory>, SectionTiming> timings;
+    std::map<std::pair<std::vector<Memory>, Speedups>, SectionTiming> timings;
     /// By which arguments are aliased.
     std::map<std::vector<bool>, std::unique_ptr<Executor>> executors;
   };

@@ -9,6 +9,7 @@
 #include "runtime/Program/Structure.h"
 #include "runtime/Program/Training.h"
 #include "runtime/Session/ErrorReplay.h"
+#include "runtime/Session/Explainer.h"
 #include "runtime/Session/NodePresence.h"
 #include "runtime/Session/Replicas.h"
 #include "runtime/Session/Reporter.h"
@@ -312,6 +313,14 @@ void Session::setHalfLoaded(bool isHalfLoaded) { state->isHalfLoaded = isHalfLoa
 
 Report Session::report(const StepOptions &step, int64_t maxFirings) {
   return reportStep(state->loaded, graph(step.graph), step, maxFirings, state->progress);
+}
+
+Report Session::explain(const StepOptions &step, int64_t maxFirings, bool whatIf) {
+  Report explained = report(step, maxFirings);
+  addGap(explained, state->loaded, graph(step.graph), step, state->progress);
+  if (whatIf)
+    addWhatIf(explained, state->loaded, graph(step.graph), step, state->progress);
+  return explained;
 }
 
 TensorView Session::output(std::string_view name, std::string_view graph) const {

@@ -120,6 +120,9 @@ public:
   /// The predicted time and counters of one step, which need no inputs and no `run`. It lists at
   /// most `maxFirings` firings.
   Report report(const StepOptions &step = {}, int64_t maxFirings = 0);
+  /// The same with the bound and the gap, and on request the what-if. Each simulates the sections
+  /// a few times more.
+  Report explain(const StepOptions &step = {}, int64_t maxFirings = 0, bool whatIf = false);
 
   /// Valid until the next step of any graph.
   TensorView output(std::string_view name, std::string_view graph = {}) const;

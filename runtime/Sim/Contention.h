@@ -54,7 +54,7 @@ private:
   };
 
   struct Resource {
-    Limit kind = Limit::Network;
+    Limit kind = Limit::Link;
     /// At full speed, in fixed point so that it cannot drift.
     int64_t load = 0;
     std::vector<Claim> claims;

@@ -36,9 +36,9 @@ void boundBy(FiringCost &cost, double cycles, Limit limit) {
 } // namespace
 
 StageCosts::StageCosts(const Netlist &netlist, size_t stage, const Fabric &fabric,
-                       const Extents &extents, Memory memory)
+                       const Extents &extents, Memory memory, const Speedups &speedups)
     : netlist(&netlist), stage(&netlist.stages[stage]), fabric(&fabric), memory(memory),
-      cut(cutLoops(*this->stage->kernel, extents)) {
+      speedups(speedups), cut(cutLoops(*this->stage->kernel, extents)) {
   std::vector<Range> block;
   for (size_t loop = 0; loop < cut.size(); ++loop) {
     block.push_back({0, blockLength(cut[loop], 0)});
@@ -62,7 +62,8 @@ StageCosts::StageCosts(const Netlist &netlist, size_t stage, const Fabric &fabri
 double StageCosts::latencyCycles() const {
   const Arch &arch = fabric->arch();
   if (stage->kernel->kind == KernelKind::Exchange)
-    return arch.chipLink.latencyNs * arch.clockGhz;
+    return std::isinf(speedups.of(Resource::ChipLink)) ? 0
+                                                       : arch.chipLink.latencyNs * arch.clockGhz;
   if (!runsOnPcu(stage->kernel->kind))
     return fabric->memory(memory).latencyNs * arch.clockGhz;
   return static_cast<double>(arch.pcu.stages * pipelinePasses(*stage->kernel, arch));
@@ -134,18 +135,23 @@ FiringCost StageCosts::price(const ClassKey &key) const {
                             (key.shortLoops >> loop & 1U) != 0 ? cut[loop].trips() - 1 : 0);
     const UnitWork work = workOf(*stage, kernel, std::move(box), key.guardOffsets, arch,
                                  std::max<int64_t>(fabric->memory(memory).burstBytes, 1));
-    boundBy(cost, work.computeCycles, Limit::Compute);
+    boundBy(cost, work.computeCycles / speedups.of(Resource::Compute), Limit::Compute);
+    cost.compute.ofSlowestUnit = std::max(cost.compute.ofSlowestUnit, work.computeCycles);
+    cost.compute.ofAllUnits += work.computeCycles;
+    cost.compute.atPeak += work.peakCycles;
     cost.flops += work.flops;
     for (size_t port = 0; port < bytes.size(); ++port)
       bytes[port].push_back(work.portBytes[port]);
     if (work.linkBytes > 0)
-      chipLinkCycles += work.linkBytes / chipLinkBytesPerCycle(arch);
+      chipLinkCycles +=
+          work.linkBytes / chipLinkBytesPerCycle(arch) / speedups.of(Resource::ChipLink);
     if (!usesMemory(kernel.kind))
       continue;
     const bool updates = kernel.kind == KernelKind::Scatter && !kernel.combiner.empty();
     (kernel.writesOffChip() ? cost.writtenBytes : cost.readBytes) += work.offChipBytes;
     cost.readBytes += updates ? work.offChipBytes : 0;
-    cost.memoryCycles += (updates ? 2 : 1) * work.burstBytes / fabric->bytesPerCycle(memory);
+    cost.memoryCycles += (updates ? 2 : 1) * work.burstBytes / fabric->bytesPerCycle(memory) /
+                         speedups.of(resourceOf(memory));
   }
   boundBy(cost, cost.memoryCycles, Limit::Memory);
   const size_t links = LinkNumbering(*fabric).count();
@@ -175,7 +181,8 @@ void StageCosts::addConnection(FiringCost &cost, size_t index, std::span<const d
     leaderBytes[leaderOf[unit]] = std::max(leaderBytes[leaderOf[unit]], unitBytes[unit]);
 
   const Buffer &buffer = netlist->buffers[*port.buffer];
-  const auto pmuRate = static_cast<double>(port.isOutput ? 1 : arch.pmu.readPorts);
+  const auto pmuRate =
+      static_cast<double>(port.isOutput ? 1 : arch.pmu.readPorts) * speedups.of(Resource::PmuPort);
   const size_t firstPmu = LinkNumbering(*fabric).count() + (port.isOutput ? 1 : 0);
   // Per leading unit and PMU. A stream that flows in every firing takes whole vectors.
   std::vector<PmuShares> vectors = shares[index];
@@ -190,10 +197,13 @@ void StageCosts::addConnection(FiringCost &cost, size_t index, std::span<const d
       cost.bufferBytes[index] += bytes;
       throughPort += stream;
     }
-    boundBy(cost, throughPort, Limit::Network);
+    boundBy(cost, throughPort / speedups.of(Resource::UnitPort), Limit::UnitPort);
   }
 
-  const auto linkRate = static_cast<double>(arch.network.vectorsPerLink);
+  const auto linkRate =
+      static_cast<double>(arch.network.vectorsPerLink) * speedups.of(Resource::Link);
+  if (std::isinf(linkRate))
+    return;
   // A multicast crosses a link once, however many of its units lie beyond.
   std::vector<const RouteTree::Branch *> countedOn(unitBytes.size());
   for (const auto &[sender, receivers, branches] : port.routes)

@@ -2,11 +2,12 @@
 
 #pragma once
 
-#include "runtime/Profile/Report.h"
 #include "runtime/Sim/Bounds.h"
 #include "runtime/Sim/LoopCursor.h"
 #include "runtime/Sim/Netlist.h"
 #include "runtime/Sim/PmuShares.h"
+#include "runtime/Sim/Speedups.h"
+#include "runtime/Sim/Timing.h"
 
 namespace sn {
 
@@ -16,7 +17,7 @@ inline constexpr size_t chipLinkResource = SIZE_MAX;
 constexpr Limit limitOf(size_t resource, size_t linkCount) {
   if (resource == chipLinkResource)
     return Limit::ChipLink;
-  return resource < linkCount ? Limit::Network : Limit::PmuPort;
+  return resource < linkCount ? Limit::Link : Limit::PmuPort;
 }
 
 /// Resources are the links, by their number, then the read and write side of each PMU, and
@@ -43,6 +44,7 @@ struct FiringCost {
   Memory memory = Memory::Ddr;
   double memoryCycles = 0;
 
+  ComputeCycles compute;
   double flops = 0;
   double readBytes = 0;
   double writtenBytes = 0;
@@ -55,7 +57,7 @@ class StageCosts {
 public:
   /// `memory` holds the argument of an address generator.
   StageCosts(const Netlist &netlist, size_t stage, const Fabric &fabric, const Extents &extents,
-             Memory memory);
+             Memory memory, const Speedups &speedups);
 
   std::span<const Loop> loops() const { return cut; }
   /// From the end of a firing until its last result has left the units.
@@ -95,6 +97,7 @@ private:
   const Stage *stage;
   const Fabric *fabric;
   Memory memory;
+  Speedups speedups;
   std::vector<Loop> cut;
   /// The loops whose last block is shorter than their first, each with its last trip.
   std::vector<std::pair<size_t, int64_t>> raggedLoops;

@@ -22,7 +22,8 @@ TimingState initialState(const TimingProblem &problem) {
     const Stage &stage = netlist.stages[index];
     StageCosts costs(netlist, index, problem.fabric, problem.extents,
                      usesMemory(stage.kernel->kind) ? problem.memories[stage.argument]
-                                                    : Memory::Ddr);
+                                                    : Memory::Ddr,
+                     problem.speedups);
     LoopCursor cursor(costs.loops());
     state.stages.push_back({std::move(costs), std::move(cursor)});
     if (stage.fault.empty())
@@ -35,7 +36,8 @@ TimingState initialState(const TimingProblem &problem) {
                            static_cast<double>(hops * problem.fabric.arch().network.hopCycles);
     giver.gives.push_back({netlist.port(from).level(), state.channels.size()});
     state.stages[to.stage].takes.push_back({netlist.port(to).level(), state.channels.size()});
-    const int64_t depth = std::clamp<int64_t>(netlist.buffers[buffer].depth, 0, int64_t{1} << 62);
+    const int64_t depth = std::clamp<int64_t>(netlist.buffers[buffer].depth, 0, int64_t{1} << 56) *
+                          static_cast<int64_t>(problem.speedups.of(Resource::BufferDepth));
     state.channels.push_back({from.stage, to.stage, buffer, credits, latency, credits ? depth : 0});
   };
   for (const bool credits : {false, true})
@@ -196,16 +198,21 @@ private:
       timing.busyCycles[limit] = state.cyclesSpent(index, static_cast<Activity>(limit));
     const size_t links = LinkNumbering(problem.fabric).count();
     const auto linkRate = static_cast<double>(problem.fabric.arch().network.linkBytesPerCycle());
+    const bool countsLinks = problem.speedups == Speedups();
     for (size_t firingClass = 0; firingClass < stage.classes.size(); ++firingClass) {
       const FiringCost &cost = stage.costs.cost(firingClass);
       const double count = state.tallies[stage.classes[firingClass].tally];
+      timing.compute.ofSlowestUnit += count * cost.compute.ofSlowestUnit;
+      timing.compute.ofAllUnits += count * cost.compute.ofAllUnits;
+      timing.compute.atPeak += count * cost.compute.atPeak;
+      timing.memoryCycles += count * cost.memoryCycles;
       timing.flops += count * cost.flops;
       timing.readBytes += count * cost.readBytes;
       timing.writtenBytes += count * cost.writtenBytes;
       for (size_t port = 0; port < cost.bufferBytes.size(); ++port)
         timing.bufferBytes[port] += count * cost.bufferBytes[port];
       for (const Demand &demand : cost.demands)
-        if (demand.resource < links)
+        if (demand.resource < links && countsLinks)
           linkBytes[demand.resource] += count * demand.cycles * linkRate;
     }
     return timing;

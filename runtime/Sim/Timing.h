@@ -2,21 +2,32 @@
 
 #pragma once
 
-#include "runtime/Profile/Report.h"
 #include "runtime/Sim/LoopCursor.h"
 #include "runtime/Sim/Netlist.h"
 #include "runtime/Sim/Poll.h"
+#include "runtime/Sim/Speedups.h"
 
 #include <array>
 
 namespace sn {
 
+/// What the arithmetic alone takes, on the chip as it is.
+struct ComputeCycles {
+  double ofSlowestUnit = 0;
+  /// Summed over the units; and the same were every multiplier in use, for a contraction.
+  double ofAllUnits = 0;
+  double atPeak = 0;
+};
+
 struct StageTiming {
   int64_t firings = 0;
   /// By `Limit`.
-  std::array<double, 5> busyCycles{};
+  std::array<double, limitCount> busyCycles{};
   double inputStallCycles = 0;
   double outputStallCycles = 0;
+  ComputeCycles compute;
+  /// For which it occupies its off-chip memory.
+  double memoryCycles = 0;
   double flops = 0;
   double readBytes = 0;
   double writtenBytes = 0;
@@ -27,7 +38,7 @@ struct StageTiming {
 struct SectionTiming {
   int64_t cycles = 0;
   std::vector<StageTiming> stages;
-  /// By link number.
+  /// By link number. Empty under any speed-up.
   std::map<size_t, double> linkBytes;
   /// Those that were not skipped.
   int64_t simulatedFirings = 0;
@@ -40,6 +51,7 @@ struct TimingProblem {
   const Extents &extents;
   /// Per argument.
   std::span<const Memory> memories;
+  Speedups speedups;
 };
 
 /// Throws `Deadlock` if the section cannot finish.

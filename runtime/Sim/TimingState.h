@@ -28,11 +28,12 @@ struct Channel {
   }
 };
 
-/// The first five are a `Limit`, and mean that the stage is firing.
+/// The first six are a `Limit`, and mean that the stage is firing.
 enum class Activity : uint8_t {
   Compute,
   Memory,
-  Network,
+  Link,
+  UnitPort,
   PmuPort,
   ChipLink,
   AwaitToken,

@@ -55,8 +55,10 @@ void addContraction(UnitWork &work, const Kernel &kernel, std::span<const Range>
                          std::max(streamedBytes(choice, 0), streamedBytes(choice, 1)));
       });
   const bool bf16 = kernel.inputs[0].type == DType::BF16 && kernel.inputs[1].type == DType::BF16;
-  work.computeCycles = real(batch * tiles[0] * tiles[1]) * real(std::max(depth, pcu.stages)) /
-                       (bf16 ? 1 : pcu.fp32Rate);
+  const double rate = bf16 ? 1 : pcu.fp32Rate;
+  work.computeCycles = real(batch * tiles[0] * tiles[1]) * real(std::max(depth, pcu.stages)) / rate;
+  work.peakCycles =
+      real(volumeOf(box)) / (real(2 * pcu.lanes * pcu.stages) * rate * pcu.efficiency);
   work.flops = 2 * real(volumeOf(box));
   work.portBytes[0] = streamedBytes(tiles, 0);
   work.portBytes[1] = streamedBytes(tiles, 1);

@@ -8,6 +8,8 @@ namespace sn {
 
 struct UnitWork {
   double computeCycles = 0;
+  /// Of a contraction, were every multiplier in use.
+  double peakCycles = 0;
   double flops = 0;
   /// Per port of the stage; 0 for the off-chip one.
   std::vector<double> portBytes;

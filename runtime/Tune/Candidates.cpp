@@ -41,7 +41,7 @@ public:
     changeMicrobatch();
     deepenBuffers();
     widenSlowStage();
-    if (worst({Bottleneck::Network}))
+    if (worst({Bottleneck::Link}))
       add("placement", "Another placement avoids the busiest links",
           {"--seed", valueOfFlag(arguments, {"seed"}) == "1" ? "2" : "1"});
     narrowTypes();
@@ -132,8 +132,9 @@ private:
       add("tiling", "Tiled convolutions keep their activations on the chip",
           {"--enable-conv-tiling"});
 
-    const Diagnosis *slowest = worst(
-        {Bottleneck::Memory, Bottleneck::Compute, Bottleneck::SlowStage, Bottleneck::Network});
+    const Diagnosis *slowest =
+        worst({Bottleneck::Memory, Bottleneck::Compute, Bottleneck::SlowStage, Bottleneck::Link,
+               Bottleneck::UnitPort, Bottleneck::PmuPort, Bottleneck::Several});
     if (!slowest)
       return;
     const SectionReport &section = report.sections[*slowest->section];

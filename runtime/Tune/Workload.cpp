@@ -92,7 +92,7 @@ Measurement Workload::simulate() const {
   const bool withValues = config.isModel() && !config.timingOnly;
   run.execute(Words{installation.tool("sn-run"), run.pef()} +
               (withValues ? valueFlags(config) : timingFlags(config)) +
-              Words{"--report", report, "--trace", run.trace()});
+              Words{"--what-if", "--report", report, "--trace", run.trace()});
   Measurement measurement = Measurement::read(report, summaryOf(run.pef()));
   // The simulator's own time would be mistaken for the host's share of a step.
   measurement.report.hostSeconds.clear();

@@ -124,7 +124,7 @@ def check_resumed(read):
 
 
 def make_newer(name):
-    text, count = re.subn(r'(version"?: )1\b', r"\g<1>2", Path(name).read_text(), count=1)
+    text, count = re.subn(r'(version"?: )1\b', r"\g<1>99", Path(name).read_text(), count=1)
     assert count == 1
     Path(name).write_text(text)
 
@@ -223,6 +223,7 @@ def test_report():
     assert shown["cycles"] == stored["cycles"]
     (section,) = shown["sections"]
     assert (section["pcus"], section["flops"], section["offchip_bytes"]) == (6, 144, 196)
+    assert "gap" not in shown
     assert "hidden" in run_tool("sntilestat", "report.json", "--section", section["name"]).stdout
     make_newer("report.json")
     assert UPGRADE in tool_error("sntilestat", "report.json")

@@ -40,8 +40,12 @@ def check_promises(workspace, model, flags, run):
         ("--arch tiny --arch-set pcie.gigabytes_per_second=0.1", "host", "in transfers"),
         ("--arch tiny --arch-set ddr.gigabytes_per_second=1", "memory", "off-chip memory"),
         ("--arch sn30 -o0", "launch", "Launches take"),
-        ("--arch tiny --arch-set network.vector_bytes=4", "network", "the ports of"),
-        ("--arch tiny --arch-set network.vectors_per_link=1", "network", "the link "),
+        ("--arch tiny --arch-set network.vector_bytes=4", "unit_port", "the ports of the units"),
+        (
+            "--arch-set network.vectors_per_link=1 --arch-set network.vector_bytes=4",
+            "link",
+            "the link ",
+        ),
         (
             "--arch tiny --n-chips 2 --arch-set chip_link.gigabytes_per_second=0.1",
             "chip_link",

@@ -6,12 +6,18 @@
 #include "tools/ResultFiles.h"
 #include "tools/sn-run/Run.h"
 
+#include <algorithm>
+
 using namespace sn;
 
 namespace {
 
 constexpr int64_t maxSteps = 10'000'000;
 constexpr int64_t maxThreads = 1024;
+/// Those that need a run with values.
+constexpr std::initializer_list<const char *> valueOptions = {
+    "--inputs",     "--random-inputs", "--outputs",    "--expect",
+    "--hyperparam", "--load-state",    "--save-state", "--inject-ue"};
 
 void declareOptions(CommandLine &line, RunOptions &options, std::string &tolerance) {
   line.option("PEF", "FILE.pef", options.pef, "What sn-compile wrote");
@@ -46,6 +52,8 @@ void declareOptions(CommandLine &line, RunOptions &options, std::string &toleran
               "The error --expect allows, relative to the largest magnitude");
   line.option("--report", "FILE.json", options.report, "The profile that sntilestat reads");
   line.option("--trace", "FILE.json", options.trace, "A timeline that Perfetto opens");
+  line.flag("--what-if", options.whatIf,
+            "Also predict the gain from doubling each resource in turn");
 
   line.group("Looking inside");
   line.flag("--describe", options.describe,
@@ -70,10 +78,9 @@ void checkCombination(const CommandLine &line) {
   needs("--seed", "--random-inputs");
   needs("--tolerance", "--expect");
   excludes("--inputs", {"--random-inputs"});
-  excludes("--timing-only", {"--inputs", "--random-inputs", "--outputs", "--expect", "--hyperparam",
-                             "--load-state", "--save-state", "--inject-ue"});
+  excludes("--timing-only", valueOptions);
   excludes("--describe", {"--inputs", "--outputs", "--expect", "--report", "--trace",
-                          "--save-state", "--arch-set", "--extent"});
+                          "--save-state", "--arch-set", "--extent", "--what-if"});
 }
 
 double parseTolerance(const std::string &text) {
@@ -99,7 +106,7 @@ int main(int argc, char **argv) {
                    {"sn-run model.pef --inputs in.safetensors --outputs out.safetensors",
                     "sn-run model.pef --timing-only --report run.json --trace trace.json",
                     "sn-run model.pef --timing-only --arch-set ddr.gigabytes_per_second=100",
-                    "sn-run model.pef --describe"});
+                    "sn-run model.pef --what-if", "sn-run model.pef --describe"});
   RunOptions options;
   std::string tolerance = fmt::format("{}", options.tolerance);
   declareOptions(line, options, tolerance);
@@ -118,6 +125,10 @@ int main(int argc, char **argv) {
         {{"--load-state", options.training.loadState}},
         {{"--outputs", options.outputs}, {"--report", options.report}, {"--trace", options.trace}});
     options.tolerance = parseTolerance(tolerance);
+    // The question is about time, so it needs no inputs.
+    options.timingOnly |=
+        options.whatIf &&
+        std::ranges::none_of(valueOptions, [&](const char *option) { return line.given(option); });
     options.describe ? describe(options) : runProgram(options);
   });
 }

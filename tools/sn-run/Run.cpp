@@ -2,6 +2,7 @@
 
 #include "runtime/Base/Progress.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Profile/Causes.h"
 #include "runtime/Profile/ReportFile.h"
 #include "runtime/Profile/Scaling.h"
 #include "runtime/Profile/Statistics.h"
@@ -114,7 +115,8 @@ Report runSteps(Session &session, const RunOptions &options, Meter &meter) {
     meter.finishStep();
   }
   meter.beginPhase("predicting the time");
-  Report report = session.report(step, options.trace.empty() ? 0 : maxTracedFirings);
+  Report report =
+      session.explain(step, options.trace.empty() ? 0 : maxTracedFirings, options.whatIf);
   report.hostSeconds = std::move(hostSeconds);
   meter.end();
   return report;
@@ -165,6 +167,9 @@ void runProgram(const RunOptions &options) {
   reportFile.commit([&] { return formatReportJson(report); });
   traceFile.commit([&] { return formatTrace(report); });
   fmt::print("{}", formatSummary(report));
+  if (options.whatIf)
+    fmt::print("{}{}", formatGap(report.why, report.seconds),
+               formatWhatIf(report.why, report.seconds));
   if (report.reduction)
     fmt::print("\n{}", formatScaling(predictScaling(session, stepOf(options))));
 }

@@ -32,6 +32,7 @@ struct RunOptions {
   double tolerance = 1e-4;
   std::string report;
   std::string trace;
+  bool whatIf = false;
 
   bool describe = false;
   std::string section;

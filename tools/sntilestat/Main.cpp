@@ -1,5 +1,6 @@
 #include "runtime/Base/CommandLine.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Profile/Causes.h"
 #include "runtime/Profile/ReportFile.h"
 #include "runtime/Profile/Statistics.h"
 #include "tools/ResultFiles.h"
@@ -76,7 +77,8 @@ void analyzeReport(const Options &options) {
     std::erase_if(tiles, [](const TileUse &tile) { return !tile.active(); });
   std::string text = options.section.empty()
                          ? formatSummary(report) + '\n' + formatTileTable(tiles) + '\n' +
-                               formatSectionTable(report)
+                               formatSectionTable(report) + formatGap(report.why, report.seconds) +
+                               formatWhatIf(report.why, report.seconds)
                          : formatSectionDetails(report, options.section);
 
   Output json(options.json);

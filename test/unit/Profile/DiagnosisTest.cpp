@@ -39,19 +39,29 @@ TEST(Diagnosis, AStageIsTheSlowOneOnlyIfNoOtherComesClose) {
   EXPECT_EQ(diagnose(measurement).front().kind, Bottleneck::SlowStage);
 }
 
-TEST(Diagnosis, ALinkThatIsBusierThanAnyStageIsNamed) {
+TEST(Diagnosis, AResourceIsNamedOnlyIfMoreOfItHelps) {
   Measurement measurement = diamond();
-  measurement.report.sections[0].links = {{{1, 2}, Direction::East, 3, 0, 0.95}};
-  EXPECT_THAT(diagnose(measurement).front().text, HasSubstr("east of (1,2) carries 3 streams"));
+  SectionReport &section = measurement.report.sections[0];
+  section.links = {{{1, 2}, Direction::East, 3, 0, 0.95}};
+  section.limit = Limit::Link;
+  section.why = {5e-6, {{Cause::Padding, 6e-6}}, {{Resource::Link, 10.9e-6}}};
+  EXPECT_EQ(diagnose(measurement).front().kind, Bottleneck::Several);
+  EXPECT_THAT(diagnose(measurement).front().text, HasSubstr("goes to padding (6.00 us)"));
+  section.why.whatIf[Resource::PmuPort] = 9e-6;
+  EXPECT_EQ(diagnose(measurement).front().kind, Bottleneck::PmuPort);
+  section.why.whatIf[Resource::Link] = 5.5e-6;
+  EXPECT_THAT(diagnose(measurement).front().text,
+              testing::ContainsRegex("east of .1,2. carries 3 streams.* would save 50%"));
 }
 
-TEST(Diagnosis, OneSlotMattersOnlyWhileNoStageIsSaturated) {
+TEST(Diagnosis, OneSlotMattersOnlyIfTwoWouldHelp) {
   Measurement measurement = diamond();
   SectionReport &section = measurement.report.sections[0];
   section.buffers[0].depth = 1;
   section.stages[0].outputStallCycles = 500;
+  section.why.whatIf = {{Resource::Compute, 6e-6}, {Resource::BufferDepth, 11e-6}};
   EXPECT_EQ(diagnose(measurement).front().kind, Bottleneck::Compute);
-  section.executionCycles = 15000;
+  section.why.whatIf[Resource::BufferDepth] = 9e-6;
   EXPECT_THAT(diagnose(measurement).front().text, HasSubstr("and stage2 take turns"));
 }
 

@@ -10,6 +10,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <regex>
 
 namespace sn {
 namespace {
@@ -36,7 +37,8 @@ Report sampleReport() {
                                  .operators = {2},
                                  .busyCycles = 5000}},
                      .buffers = {{.writer = 1, .readers = {0}, .pmus = 1, .depth = 2}},
-                     .links = {{.direction = Direction::West, .utilization = 0.5}}};
+                     .links = {{.direction = Direction::West, .utilization = 0.5}},
+                     .why = {1e-6, {{Cause::Padding, 4e-6}}}};
   return {.program = "net",
           .arch = loadArch("sn30"),
           .tilesPerChip = 2,
@@ -45,7 +47,8 @@ Report sampleReport() {
           .hostSeconds = {0.25},
           .sections = {quick, slow},
           .tiles = {{0, 0, 1500, 750, 250, 7500}, {0, 1, 10000, 0, 0, 0}},
-          .launches = {{0, 1, 0, 1500, 0, 0, 500}, {1, 1, 2000, 0, 750, 250, 7000}}};
+          .launches = {{0, 1, 0, 1500, 0, 0, 500}, {1, 1, 2000, 0, 750, 250, 7000}},
+          .why = {1e-6, {{Cause::Launches, 2e-6}, {Cause::Links, 1e-6}}, {{Resource::Link, 3e-6}}}};
 }
 
 Report parse(const std::string &text) { return parseReport(JsonDocument(text, "run.json").root()); }
@@ -77,19 +80,26 @@ TEST(Analysis, SlowestSectionAndBusiestLineComeFirst) {
   EXPECT_THAT(first.sources, ElementsAre("net.py:3", "net.py:2", "net.py:1"));
 }
 
-TEST(Analysis, TheResourceThatIsBusyLongestIsTheBound) {
+TEST(ReportFile, InVersion1TheResourceThatIsBusyLongestIsTheBound) {
   Report report = sampleReport();
   SectionReport &slow = report.sections[1];
-  auto bound = [&] { return analyzeSections(report).front().bound; };
+  auto bound = [&] {
+    std::string text = formatReportJson(report);
+    text = std::regex_replace(text, std::regex(R"("version": 2)"), R"("version": 1)");
+    text = std::regex_replace(text, std::regex(R"("link")"), R"("network")");
+    return analyzeSections(parse(text)).front().bound;
+  };
   EXPECT_EQ(analyzeSections(report).back().bound, Bound::Launch);
   EXPECT_EQ(bound(), Bound::Compute);
 
+  slow.stages[1].limit = Limit::Link;
+  EXPECT_EQ(bound(), Bound::UnitPort) << "no link is nearly as busy as the stage";
   slow.links[0].utilization = 0.8;
-  EXPECT_EQ(bound(), Bound::Network);
+  EXPECT_EQ(bound(), Bound::Link);
   slow.ddr.readBytes = std::llround(6000 * Fabric(report.arch, 2).bytesPerCycle(Memory::Ddr));
   EXPECT_EQ(bound(), Bound::Memory);
   report.chips = 2; // The same bytes now have twice the channels.
-  EXPECT_EQ(bound(), Bound::Network);
+  EXPECT_EQ(bound(), Bound::Link);
 }
 
 TEST(ReportFile, SurvivesARoundTrip) {
@@ -97,6 +107,7 @@ TEST(ReportFile, SurvivesARoundTrip) {
   Report report = parse(text);
   EXPECT_EQ(report.arch, loadArch("sn30"));
   EXPECT_EQ(report.sections[1].links[0].direction, Direction::West);
+  EXPECT_EQ(report.why.gap.at(Cause::Links), 1e-6);
   EXPECT_EQ(formatReportJson(report), text);
 }
 

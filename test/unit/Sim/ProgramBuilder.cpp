@@ -254,4 +254,15 @@ Program doublingProgram(int64_t blocks, int64_t block, int64_t depth, std::optio
   return b.program;
 }
 
+Program twoLoads(std::array<int, 2> rows, std::array<Site, 2> buffers, const Arch &arch) {
+  ProgramBuilder b(arch);
+  for (size_t load = 0; load < 2; ++load)
+    b.stage({"load",
+             transferOf(KernelKind::Load, {4096}, {1024}, {{4096, 1024}}, {0}),
+             {b.input(load == 0 ? "a" : "b", {4096}), b.buffer(1024, 2, 1, buffers[load])},
+             {},
+             Seat{{rows[load], 0}, 1}});
+  return b.program;
+}
+
 } // namespace sn::test

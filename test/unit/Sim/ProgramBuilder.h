@@ -77,4 +77,8 @@ Program productProgram(const ProductSpec &spec, const Arch &arch = testChip());
 /// `y = x + x`, over `blocks` blocks of `block` elements.
 Program doublingProgram(int64_t blocks, int64_t block, int64_t depth, std::optional<Seat> pcu = {});
 
+/// Two loads of 16 KiB that nothing reads, from the west edge of `rows` to `buffers`.
+Program twoLoads(std::array<int, 2> rows, std::array<Site, 2> buffers,
+                 const Arch &arch = testChip());
+
 } // namespace sn::test

@@ -27,19 +27,6 @@ SectionTiming timingOf(const Program &program, bool skipAhead) {
   return simulateTime({netlist, fabric, program.extents, memories}, skipAhead);
 }
 
-/// Two loads of 16 KiB that nothing reads, from the west edge of `rows` to `buffers`.
-Program twoLoads(std::array<int, 2> rows, std::array<Site, 2> buffers,
-                 const Arch &arch = testChip()) {
-  ProgramBuilder b(arch);
-  for (size_t load = 0; load < 2; ++load)
-    b.stage({"load",
-             transferOf(KernelKind::Load, {4096}, {1024}, {{4096, 1024}}, {0}),
-             {b.input(load == 0 ? "a" : "b", {4096}), b.buffer(1024, 2, 1, buffers[load])},
-             {},
-             Seat{{rows[load], 0}, 1}});
-  return b.program;
-}
-
 TEST(Timing, OneBlockTakesItsStagesAndLatenciesInTurn) {
   // Three firings of 16 cycles. Memory's latency twice, the PCU's 4 stages, and 3 hops of 2.
   const Report report = reportOf(doublingProgram(1, 64, 1), 10);
@@ -69,7 +56,7 @@ TEST(Timing, TwoStreamsOnOneLinkSlowEachOther) {
   // Both go south from (1, 0) to (2, 0).
   const Report shared = reportOf(twoLoads({0, 1}, {{{3, 0}, {5, 0}}}));
   EXPECT_EQ(shared.sections[0].executionCycles, 2 * 1024 + 10);
-  EXPECT_EQ(shared.sections[0].stages[0].limit, Limit::Network);
+  EXPECT_EQ(shared.sections[0].stages[0].limit, Limit::Link);
   EXPECT_EQ(shared.sections[0].links[0].streams, 2);
   EXPECT_EQ(shared.sections[0].links[0].bytes, 2 * 16384);
 }
