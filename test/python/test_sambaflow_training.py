@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from harness import assert_matches
 from openrdu import Error, Program, _native
+from openrdu.compiler import read_metadata
 from sambaflow import samba
 from sambaflow.samba import session, utils
 from sambaflow.samba.utils.argparser import parse_app_args
@@ -275,6 +276,23 @@ def test_one_forward_pass_serves_several_backward_ones(masked_pef):
     assert session.get_tensors_by_name(["calls"])[0] == 1
     with pytest.raises(Error, match="same inputs"):
         session.run(batch(), section_types=["bckwd"])
+
+
+def test_a_pef_that_does_not_place_its_rates_still_evaluates(masked_pef, monkeypatch):
+    metadata = read_metadata(masked_pef)
+    for key in ("dropout", "frozen", "losses_were_named", "compiler_flags"):
+        del metadata[key]
+    monkeypatch.setattr("sambaflow.samba._loading.read_metadata", lambda _: metadata)
+    pair, inputs = Pair(masked_pef, sgd, Masked()), batch()
+    assert session.run(inputs, section_types=["fwd"])[0].eq(1).any()
+    pair.model.eval()
+    assert_matches(samba.to_torch(session.run(inputs, section_types=["fwd"])), [inputs[0].exp()])
+
+
+def test_a_model_whose_call_runs_the_device_can_change_its_mode(masked_pef, monkeypatch):
+    pair, inputs = Pair(masked_pef, sgd, Masked()), batch()
+    monkeypatch.setattr(Masked, "__call__", lambda _, *x: session.run(x, section_types=["fwd"]))
+    assert_matches(samba.to_torch(pair.model.eval()(*inputs)), [inputs[0].exp()])
 
 
 def test_a_dropout_that_the_pef_lacks_is_refused(tmp_path):
