@@ -5,7 +5,7 @@ sn_tablegen(SNPrecisionIncGen ${PROJECT_SOURCE_DIR}/include/sn/Precision/Passes.
   "sn/Precision/Passes.h.inc -gen-pass-decls -name Precision")
 
 sn_add_mlir_library(SNPrecision
-  SOURCES AssignPrecision.cpp Operators.cpp PlaceCasts.cpp RoundStochastically.cpp
+  SOURCES AssignPrecision.cpp Exactness.cpp Operators.cpp PlaceCasts.cpp RoundStochastically.cpp
   PUBLIC SNGraphDialect SNPrecisionPolicy
   PRIVATE SNBuilder
   TABLEGEN SNPrecisionIncGen)

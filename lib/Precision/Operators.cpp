@@ -2,6 +2,7 @@
 
 #include "dialects/Graph/Origin.h"
 #include "dialects/Graph/Sections.h"
+#include "lib/Precision/Exactness.h"
 #include "lib/Precision/Patterns.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -82,6 +83,9 @@ Operators::Operators(ModuleOp module) {
     }
   }
   findSpeltOutNorms();
+  const Exactness exactness(module);
+  for (auto [facts, composite] : llvm::zip_equal(allFacts, forward))
+    facts.narrowest = exactness.narrowestFor(composite);
 }
 
 std::optional<size_t> Operators::find(Operation *op) const {

@@ -158,15 +158,18 @@ std::vector<Precision> resolve(const Policy &policy, std::span<const OperatorFac
   std::vector<Precision> chosen;
   chosen.reserve(operators.size());
   for (const OperatorFacts &facts : operators)
-    chosen.push_back(presetPrecision(policy.preset, facts));
+    chosen.push_back(std::min(presetPrecision(policy.preset, facts), facts.narrowest));
   for (const Override &rule : policy.overrides) {
     bool matched = false;
     for (size_t position = 0; position < operators.size(); ++position) {
-      if (!rule.matches(operators[position]))
+      const OperatorFacts &facts = operators[position];
+      if (!rule.matches(facts))
         continue;
       matched = true;
-      if (operators[position].kind != Kind::Movement)
-        chosen[position] = rule.precision;
+      const bool singlesOut = rule.index || !rule.source.empty() ||
+                              (rule.op == facts.type && rule.op != nameOf(facts.kind));
+      if (facts.kind != Kind::Movement)
+        chosen[position] = singlesOut ? rule.precision : std::min(rule.precision, facts.narrowest);
     }
     if (!matched && !rule.place.empty())
       failUnmatched(rule, operators);

@@ -54,6 +54,10 @@ void readPolicyFile(const std::string &path, Policy &policy) {
       policy.overrides.insert(policy.overrides.end(), each.overrides.begin(), each.overrides.end());
   }
   root.checkKeys(keys);
+  if (std::ssize(root.entries()) == (root.find("version") != nullptr ? 1 : 0))
+    fail("{}: the file chooses no precision; give it a 'preset' or 'overrides', or leave "
+         "--precision-file out",
+         path);
   if (const YamlNode *preset = root.find("preset"))
     policy.preset = parseAt(*preset, parsePreset);
   if (const YamlNode *overrides = root.find("overrides"))

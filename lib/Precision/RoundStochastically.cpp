@@ -3,6 +3,7 @@
 #include "dialects/Graph/Origin.h"
 #include "dialects/Graph/Sections.h"
 #include "lib/Precision/Casts.h"
+#include "lib/Precision/Exactness.h"
 #include "runtime/Base/Random.h"
 #include "runtime/Program/Training.h"
 #include "sn/Catalog/IrBuilder.h"
@@ -183,19 +184,26 @@ struct RoundStochastically : impl::RoundStochasticallyBase<RoundStochastically> 
   using Base::Base;
 
   void runOnOperation() override {
+    const Exactness exactness(getOperation());
+    DenseSet<Operation *> exactSums;
+    getOperation().walk([&](graph::ContractOp contraction) {
+      if (exactness.needOf(contraction) != Need::None)
+        exactSums.insert(contraction);
+    });
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
       for (Block &block : function)
-        run(block);
+        run(block, exactSums);
   }
 
-  void run(Block &block) {
+  void run(Block &block, const DenseSet<Operation *> &exactSums) {
     Rounder rounder(block, seed);
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
       if (results)
         rounder.roundResults(op);
       if (weightGradients)
         rounder.roundWeightGradients(op);
-      if (auto contraction = dyn_cast<graph::ContractOp>(op); contraction && accumulators)
+      if (auto contraction = dyn_cast<graph::ContractOp>(op);
+          contraction && accumulators && !exactSums.contains(op))
         rounder.roundAccumulator(contraction);
     }
     rounder.advanceAddedState();

@@ -74,6 +74,78 @@ def test_legacy_ends_at_the_models_own_conversion(workspace):
     assert_matches(outputs, [rounded(rounded(x) ** 2) * x], 0)
 
 
+class Positions(nn.Module):
+    """Each result would be far off if the floats before it were rounded."""
+
+    def __init__(self):
+        super().__init__()
+        self.frequencies = nn.Parameter(torch.logspace(0, -3, 8))
+        self.duration = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 1))
+        self.register_buffer("start", torch.tensor(1001.0))
+
+    def forward(self, mask, x):
+        count = len(mask)
+        places = torch.arange(count, dtype=torch.float32)
+        angles = (mask.cumsum(0)[:, None] + self.start) @ self.frequencies[None]
+        turns = torch.view_as_real(torch.polar(mask[:, None], angles))
+        self.start += mask.sum()
+        return (
+            (mask.cumsum(0) - 1).long(),
+            (mask @ mask.new_ones(count, count).triu()).int(),
+            (self.duration(x) * 3000).round().long(),
+            torch.bucketize(places * mask, places + 0.5),
+            places[:, None] >= places * mask,
+            (places[:, None] - places).abs(),
+            turns,
+            angles.sin(),
+            F.grid_sample((places % 2).view(1, 1, 1, -1), x.view(1, 1, -1, 2), align_corners=True),
+        )
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        *([PRESET, name] for name in ("mp1", "mp2", "mp3", "mp4", "legacy")),
+        ["--precision-override", "*=bf16", "--enable-stoc-rounding", "--tiling-accum", "bf16sr"],
+    ],
+    ids=lambda flags: flags[1],
+)
+def test_no_preset_rounds_an_index_a_position_or_an_angle(workspace, flags):
+    model, inputs = Positions(), [torch.ones(600), torch.rand(4, 8)]
+    pef = workspace.compile(workspace.export(model, inputs), *flags)
+    run_eager(model, inputs)
+    # A sine may itself be rounded.
+    assert_matches(pef.run(inputs, "-n", 2).outputs, run_eager(model, inputs), 2**-7)
+
+
+def test_masks_and_biases_of_a_softmax_are_not_rounded(workspace):
+    def model(q, keep, given):
+        scores = q @ q.t()
+        built = (1 - keep) * torch.finfo(q.dtype).min
+        return [(scores + each).softmax(-1) for each in (built, given, torch.arange(600) * 0.9)]
+
+    keep = torch.ones(600, 600).tril(-1)
+    inputs = [torch.rand(600, 8) / 4, keep, (1 - keep) * torch.finfo(torch.float32).min]
+    workspace.check(model, inputs, PRESET, "mp4", tolerance=2**-7)
+
+
+@torch.no_grad()
+def test_the_layers_before_an_arg_max_are_still_rounded(workspace):
+    layers, x = nn.Sequential(nn.Linear(24, 24), nn.Linear(24, 24, bias=False)), torch.randn(5, 24)
+    layers.register_forward_hook(lambda _, inputs, logits: (logits, logits.argmax(1)))
+    pef = workspace.compile(workspace.export(layers, [x]), PRESET, "mp4")
+    hidden = F.linear(rounded(x), rounded(layers[0].weight), rounded(layers[0].bias))
+    logits = F.linear(rounded(hidden), rounded(layers[1].weight))
+    assert_matches(pef.run([x]).outputs, [logits, logits.argmax(1)], SUM_ORDER)
+
+
+def test_an_override_by_name_rounds_even_an_angle(workspace):
+    x = torch.tensor([1001.0])
+    model = workspace.export(torch.sin, [x])
+    outputs = workspace.compile(model, "--precision-override", ":sin=bf16").run([x]).outputs
+    assert_matches(outputs, [rounded(rounded(x).sin())], 0)
+
+
 def test_fp32_operators_of_a_bf16_model_pass_unrounded_values_on(workspace):
     x = torch.randn(10, 10).bfloat16()
     model = workspace.export(lambda x: (x * x).t() * 3 - x, [x])
@@ -229,6 +301,10 @@ def test_bad_input(workspace):
     file = workspace.folder / "precision.yaml"
     file.write_text("overrides:\n  - {module: norm, precision: fp8}\n")
     assert "precision.yaml:2:" in workspace.compile_error(model, "--precision-file", file)
+
+    for text in ("", "# later\n", "version: 1\n"):
+        file.write_text(text)
+        assert "chooses no precision" in workspace.compile_error(model, "--precision-file", file)
 
     pef = workspace.compile(model)
     auto = [PRESET, "auto", "--error-budget", 0.01, "--calibration-inputs"]

@@ -74,6 +74,8 @@ struct OperatorFacts {
   bool givesLogits = false;
   /// It depends on a value that the model itself converted to FP32.
   bool followsConversion = false;
+  /// A narrower precision would round what becomes an index, a position or an angle.
+  Precision narrowest = Precision::Bf16;
 
   /// `file.py:line`, or empty.
   std::string source() const;
@@ -103,7 +105,8 @@ struct Policy {
   bool changesNothing() const { return preset == Preset::Mp0 && overrides.empty(); }
 };
 
-/// The precision of each operator. Throws if an override matches none.
+/// The precision of each operator. It is narrower than `narrowest` only where an override picks the
+/// operator by its traced name, line or index. Throws if an override matches none.
 std::vector<Precision> resolve(const Policy &policy, std::span<const OperatorFacts> operators);
 
 /// From `MODULE=PRECISION`, `:OP=PRECISION` or `MODULE:OP=PRECISION`.
