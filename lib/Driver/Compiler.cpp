@@ -9,6 +9,7 @@
 #include "lib/Driver/Summary.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Session/Session.h"
 #include "sn/Catalog/Catalog.h"
 #include "sn/Driver/Pipelines.h"
 #include "sn/Driver/Registration.h"
@@ -26,6 +27,8 @@ using namespace mlir;
 namespace sn {
 namespace {
 
+constexpr std::string_view resourcesFileName = "mac_resources.json";
+
 /// The flags that steer a phase which `module` has already been through.
 std::vector<std::string> findIdleFlags(ModuleOp module, const CompileOptions &options) {
   std::vector<std::string> flags;
@@ -41,6 +44,11 @@ std::vector<std::string> findIdleFlags(ModuleOp module, const CompileOptions &op
     const MappingOptions &mapping = options.mapping;
     add(options.training.has_value(), "the training flags");
     add(!options.precision.policy.changesNothing(), "the precision flags");
+    add(options.precision.stochasticResults, "--enable-stoc-rounding");
+    add(options.precision.stochasticAccumulators, "--tiling-accum");
+    add(options.parallel.byBatch, "--tensor-parallel");
+    add(!options.parallel.pins.empty(), "--shard");
+    add(!mapping.extents.empty(), "--extent");
     add(options.tileConvolutions, "--enable-conv-tiling");
     add(!mapping.decisions.empty(), "--mac-human-decision");
     add(mapping.microbatch != 0, "-mb");
@@ -99,6 +107,7 @@ public:
   CompileResult run() {
     load();
     options.target.chips = flow::readTarget(*module).value_or(flow::Target()).chips;
+    wasMapped = phaseOf(*module) >= Phase::Flow;
     const Phase last = options.stopAfter.value_or(Phase::Tile);
     if (phaseOf(*module) > last)
       fail("{}: it is already past the phase '{}'", options.model,
@@ -178,6 +187,24 @@ private:
                                 options.rules.emit, rules.missedGroups));
   }
 
+  /// They would pass for the new PEF's. IR and a precision file stay, as later compiles read them.
+  void removeEarlierReports(const Path &folder) const {
+    removePlots(folder);
+    std::error_code ignored;
+    for (const Path &report :
+         {folder / resourcesFileName, resultPath(".numerics.json"), resultPath(".precision.json")})
+      std::filesystem::remove(report, ignored);
+  }
+
+  /// Mapped IR may have been edited, so it gets all the checks of a run that need no values.
+  void tryLoading(const Program &program) const try {
+    Session session(program, {}, {.timingOnly = true});
+    for (const Graph &graph : program.graphs)
+      session.report({.graph = graph.name});
+  } catch (const Error &error) {
+    fail("{}: its program cannot run: {}", options.model, error.what());
+  }
+
   CompileResult writeIr(Phase phase) {
     std::string text;
     llvm::raw_string_ostream stream(text);
@@ -191,6 +218,8 @@ private:
     FailureOr<Program> program = buildProgram(*module, name);
     messages.check(program);
     program->minReplicas = options.minReplicas;
+    if (wasMapped)
+      tryLoading(*program);
     // The small files are written first and appear last, so that a full disk harms no earlier set.
     AtomicFile summary(resultPath(".compile.json"));
     summary.write(
@@ -202,8 +231,9 @@ private:
     messages.check(emitPef(*module, *program, result.file, metadata, [&] { requireSameModels(); }));
     summary.commit();
     log.commit();
+    removeEarlierReports(result.file.parent_path());
     if (options.macResources)
-      writeFile(result.file.parent_path() / "mac_resources.json", resources.format(*module));
+      writeFile(result.file.parent_path() / resourcesFileName, resources.format(*module));
     if (options.plot)
       result.plots = writePlots(*program, result.file.parent_path());
     result.program = std::move(*program);
@@ -216,6 +246,8 @@ private:
   std::string name;
   std::map<Path, FileStamp> modelStamps;
   OwningOpRef<ModuleOp> module;
+  /// When it was read.
+  bool wasMapped = false;
   std::optional<fusion::RuleRecorder> ruleRecorder;
   MacResources resources;
   std::optional<AtomicFile> rulesFile;

@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdio>
 #include <iostream>
+#include <map>
 
 namespace sn {
 namespace {
@@ -65,15 +66,28 @@ void refuseOptionAsValue(const CLI::App &app, CLI::Option *option) {
   });
 }
 
-/// A later option overrides an earlier one, but a file must not be passed over in silence.
-void warnOfUnusedFiles(const CLI::App &app) {
-  for (const CLI::Option *option : app.get_options())
-    if (option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeLast &&
-        option->get_type_name().starts_with("FILE"))
-      for (const std::string &file : option->results())
-        if (file != option->results().back())
-          warn(
-              fmt::format("{} takes one file, so {} is not used", option->get_name(), quote(file)));
+/// A later value overrides an earlier one, of its option or of its key in `KEY=VALUE`.
+void warnOfUnusedValues(const CLI::Option &option) {
+  const bool takesOne = option.get_multi_option_policy() == CLI::MultiOptionPolicy::TakeLast;
+  if (option.get_items_expected_max() == 0 ||
+      (!takesOne && option.get_type_name().find('=') == std::string::npos))
+    return;
+  auto keyOf = [&](const std::string &value) {
+    return takesOne ? "" : value.substr(0, value.find('='));
+  };
+  std::map<std::string, std::string> last;
+  for (const std::string &value : option.results())
+    last[keyOf(value)] = value;
+  for (const std::string &value : option.results())
+    if (const std::string &used = last[keyOf(value)]; value != used)
+      warn(fmt::format("{} {} is not used, since {} follows it", option.get_name(), quote(value),
+                       quote(used)));
+}
+
+/// An unset variable in a script would otherwise pass for a flag that was left out.
+void refuseEmptyFileName(const CLI::Option &option) {
+  if (option.get_type_name().starts_with("FILE") && std::ranges::count(option.results(), "") > 0)
+    throw UsageError(fmt::format("{} takes a file, but its name is empty", option.get_name()));
 }
 
 /// A reader that has seen enough, as `head` has, is no failure.
@@ -178,7 +192,10 @@ int CommandLine::run(int argc, const char *const *argv, const std::function<void
   handleSignals();
   try {
     parser->parse(argc, argv);
-    warnOfUnusedFiles(*parser);
+    for (const CLI::Option *option : parser->get_options()) {
+      refuseEmptyFileName(*option);
+      warnOfUnusedValues(*option);
+    }
     given("--list-options") ? listOptions(*parser) : job();
   } catch (const CLI::Success &request) {
     parser->exit(request);

@@ -90,7 +90,7 @@ class TestRun:
 
     def test_a_file_that_a_later_flag_overrides_is_named(self, pef):
         said = run_tool("sn-run", pef.path, "--inputs", "first.npz", "--inputs", INPUTS).stderr
-        assert "--inputs takes one file, so 'first.npz' is not used" in said
+        assert "--inputs 'first.npz' is not used" in said
 
     def test_npz_files_in_and_out(self, pef, tmp_path):
         np.savez(tmp_path / "in.npz", images=load_file(INPUTS)["images"].numpy())
@@ -218,6 +218,45 @@ class TestCompile:
             )
         sections = read_json(tmp_path / "digits" / "digits.compile.json")["sections"]
         assert len(list(tmp_path.glob("digits/floorplan.*.svg"))) == len(sections)
+
+    def test_reports_of_an_earlier_program_go_and_its_inputs_stay(self, tmp_path):
+        compile_ = ["sn-compile", MODEL, "--arch=tiny", "--output-folder", tmp_path]
+        search = ["--graphamp-preset=auto", "--error-budget=1", "--calibration-inputs", INPUTS]
+        run_tool(*compile_, "--compile-to", "graph")
+        run_tool(*compile_, *search, "--numerics-report", "--mac-resources", "--plot")
+        run_tool(*compile_)
+        endings = ["compile.json", "graph.mlir", "mac.log", "pef", "precision.yaml"]
+        left = sorted(each.name for each in (tmp_path / "digits").iterdir())
+        assert left == [f"digits.{ending}" for ending in endings]
+
+    def test_edited_ir_that_cannot_run_is_refused(self, workspace):
+        folder = ["--output-folder", workspace.folder]
+        run_tool("sn-compile", MODEL, "--arch", "tiny", "--compile-to", "tile", *folder)
+        file = workspace.folder / "digits" / "digits.tile.mlir"
+        workspace.compile(file)
+        text = file.read_text()
+        first, second, *_ = re.finditer(r"tile\.pcus .*? at <(\(.*?\))", text)
+        between = text[first.end() : second.start(1)]
+        file.write_text(
+            text[: first.start(1)] + second[1] + between + first[1] + text[second.end() :]
+        )
+        assert "cannot run" in workspace.compile_error(file)
+
+    @pytest.mark.parametrize(
+        ("flags", "warning"),
+        [
+            (["--arch=sn10", "--arch=tiny"], "--arch 'sn10' is not used"),
+            (["--arch-set=clock_ghz=2", "--arch-set=clock_ghz=1"], "'clock_ghz=2' is not used"),
+            (["-o0", "-o3"], "-o0 is not used"),
+            (["--arch=tiny", "--arch=tiny", "--arch-set=dies=1", "--arch-set=clock_ghz=1"], None),
+        ],
+    )
+    def test_no_repeated_flag_is_dropped_in_silence(self, flags, warning):
+        said = run_tool("sn-compile", MODEL, "--check", *flags).stderr
+        assert warning in said if warning else not said
+
+    def test_an_empty_file_name_is_a_usage_error(self):
+        assert "is empty" in usage_error("sn-compile", MODEL, "--precision-file", "")
 
     @pytest.mark.parametrize(("phase", "flag"), [("graph", "-o0"), ("flow", "-mb=2")])
     def test_a_flag_for_a_past_phase_draws_a_warning(self, phase, flag, tmp_path):

@@ -44,6 +44,8 @@ FusionLevel FusionFlags::chooseLevel() const {
   for (const CLI::Option *option : commandLine->app().parse_order()) {
     const std::string name = option->get_single_name();
     if (name == "o0" || name == "o1" || name == "o3") {
+      if (!level.empty() && level != name)
+        warn(fmt::format("-{} is not used, since -{} follows it", level, name));
       level = name;
       rulesCameLast = false;
     } else if (name == "optimization-rules" || name == "use-o1-default-rules") {

@@ -17,5 +17,7 @@ std::string plotFloorPlan(const Fabric &fabric, const Section &section);
 /// Writes `sections.GRAPH.svg` for each graph and `floorplan.SECTION.svg` for each section into
 /// `folder`, and returns their paths.
 std::vector<Path> writePlots(const Program &program, const Path &folder);
+/// Removes all that `writePlots` may have written there.
+void removePlots(const Path &folder);
 
 } // namespace sn

@@ -6,21 +6,14 @@
 #include <cctype>
 
 namespace sn {
-namespace {
 
-/// An earlier program may have had more sections, whose pictures would pass for this one's.
-void removeOtherPlots(const Path &folder, const std::vector<Path> &drawn) {
+void removePlots(const Path &folder) {
   std::error_code ignored;
-  for (const auto &entry : std::filesystem::directory_iterator(folder, ignored)) {
-    const Path &path = entry.path();
-    const std::string name = path.filename().string();
-    if ((name.starts_with("sections.") || name.starts_with("floorplan.")) &&
-        name.ends_with(".svg") && std::ranges::find(drawn, path) == drawn.end())
-      std::filesystem::remove(path, ignored);
-  }
+  for (const auto &entry : std::filesystem::directory_iterator(folder, ignored))
+    if (const std::string name = entry.path().filename().string();
+        (name.starts_with("sections.") || name.starts_with("floorplan.")) && name.ends_with(".svg"))
+      std::filesystem::remove(entry.path(), ignored);
 }
-
-} // namespace
 
 std::vector<Path> writePlots(const Program &program, const Path &folder) {
   std::vector<Path> paths;
@@ -40,7 +33,6 @@ std::vector<Path> writePlots(const Program &program, const Path &folder) {
   const Fabric fabric = program.fabric();
   for (const Section &section : program.sections)
     write("floorplan", section.name, plotFloorPlan(fabric, section));
-  removeOtherPlots(folder, paths);
   return paths;
 }
 
