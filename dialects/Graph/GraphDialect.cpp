@@ -1,6 +1,7 @@
 // Registers the dialect, checks its attributes on other operations, and holds the generated code.
 
 #include "dialects/Graph/GraphOps.h"
+#include "dialects/Graph/Results.h"
 #include "dialects/Graph/ScalarRegion.h"
 #include "runtime/Program/Program.h"
 
@@ -82,7 +83,13 @@ LogicalResult GraphDialect::verifyRegionArgAttribute(Operation *op, unsigned, un
 LogicalResult GraphDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned index,
                                                         NamedAttribute attribute) {
   auto function = cast<FunctionOpInterface>(op);
-  return verifyName(op, "output", attribute, function.getResultTypes()[index],
+  const Type type = function.getResultTypes()[index];
+  const bool isCheck = attribute.getName() == checkAttrName;
+  if (isCheck && !isa<StringAttr>(attribute.getValue()))
+    return op->emitOpError() << "needs a string for " << attribute.getName();
+  if (isCheck && !(isGraphTensor(type) && cast<ShapedType>(type).getNumElements() == 1))
+    return op->emitOpError() << "has a check of type " << type << ", which is not one element";
+  return verifyName(op, "output", attribute, type,
                     function.getAllResultAttrs().getValue().take_front(index));
 }
 

@@ -1,3 +1,4 @@
+#include "dialects/Graph/Results.h"
 #include "dialects/Graph/Sections.h"
 #include "lib/Autodiff/Activity.h"
 #include "lib/Autodiff/Dropout.h"
@@ -88,6 +89,15 @@ Targets findTargets(TrainingStep &step, const TrainingOptions &options) {
   return targets;
 }
 
+/// Without the checks and side outputs, which follow them.
+ValueRange modelOutputsOf(func::FuncOp function) {
+  unsigned count = 0;
+  while (count < function.getNumResults() && !function.getResultAttr(count, graph::checkAttrName) &&
+         !function.getResultAttr(count, graph::sideOutputAttrName))
+    ++count;
+  return function.front().getTerminator()->getOperands().take_front(count);
+}
+
 /// Output 0, unless another looks more like a loss.
 int64_t findLoss(ValueRange outputs) {
   const auto isOneFloat = [](Value output) {
@@ -117,7 +127,7 @@ public:
                                                  [&](CompositeOp op) { return !own.owns(op); });
     std::set losses(options.seededOutputs.begin(), options.seededOutputs.end());
     if (losses.empty())
-      losses.insert(findLoss(step.block().getTerminator()->getOperands()));
+      losses.insert(findLoss(modelOutputsOf(step.function())));
     for (int64_t output : losses)
       seed(output);
     ActiveValues reached(llvm::from_range, llvm::make_first_range(gradients));
@@ -147,7 +157,7 @@ public:
 
 private:
   void seed(int64_t output) {
-    const ValueRange outputs = step.block().getTerminator()->getOperands();
+    const ValueRange outputs = modelOutputsOf(step.function());
     if (output < 0 || output >= std::ssize(outputs))
       fail("output {} is to be the loss, but the model has {}, counted from 0", output,
            outputs.size());

@@ -3,6 +3,7 @@
 
 #include "dialects/Graph/GraphOps.h"
 #include "dialects/Graph/Origin.h"
+#include "dialects/Graph/Results.h"
 #include "dialects/Graph/ScalarRegion.h"
 #include "runtime/Base/Error.h"
 #include "sn/Catalog/IrBuilder.h"
@@ -151,13 +152,25 @@ struct Builder::State {
     return function;
   }
 
+  DictionaryAttr labelled(StringRef key, const std::string &text) const {
+    return DictionaryAttr::get(context(), NamedAttribute(key, StringAttr::get(context(), text)));
+  }
+
   /// The attributes of a new argument or result, whose siblings have `others`.
   DictionaryAttr named(const std::string &name, std::string_view what, ArrayAttr others) const {
-    const NamedAttribute attribute(nameAttrName, StringAttr::get(context(), name));
+    const DictionaryAttr attributes = labelled(nameAttrName, name);
     for (Attribute other : others ? others.getValue() : ArrayRef<Attribute>())
-      if (llvm::cast<DictionaryAttr>(other).get(attribute.getName()) == attribute.getValue())
+      if (llvm::cast<DictionaryAttr>(other).get(nameAttrName) == attributes.get(nameAttrName))
         fail("more than one {} is named '{}'", what, name);
-    return DictionaryAttr::get(context(), attribute);
+    return attributes;
+  }
+
+  void addResult(Tensor value, DictionaryAttr attributes) const {
+    func::FuncOp parent = function();
+    const Value result = use(value);
+    (void)parent.insertResult(parent.getNumResults(), result.getType(), attributes);
+    Operation *terminator = parent.front().getTerminator();
+    terminator->insertOperands(terminator->getNumOperands(), result);
   }
 };
 
@@ -212,12 +225,18 @@ Tensor Builder::input(const std::string &name, DType type, const Shape &shape) {
 }
 
 void Builder::output(const std::string &name, Tensor value) {
+  state->addResult(value, state->named(name, "output", state->function().getAllResultAttrs()));
+}
+
+void Builder::check(Tensor holds, const std::string &message) {
+  state->addResult(holds, state->labelled(checkAttrName, message));
+}
+
+void Builder::sideOutput(const std::string &name, Tensor value) {
+  output(name, value);
   func::FuncOp function = state->function();
-  const Value result = state->use(value);
-  const DictionaryAttr attributes = state->named(name, "output", function.getAllResultAttrs());
-  (void)function.insertResult(function.getNumResults(), result.getType(), attributes);
-  Operation *terminator = function.front().getTerminator();
-  terminator->insertOperands(terminator->getNumOperands(), result);
+  function.setResultAttr(function.getNumResults() - 1, sideOutputAttrName,
+                         UnitAttr::get(state->context()));
 }
 
 Tensor Builder::parameter(const ParameterSource &source) {

@@ -176,6 +176,15 @@ Value sum(Value x, const Shape &dims, Keep keep) {
 
 Value sumAll(Value x) { return sum(x, dimRange(0, x.rank())); }
 
+void checkAll(Value holds, std::string message) {
+  const Value all = reduce(holds, dimRange(0, holds.rank()), Reduction::Min);
+  holds.scope().addCheck({all.tensor(), std::move(message)});
+}
+
+void checkEach(Value x, const std::function<Expr(Expr)> &holds, std::string message) {
+  checkAll(elementwise(DType::Bool, {x}, holds), std::move(message));
+}
+
 Value scan(Value x, int64_t dim, Reduction reduction) {
   const DType type = computeType(x.type());
   x = cast(x, type);

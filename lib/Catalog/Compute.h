@@ -72,6 +72,12 @@ Value sum(Value x, const Shape &dims, Keep keep = Keep::No);
 Value sumAll(Value x);
 Value scan(Value x, int64_t dim, Reduction reduction);
 
+/// For values on which PyTorch raises an error: stops the run unless all of `holds` are true.
+void checkAll(Value holds, std::string message);
+/// The same for a test of each element of `x`.
+void checkEach(Value x, const std::function<Expr(Expr)> &holds, std::string message);
+inline Expr isProbability(Expr x) { return x >= 0 && x <= 1; }
+
 /// To PyTorch's reductions, an empty list of dimensions means all of them.
 inline Shape orAll(Value x, const Shape &dims) {
   return dims.empty() ? dimRange(0, x.rank()) : dims;

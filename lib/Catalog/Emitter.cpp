@@ -2,6 +2,7 @@
 #include "runtime/Base/Text.h"
 
 #include <algorithm>
+#include <filesystem>
 
 namespace sn::catalog {
 namespace {
@@ -26,11 +27,6 @@ std::vector<Argument> bindArguments(const Operator &op, const std::vector<NamedA
   return arguments;
 }
 
-bool isFalseOrZero(const Argument &argument) {
-  return argument == Argument(false) || argument == Argument(int64_t{0}) ||
-         argument == Argument(0.0);
-}
-
 bool drawsRandomNumbers(const Operator &op, const std::vector<Argument> &arguments) {
   return op.drawsIf && std::ranges::none_of(*op.drawsIf, [&](const std::string &name) {
            return isFalseOrZero(arguments[indexOfParameter(op, name)]);
@@ -52,6 +48,11 @@ std::vector<Tensor *> tensorsIn(std::vector<Argument> &arguments) {
 
 } // namespace
 
+bool isFalseOrZero(const Argument &argument) {
+  return argument == Argument(false) || argument == Argument(int64_t{0}) ||
+         argument == Argument(0.0);
+}
+
 Outcome Emitter::emit(const Operator &op, const Call &call) {
   std::vector<Argument> arguments = bindArguments(op, call.arguments);
   const std::vector<Tensor *> slots = tensorsIn(arguments);
@@ -63,6 +64,7 @@ Outcome Emitter::emit(const Operator &op, const Call &call) {
     operands.push_back(randomState());
 
   Outcome outcome;
+  std::vector<Check> own;
   outcome.results = builder.composite(call.origin, operands, [&](const Tensors &standIns) {
     for (size_t index = 0; index < slots.size(); ++index)
       *slots[index] = standIns[index];
@@ -86,8 +88,14 @@ Outcome Emitter::emit(const Operator &op, const Call &call) {
       outcome.updates.push_back({op.parameters[place - arguments.begin()].name, {}});
       results.push_back(value.tensor());
     }
+    own = scope.checks();
+    for (const Check &check : own)
+      results.push_back(check.holds);
     return results;
   });
+  for (size_t next = outcome.results.size() - own.size(); const Check &check : own)
+    addCheck(call.origin, outcome.results[next++],
+             fmt::format("{}: {}", call.origin.type, check.message));
   for (size_t index = 0; index < outcome.updates.size(); ++index)
     outcome.updates[index].value = outcome.results[outcome.views.size() + index];
   outcome.results.resize(outcome.views.size());
@@ -121,7 +129,26 @@ Tensor Emitter::randomState() {
   return seed;
 }
 
+void Emitter::addCheck(const Origin &origin, Tensor holds, std::string_view message) {
+  const std::string file = std::filesystem::path(origin.file).filename().string();
+  checks.push_back({holds, file.empty() ? std::string(message)
+                                        : fmt::format("{}:{}: {}", file, origin.line, message)});
+}
+
+void Emitter::limitChecks(size_t first, Tensor condition, bool wanted, Origin origin) {
+  origin.type = "where";
+  for (size_t index = first; index < checks.size(); ++index) {
+    const Call choice{.origin = origin,
+                      .arguments = {{"condition", condition},
+                                    {wanted ? "self" : "other", checks[index].holds},
+                                    {wanted ? "other" : "self", true}}};
+    checks[index].holds = emit(*findOperator("where"), choice).results.front();
+  }
+}
+
 void Emitter::finish() {
+  for (const auto &[holds, message] : checks)
+    builder.check(holds, message);
   if (!seed)
     return;
   const Call advance{.origin = {.type = "add"},

@@ -70,6 +70,10 @@ public:
   void update(Value argument, Value value) { updated.emplace_back(argument, value); }
   const std::vector<std::pair<Value, Value>> &updates() const { return updated; }
 
+  /// `checkAll` is the way to call it.
+  void addCheck(Check check) { checked.push_back(std::move(check)); }
+  const std::vector<Check> &checks() const { return checked; }
+
   /// Starts recording the views that are taken of `base`.
   void followViewsOf(Tensor base) { viewBases.push_back(base); }
   /// `result`, which `step` made from `operand`.
@@ -86,6 +90,7 @@ private:
   Tensor seed;
   int64_t *nextStream = nullptr;
   std::vector<std::pair<Value, Value>> updated;
+  std::vector<Check> checked;
   Tensors viewBases;
   /// The first entry stands for any of `viewBases`.
   std::vector<TrailEntry> trail{1};

@@ -2,6 +2,7 @@
 
 #include "dialects/Tile/TileOps.h"
 #include "sn/Autodiff/Passes.h"
+#include "sn/Eval/Passes.h"
 #include "sn/Fusion/Passes.h"
 #include "sn/Mapping/Passes.h"
 #include "sn/Partition/Passes.h"
@@ -30,6 +31,7 @@ void addStochasticRounding(OpPassManager &passes, const CompileOptions &options)
 }
 
 void buildGraphPhase(OpPassManager &passes, const CompileOptions &options) {
+  passes.addPass(createDecideChecks());
   if (options.fusion == FusionLevel::PerOperator)
     passes.addPass(createGroupOperators());
   if (options.fusion == FusionLevel::Rules)

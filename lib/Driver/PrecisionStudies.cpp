@@ -62,12 +62,16 @@ public:
     options.precision.policy = policy;
     LoadedTrial trial = trials.load(model.clone(), options);
     double error = 0;
-    for (int64_t step = 0; step < counted.end; ++step) {
-      const std::vector<TensorView> outputs = runStep(trial.session, samples[step]);
-      if (step >= counted.begin)
-        for (const auto &[got, want] : llvm::zip_equal(outputs, expected[step]))
-          error = std::max(error, relativeError(got, {want.type(), want.shape(), want.bytes()}));
-    }
+    for (int64_t step = 0; step < counted.end; ++step)
+      try {
+        const std::vector<TensorView> outputs = runStep(trial.session, samples[step]);
+        if (step >= counted.begin)
+          for (const auto &[got, want] : llvm::zip_equal(outputs, expected[step]))
+            error = std::max(error, relativeError(got, {want.type(), want.shape(), want.bytes()}));
+      } catch (const FailedCheck &) {
+        // It held in the model's own types.
+        error = std::numeric_limits<double>::infinity();
+      }
     return {error, trial.session.report().seconds};
   }
 

@@ -76,6 +76,7 @@ std::string formatSummary(const Program &program, const CompilerFindings &findin
                    {"chips", program.chips},
                    {"inputs", describe(program.graphs.front().inputs)},
                    {"outputs", describe(program.graphs.front().outputs)},
+                   {"side_outputs", describe(program.graphs.front().sideOutputs)},
                    {"graphs", graphs},
                    {"extents", program.extents},
                    {"sections", sections},

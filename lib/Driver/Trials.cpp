@@ -49,6 +49,8 @@ std::vector<TensorView> runStep(Session &session, const Sample &sample) {
   try {
     session.setInputs(sample.views);
     session.run();
+  } catch (const FailedCheck &failure) {
+    throw FailedCheck(fmt::format("{}: {}", sample.origin, failure.what()));
   } catch (const Error &error) {
     fail("{}: {}", sample.origin, error.what());
   }

@@ -2,7 +2,8 @@ sn_tablegen(SNEvalIncGen ${PROJECT_SOURCE_DIR}/include/sn/Eval/Passes.td
   "sn/Eval/Passes.h.inc -gen-pass-decls -name Eval")
 
 sn_add_mlir_library(SNEval
-  SOURCES Constants.cpp Eval.cpp EvaluatePass.cpp Primitives.cpp Scalars.cpp
+  SOURCES Bounds.cpp Constants.cpp DecideChecks.cpp Eval.cpp EvaluatePass.cpp
+          Primitives.cpp Scalars.cpp
   PUBLIC SNGraphDialect
   PRIVATE SNBuilder
   TABLEGEN SNEvalIncGen)

@@ -5,9 +5,11 @@ sn_add_library(SNImport
           Pt2.cpp
           Pt2Archive.cpp
           Pt2Blocks.cpp
+          Pt2Checks.cpp
           Pt2Frame.cpp
           Pt2Gradients.cpp
           Pt2Graph.cpp
+          Pt2Guards.cpp
           Pt2LostBackward.cpp
           Pt2Node.cpp
           Pt2Symbols.cpp

@@ -4,6 +4,7 @@
 
 #include "lib/Import/Pt2Archive.h"
 #include "lib/Import/Pt2Graph.h"
+#include "lib/Import/Pt2Guards.h"
 #include "lib/Import/Pt2LostBackward.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
@@ -38,12 +39,14 @@ private:
     return graphModule["signature"][key].elements();
   }
   std::vector<DynamicSize> findDynamicSizes() const;
+  void bindSizes(const ImportOptions &options);
   void declareInputs();
   void declareInput(std::string_view name);
   void addWeight(JsonView spec, std::string_view nameKey, Role role);
   Variable &declare(Weight &weight);
   void declareOutputs();
   void declareOutput(std::string name, JsonView argument);
+  Tensor numberAsTensor(JsonView argument);
   void assignState();
 
   std::string file;
@@ -58,14 +61,15 @@ private:
 
   std::vector<std::string_view> inputs;
   std::set<std::string> outputs;
+  /// The outputs that are Python's numbers.
+  std::vector<std::pair<std::string, JsonView>> numbers;
   std::deque<Weight> weights;
   std::map<std::tuple<int64_t, DType, Shape, Shape>, Weight *> weightByPlace;
   std::map<std::string, Weight *> weightByName;
 };
 
 ImportResult ModelImporter::run(const ImportOptions &options, const PullBack &pullBack) {
-  symbols.bind(findDynamicSizes(), options, archive.program()["range_constraints"],
-               result.warnings);
+  bindSizes(options);
   declareInputs();
   Problems problems;
   GraphImporter(builder, emitter, aliases, symbols, problems, pullBack).importNodes(frame);
@@ -102,6 +106,20 @@ std::vector<DynamicSize> ModelImporter::findDynamicSizes() const {
   return sizes;
 }
 
+void ModelImporter::bindSizes(const ImportOptions &options) {
+  const std::vector<DynamicSize> sizes = findDynamicSizes();
+  symbols.bind(sizes, options, archive.program()["range_constraints"], result.warnings);
+  // The example keeps the guards, since they were written down as it was traced.
+  if (std::ranges::all_of(sizes,
+                          [&](const DynamicSize &size) { return symbols.isAsInExample(size); }))
+    return;
+  try {
+    checkGuards(archive.program(), frame, symbols);
+  } catch (const Error &error) {
+    fail("{}: --dim: {}", file, error.what());
+  }
+}
+
 void ModelImporter::declareInputs() {
   for (JsonView each : specs("input_specs")) {
     const auto [kind, spec] = unionMember(each);
@@ -113,6 +131,9 @@ void ModelImporter::declareInputs() {
       addWeight(spec, "tensor_constant_name", Role::Constant);
     else if (kind == "user_input")
       std::ranges::for_each(tensorNamesIn(spec["arg"]), [&](auto name) { declareInput(name); });
+    else if (kind == "token")
+      frame.define(spec["arg"]["name"].string(),
+                   aliases.addOwner(builder.splat(DType::F32, {0}, {})));
     else if (kind != "constant_input")
       fail("{}: the model has an input of the kind {}, which is not supported; pass only tensors "
            "and Python constants",
@@ -179,6 +200,8 @@ void ModelImporter::declareOutputs() {
       ++position;
       continue;
     }
+    if (kind == "token")
+      continue;
     Variable *written = nullptr;
     if (kind == "user_input_mutation") {
       written = &frame.variable(spec["user_input_name"].string());
@@ -194,22 +217,42 @@ void ModelImporter::declareOutputs() {
     }
     writes.emplace_back(written, aliases.read(frame.variable(spec["arg"]["name"].string())));
   }
+  for (const auto &[name, argument] : numbers)
+    builder.sideOutput(name, numberAsTensor(argument));
   for (const auto &[variable, value] : writes)
     aliases.write(*variable, value, {});
 }
 
 void ModelImporter::declareOutput(std::string name, JsonView argument) {
   const auto [kind, value] = unionMember(argument);
-  if (kind == "as_tensor") {
-    if (frame.isComplex(value["name"].string()))
-      fail("{}: the output {} is complex; return torch.view_as_real of it", file, quote(name));
-    while (!outputs.insert(name).second)
-      name += fmt::format("_{}", outputs.size());
-    builder.output(name, aliases.read(frame.variable(value["name"].string())));
-  } else if (kind != "as_none") {
+  if (kind == "as_none")
+    return;
+  if (kind == "as_string") {
     result.warnings.push_back(fmt::format(
-        "the output {} is a constant and not a tensor, so it is left out", quote(name)));
+        "the output {} is a constant text, which no tensor holds, so it is left out", quote(name)));
+    return;
   }
+  if (frame.holdsComplex(argument))
+    fail("{}: the output {} is complex; return torch.view_as_real of it", file, quote(name));
+  while (!outputs.insert(name).second)
+    name += fmt::format("_{}", outputs.size());
+  if (kind == "as_tensor")
+    builder.output(name, aliases.read(frame.variable(value["name"].string())));
+  else
+    numbers.emplace_back(name, argument);
+}
+
+Tensor ModelImporter::numberAsTensor(JsonView argument) {
+  const catalog::Argument number = frame.read(argument);
+  if (const auto *computed = std::get_if<Tensor>(&number))
+    return *computed;
+  if (const auto *real = std::get_if<double>(&number))
+    return builder.constant(DType::F64, {}, std::as_bytes(std::span(real, 1)));
+  if (const auto *flag = std::get_if<bool>(&number))
+    return builder.splat(DType::Bool, {}, Scalar::ofInteger(*flag ? 1 : 0));
+  if (!std::holds_alternative<int64_t>(number))
+    argument.fail("expected a tensor or a number");
+  return builder.splat(DType::I64, {}, Scalar::ofInteger(std::get<int64_t>(number)));
 }
 
 void ModelImporter::assignState() {
@@ -226,14 +269,14 @@ void ModelImporter::assignState() {
     builder.assign(weight.initial, aliases.read(*weight.variable));
     hasState = true;
   }
-  if (outputs.empty() && !hasState)
+  for (std::string_view name : inputs) {
+    if (!frame.variable(name).wasWritten())
+      continue;
+    builder.sideOutput(fmt::format("input/{}", name), aliases.read(frame.variable(name)));
+    hasState = true;
+  }
+  if (outputs.empty() && !hasState && emitter.checkCount() == 0)
     fail("{}: the model returns no tensor, so there is nothing to compile", file);
-  for (std::string_view name : inputs)
-    if (frame.variable(name).wasWritten())
-      result.warnings.push_back(fmt::format(
-          "the model writes to its input {}; a run leaves inputs as they are, so return it too if "
-          "its new value is needed",
-          quote(name)));
 }
 
 } // namespace

@@ -22,6 +22,8 @@ bool GraphImporter::importHigherOrder(const Node &node) {
     importLoop(node, 1);
   else if (name == "map_impl")
     importLoop(node, 0);
+  else if (name == "with_effects")
+    importWithEffects(node);
   else if (name == "while_loop")
     fail("an RDU needs to know how often a loop runs; write a Python loop of a fixed length, and "
          "keep finished values with torch.where");
@@ -125,12 +127,15 @@ void GraphImporter::importCondition(const Node &node) {
         emitHelper(node, "where", {{"condition", taken}, {"self", ifTrue}, {"other", ifFalse}}));
   };
   // The branch that is not taken gets zeros, so that neither an index that it would have had out of
-  // range nor a NaN in its gradient comes out.
+  // range nor a NaN in its gradient comes out. Its checks hold.
   auto branch = [&](bool which) {
     Variables guarded;
     for (Variable *operand : operands)
       guarded.push_back(which ? choose(valueOf(operand), false) : choose(false, valueOf(operand)));
-    return inlineBody(node.argument(which ? 1 : 2), guarded);
+    const size_t earlierChecks = emitter.checkCount();
+    Variables results = inlineBody(node.argument(which ? 1 : 2), guarded);
+    emitter.limitChecks(earlierChecks, taken, which, node.origin);
+    return results;
   };
   Variables results = branch(true);
   const Variables others = branch(false);

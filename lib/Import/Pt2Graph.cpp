@@ -16,20 +16,30 @@ bool isOneOf(std::string_view name, std::initializer_list<std::string_view> name
   return std::ranges::find(names, name) != names.end();
 }
 
-/// Assertions, and sizes: the file gives each size as an expression of its own.
+/// The file gives each size as an expression of its own, and types are checked as they are built.
 bool buildsNothing(const Target &target) {
   return target.library == "profiler" ||
          (target.library == "aten" &&
-          (target.name.starts_with("sym_") || target.name.starts_with("_assert_")));
+          (target.name.starts_with("sym_") || target.name == "_assert_tensor_metadata"));
 }
 
 /// The catalogue's name for one of Python's operations on numbers, or nothing.
 std::string operatorForPython(std::string_view function) {
   static const std::map<std::string_view, std::string> renamed = {
-      {"truediv", "div"},      {"floordiv", "floor_divide"}, {"mod", "remainder"},
-      {"and_", "bitwise_and"}, {"or_", "bitwise_or"},        {"sym_not", "logical_not"},
-      {"sym_max", "maximum"},  {"sym_min", "minimum"},       {"_sym_sqrt", "sqrt"}};
-  function.remove_prefix(function.rfind('.') + 1);
+      {"truediv", "div"},
+      {"floordiv", "floor_divide"},
+      {"mod", "remainder"},
+      {"and_", "bitwise_and"},
+      {"or_", "bitwise_or"},
+      {"sym_not", "logical_not"},
+      {"sym_max", "maximum"},
+      {"sym_min", "minimum"},
+      {"_sym_sqrt", "sqrt"},
+      {"sym_sqrt", "sqrt"},
+      {"pos", "positive"},
+      {"sym_ite", "where"},
+      {"lshift", "bitwise_left_shift"},
+      {"rshift", "bitwise_right_shift"}};
   if (isOneOf(function, {"add", "sub", "mul", "pow", "neg", "eq", "ne", "lt", "le", "gt", "ge"}))
     return std::string(function);
   const auto found = renamed.find(function);
@@ -93,6 +103,13 @@ std::string_view GraphImporter::Node::tensorArgument(std::string_view name) cons
   return {};
 }
 
+catalog::Argument GraphImporter::Node::readOptional(std::string_view name) const {
+  for (JsonView input : inputs)
+    if (input["name"].string() == name)
+      return frame.read(input["arg"]);
+  return {};
+}
+
 std::string_view GraphImporter::Node::firstTensor() const {
   return argument(0)["as_tensor"]["name"].string();
 }
@@ -145,7 +162,7 @@ void GraphImporter::importNode(const Node &node) {
   const bool givesTensors = !std::ranges::all_of(node.results, &std::string_view::empty);
   if (target.library.empty() && !givesTensors)
     return importArithmetic(node);
-  if (buildsNothing(target) && !givesTensors)
+  if (importCheck(node) || (buildsNothing(target) && !givesTensors))
     return;
   if (target.library == "higher_order" && importHigherOrder(node))
     return;
@@ -204,6 +221,13 @@ std::vector<Tensor *> GraphImporter::tensorsOf(catalog::Call &call) {
 void GraphImporter::importOperator(const Node &node, const catalog::Operator &op) {
   Frame &frame = node.frame;
   catalog::Call call{.origin = node.origin, .arguments = readArguments(node, 0)};
+  // Those that a higher-order operator passes on have only their places.
+  for (size_t index = 0; index < std::min(call.arguments.size(), op.parameters.size()); ++index)
+    if (call.arguments[index].name.empty())
+      call.arguments[index].name = op.parameters[index].name;
+  // The samples move with the boxes, but torchvision gives the boxes no gradient.
+  if (node.target.name == "roi_align" && call.arguments.size() > 1)
+    call.arguments[1].value = emitHelper(node, "detach", {{"self", call.arguments[1].value}});
   if ((node.target.name.starts_with("as_strided") || node.target.name == "resize") &&
       !frame.isDense(node.firstTensor()))
     fail("it is supported only on a contiguous tensor; clone the tensor first");
@@ -258,9 +282,17 @@ void GraphImporter::importItem(const Node &node) {
 void GraphImporter::importArithmetic(const Node &node) {
   Frame &frame = node.frame;
   auto comesFromItem = [&](JsonView input) { return frame.defines(numberNameIn(input["arg"])); };
-  const std::string name = operatorForPython(node.target.tracedName);
+  if (std::ranges::none_of(node.inputs, comesFromItem))
+    return;
+  const std::string function = node.target.tracedName.substr(node.target.tracedName.rfind('.') + 1);
+  if (isOneOf(function, {"sym_float", "sym_int", "trunc"}))
+    return defineNumber(node,
+                        emitHelper(node, "to",
+                                   {{"self", frame.read(node.argument(0))},
+                                    {"dtype", function == "sym_float" ? DType::F32 : DType::I64}}));
+  const std::string name = operatorForPython(function);
   // Any other result stays an expression, which is refused where it is used if it depends on data.
-  if (name.empty() || std::ranges::none_of(node.inputs, comesFromItem))
+  if (name.empty())
     return;
   const auto &parameters = catalog::findOperator(name)->parameters;
   std::vector<catalog::NamedArgument> arguments;

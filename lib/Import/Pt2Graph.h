@@ -31,6 +31,8 @@ private:
     std::vector<std::string_view> results;
 
     JsonView argument(size_t index) const;
+    /// `None` if the argument is not given.
+    catalog::Argument readOptional(std::string_view name) const;
     /// The name of the tensor that is passed as this argument, or nothing.
     std::string_view tensorArgument(std::string_view name) const;
     std::string_view firstTensor() const;
@@ -60,6 +62,14 @@ private:
 
   // In Pt2Gradients.cpp.
   void importGradients(const Node &node);
+
+  // In Pt2Checks.cpp.
+  /// Says whether the node is an assertion, or only makes or takes their tokens.
+  bool importCheck(const Node &node);
+  void importRangeCheck(const Node &node, bool isSize);
+  /// `condition` is a tensor of one element, or a number.
+  void check(const Node &node, const catalog::Argument &condition, std::string_view message);
+  void importWithEffects(const Node &node);
 
   // In Pt2Blocks.cpp.
   /// Null stands for a size, or for a tensor whose operator has failed.

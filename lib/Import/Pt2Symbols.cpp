@@ -14,8 +14,6 @@ namespace {
 using Bindings = std::map<std::string, double, std::less<>>;
 using Reals = std::vector<double>;
 
-constexpr int maxNesting = 100;
-
 double truth(bool holds) { return holds ? 1 : 0; }
 double floorDiv(double a, double b) { return std::floor(a / b); }
 double modulo(double a, double b) { return a - b * floorDiv(a, b); }
@@ -26,9 +24,9 @@ double roundUpward(double a) { return std::ceil(a); }
 double truncate(double a) { return std::trunc(a); }
 double same(double a) { return a; }
 
-/// The functions of SymPy and of torch/utils/_sympy/functions.py that sizes are made of. Those of
-/// two arguments fold over more.
-std::optional<double> call(std::string_view name, const Reals &arguments) {
+} // namespace
+
+std::optional<double> callSizeFunction(std::string_view name, const Reals &arguments) {
   static const std::map<std::string_view, double (*)(double)> unary = {
       {"Integer", same},
       {"Float", same},
@@ -76,6 +74,8 @@ std::optional<double> call(std::string_view name, const Reals &arguments) {
   return std::nullopt;
 }
 
+namespace {
+
 /// Evaluates while it parses. Doubles hold every size exactly.
 class Evaluator {
 public:
@@ -97,7 +97,7 @@ public:
       if (!skipKeyword())
         arguments.push_back(evaluate(depth + 1));
     } while (accept(','));
-    const std::optional<double> result = call(name, arguments);
+    const std::optional<double> result = callSizeFunction(name, arguments);
     if (!result || !accept(')'))
       refuse();
     return *result;
@@ -252,6 +252,10 @@ void Symbols::checkRange(const DynamicSize &size, JsonView ranges) const {
           "the dimension {} needs {} to be at most {}, not {}; export the model with a wider range",
           size.name, symbol, most->number(), value);
   }
+}
+
+bool Symbols::isAsInExample(const DynamicSize &size) const {
+  return Evaluator(size.expression, values).evaluate() == static_cast<double>(size.example);
 }
 
 double Symbols::real(JsonView value) const {

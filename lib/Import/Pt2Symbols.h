@@ -8,6 +8,12 @@
 
 namespace sn::pt2 {
 
+inline constexpr int maxNesting = 100;
+
+/// One of the functions of SymPy and of torch/utils/_sympy/functions.py that sizes are made of.
+/// Those of two arguments fold over more. Nothing if there is no such function.
+std::optional<double> callSizeFunction(std::string_view name, const std::vector<double> &arguments);
+
 /// A size of an input that was exported as dynamic.
 struct DynamicSize {
   /// `x.0` for dimension 0 of the input `x`.
@@ -22,6 +28,8 @@ public:
   /// against the file's `ranges`. A dimension is named as in `DynamicSize`, or by its symbol.
   void bind(const std::vector<DynamicSize> &sizes, const ImportOptions &options, JsonView ranges,
             std::vector<std::string> &warnings);
+
+  bool isAsInExample(const DynamicSize &size) const;
 
   /// Of a `SymInt`, `SymFloat` or `SymBool`. Throws if it depends on the values in a tensor.
   double real(JsonView value) const;

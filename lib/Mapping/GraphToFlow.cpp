@@ -233,10 +233,16 @@ void keepTableLayout(graph::ScatterOp op) {
       back.getResult().replaceAllUsesWith(op);
 }
 
+/// The host reads such a number where it is stored, so no stage has to write it.
+bool isReturnedNumber(Operation *op) {
+  return sizesOf(op->getResult(0)).empty() &&
+         llvm::all_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>);
+}
+
 bool staysAsItIs(Operation *op) {
   return !isa<graph::GraphDialect>(op->getDialect()) ||
          isa<graph::ParameterOp, graph::AssignOp, graph::ReshapeOp>(op) ||
-         (isa<graph::ConstantOp>(op) && !isSplat(op));
+         (isa<graph::ConstantOp>(op) && (!isSplat(op) || isReturnedNumber(op)));
 }
 
 LogicalResult checkLowerable(Operation *op) {

@@ -3,6 +3,7 @@
 #include "dialects/Flow/KernelAttrs.h"
 #include "dialects/Flow/PipelineOps.h"
 #include "dialects/Flow/Target.h"
+#include "dialects/Graph/Results.h"
 #include "dialects/Tile/TileOps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -198,11 +199,15 @@ private:
 
   LogicalResult convert(func::ReturnOp op) {
     flushLaunch();
-    for (auto [number, result] : llvm::enumerate(op.getOperands()))
-      tile::OutputOp::create(
+    for (auto [number, result] : llvm::enumerate(op.getOperands())) {
+      auto output = tile::OutputOp::create(
           builder, op.getLoc(),
           nameOr(op.getParentOp().getResultAttr(number, graph::nameAttrName), "output", number),
           storage.at(result), typeOf(result));
+      for (const StringRef key : {graph::checkAttrName, graph::sideOutputAttrName})
+        if (const Attribute mark = op.getParentOp().getResultAttr(number, key))
+          output->setDiscardableAttr(key, mark);
+    }
     return success();
   }
 

@@ -3,6 +3,7 @@
 #include "dialects/Flow/KernelAttrs.h"
 #include "dialects/Flow/Target.h"
 #include "dialects/Graph/Origin.h"
+#include "dialects/Graph/Results.h"
 
 #include "mlir/IR/Threading.h"
 #include "llvm/Support/Path.h"
@@ -114,9 +115,17 @@ Graph readGraph(GraphOp op, const DenseMap<StringAttr, int64_t> &sectionNumbers)
   Graph graph{op.getGraphName().str()};
   for (InputOp input : op.getOps<InputOp>())
     graph.inputs.push_back(deviceTensorOf(input.getTensorName(), input.getTensorType(), input));
-  for (OutputOp output : op.getOps<OutputOp>())
-    graph.outputs.push_back(
-        deviceTensorOf(output.getTensorName(), output.getTensorType(), output.getStorage()));
+  for (OutputOp output : op.getOps<OutputOp>()) {
+    auto named = [&](StringRef name) {
+      return deviceTensorOf(name, output.getTensorType(), output.getStorage());
+    };
+    if (auto message = output->getAttrOfType<StringAttr>(graph::checkAttrName))
+      graph.checks.push_back(named(message));
+    else if (output->hasAttr(graph::sideOutputAttrName))
+      graph.sideOutputs.push_back(named(output.getTensorName()));
+    else
+      graph.outputs.push_back(named(output.getTensorName()));
+  }
   for (LaunchOp launchOp : op.getOps<LaunchOp>()) {
     Launch &launch = graph.launches.emplace_back();
     launch.section = sectionNumbers.at(launchOp.getSectionAttr().getAttr());

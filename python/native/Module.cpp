@@ -225,7 +225,8 @@ void bindProgram(nb::module_ &module) {
   nb::class_<Graph>(module, "Graph")
       .def_ro("name", &Graph::name)
       .def_ro("inputs", &Graph::inputs)
-      .def_ro("outputs", &Graph::outputs);
+      .def_ro("outputs", &Graph::outputs)
+      .def_ro("side_outputs", &Graph::sideOutputs);
   nb::class_<Program>(module, "Program")
       .def_prop_ro("arch", [](const Program &program) { return program.arch.name; })
       .def_ro("tiles", &Program::tiles)

@@ -20,6 +20,7 @@ class Graph:
     name: str
     inputs: list[DeviceTensor]
     outputs: list[DeviceTensor]
+    side_outputs: list[DeviceTensor]
 
 class Replication:
     """`sum` replaces the FP32 numbers in its argument by their sums over all replicas."""

@@ -9,14 +9,14 @@ import threading
 import time
 import warnings
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
-from torch.export.graph_signature import ConstantArgument, OutputKind
+from torch.export.graph_signature import ConstantArgument, OutputKind, TensorArgument
 from torch.nn.modules.module import _IncompatibleKeys
 from torch.utils import _pytree as pytree
 
@@ -46,6 +46,15 @@ def _spell(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
 
     words = [*map(word, args), *(f"{key}={word(value)}" for key, value in kwargs.items())]
     return f"({', '.join(words)})"
+
+
+def _leaf(result: object, outputs: Iterator[Tensor], numbers: Iterator[Tensor]) -> Any:
+    """The next of a call's results. The program has all of them but texts and `None`."""
+    if isinstance(result, TensorArgument):
+        return next(outputs)
+    if isinstance(result, ConstantArgument) and not isinstance(result.value, int | float):
+        return result.value
+    return next(numbers).item()
 
 
 class _Folder:
@@ -114,10 +123,13 @@ class CompiledModule:
             self.program.run(tensors)
             self._host_seconds.append(time.perf_counter() - start)
             outputs = map(self.program.output, range(len(self.program.outputs())))
-            leaves = [
-                result.value if isinstance(result, ConstantArgument) else next(outputs)
-                for result in self._results
-            ]
+            sides = self.program.side_outputs()
+            numbers = iter(sides.values())
+            leaves = [_leaf(result, outputs, numbers) for result in self._results]
+        with torch.no_grad():
+            for declared, tensor in zip(self.program.inputs(), tensors, strict=True):
+                if (written := sides.get(f"input/{declared.name}")) is not None:
+                    tensor.copy_(written)
         return pytree.tree_unflatten(leaves, self._result_layout)
 
     @functools.cached_property

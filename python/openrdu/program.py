@@ -85,10 +85,11 @@ class Program:
             graph.name: (
                 tuple(map(DeviceTensor.of, graph.inputs)),
                 tuple(map(DeviceTensor.of, graph.outputs)),
+                tuple(map(DeviceTensor.of, graph.side_outputs)),
             )
             for graph in program.graphs
         }
-        self._graphs[""] = next(iter(self._graphs.values()), ((), ()))
+        self._graphs[""] = next(iter(self._graphs.values()), ((), (), ()))
 
     def inputs(self, graph: str = "") -> tuple[DeviceTensor, ...]:
         """Each has a `name`, `dtype` and `shape`. The default is the first graph."""
@@ -115,7 +116,16 @@ class Program:
 
     def output(self, position: int, graph: str = "") -> Tensor:
         """A copy of an output of the last step. For timing only, it is all zeros."""
-        declared = self.outputs(graph)[position]
+        return self._read_output(self.outputs(graph)[position], graph)
+
+    def side_outputs(self, graph: str = "") -> dict[str, Tensor]:
+        """Copies of the Python numbers that the last step returned, by their outputs' names.
+
+        `input/NAME` is what the model left in an input that it writes to. `run` changes no input.
+        """
+        return {each.name: self._read_output(each, graph) for each in self._signature(graph)[2]}
+
+    def _read_output(self, declared: DeviceTensor, graph: str) -> Tensor:
         tensor = declared.empty()
         if self.timing_only:
             return tensor.zero_()
@@ -169,7 +179,7 @@ class Program:
         )
         return report
 
-    def _signature(self, graph: str) -> tuple[tuple[DeviceTensor, ...], tuple[DeviceTensor, ...]]:
+    def _signature(self, graph: str) -> tuple[tuple[DeviceTensor, ...], ...]:
         if graph not in self._graphs:
             raise Error(
                 f"{self.pef} has no graph {graph!r}{hint(graph, filter(None, self._graphs))}"

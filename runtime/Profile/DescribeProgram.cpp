@@ -70,6 +70,10 @@ std::vector<Occupant> namedOccupants(const Program &program, Memory memory) {
       add(input, "input");
     for (const DeviceTensor &output : graph.outputs)
       add(output, "output");
+    for (const DeviceTensor &holds : graph.checks)
+      add(holds, "check");
+    for (const DeviceTensor &output : graph.sideOutputs)
+      add(output, "output");
   }
   return occupants;
 }

@@ -224,7 +224,7 @@ std::vector<std::string> findViolations(const Program &program) {
   for (const Resident &resident : program.residents)
     checkTensor(fabric, resident.onChip(), violations);
   for (const Graph &graph : program.graphs) {
-    for (const auto *tensors : {&graph.inputs, &graph.outputs})
+    for (const auto *tensors : graph.hostTensors())
       for (const DeviceTensor &tensor : *tensors)
         checkTensor(fabric, tensor, violations);
     for (const Launch &launch : graph.launches) {

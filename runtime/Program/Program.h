@@ -199,14 +199,24 @@ struct Graph {
   std::vector<DeviceTensor> inputs;
   std::vector<DeviceTensor> outputs;
   std::vector<Launch> launches;
+  /// One element each, which the host reads as soon as it is written. If it is zero the step stops,
+  /// with the tensor's name as its message.
+  std::vector<DeviceTensor> checks;
+  /// What a call gives besides the tensors that it returns: the Python numbers among its results,
+  /// and as `input/NAME` what it leaves in each input that it writes to.
+  std::vector<DeviceTensor> sideOutputs;
 
+  /// All that the host fills or reads.
+  std::array<const std::vector<DeviceTensor> *, 4> hostTensors() const {
+    return {&inputs, &outputs, &checks, &sideOutputs};
+  }
   bool operator==(const Graph &) const = default;
 };
 
-/// Calls `visit` with the region of each input and output, and of each argument of each launch.
+/// Calls `visit` with the region of each of the host's tensors and each argument of each launch.
 template <typename Visit>
 void forEachRegion(const Graph &graph, const Visit &visit) {
-  for (const auto *tensors : {&graph.inputs, &graph.outputs})
+  for (const auto *tensors : graph.hostTensors())
     for (const DeviceTensor &tensor : *tensors)
       visit(tensor.region);
   for (const Launch &launch : graph.launches)

@@ -128,8 +128,9 @@ inline constexpr auto fields<Resident> =
 
 template <>
 inline constexpr auto fields<Graph> =
-    std::tuple{Field{"name", &Graph::name}, Field{"inputs", &Graph::inputs},
-               Field{"outputs", &Graph::outputs}, Field{"launches", &Graph::launches}};
+    std::tuple{Field{"name", &Graph::name},       Field{"inputs", &Graph::inputs},
+               Field{"outputs", &Graph::outputs}, Field{"launches", &Graph::launches},
+               Field{"checks", &Graph::checks},   Field{"side_outputs", &Graph::sideOutputs}};
 
 template <>
 inline constexpr auto fields<Program> = std::tuple{Field{"name", &Program::name},

@@ -235,6 +235,13 @@ private:
       return defect;
     if (Defect defect = among("output", graph.outputs))
       return defect;
+    if (Defect defect = among("side output", graph.sideOutputs))
+      return defect;
+    if (Defect defect = among("check", graph.checks))
+      return defect;
+    for (const DeviceTensor &holds : graph.checks)
+      if (elementCount(holds.shape) != 1)
+        return fmt::format("the check {} is not one element", quote(holds.name));
     return among("launch", graph.launches);
   }
 

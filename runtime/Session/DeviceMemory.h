@@ -16,6 +16,8 @@ public:
   struct Location {
     size_t holder = 0;
     int64_t offset = 0;
+
+    bool operator==(const Location &) const = default;
   };
 
   /// `weights` has each resident's initial values, whole, and must outlive this.

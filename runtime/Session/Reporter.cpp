@@ -212,8 +212,9 @@ public:
     addTiles();
     for (const DeviceTensor &input : graph.inputs)
       report.inputBytes += byteSize(input);
-    for (const DeviceTensor &output : graph.outputs)
-      report.outputBytes += byteSize(output);
+    for (const auto *tensors : {&graph.outputs, &graph.checks, &graph.sideOutputs})
+      for (const DeviceTensor &output : *tensors)
+        report.outputBytes += byteSize(output);
     const Fabric &fabric = loaded.fabric();
     const auto chips = static_cast<double>(program.chips);
     report.program = program.name;

@@ -105,7 +105,8 @@ struct Session::State {
              "--timing-only",
              quote(resident.tensor.name));
     if (!options.timingOnly)
-      engine.emplace(loaded, weights, options.threads > 0 ? options.threads : availableCores());
+      engine.emplace(loaded, weights, options.threads > 0 ? options.threads : availableCores(),
+                     options.skipsChecks);
   }
 
   size_t graphIndex(std::string_view name) const {
@@ -324,9 +325,13 @@ Report Session::explain(const StepOptions &step, int64_t maxFirings, bool whatIf
 }
 
 TensorView Session::output(std::string_view name, std::string_view graph) const {
-  const std::vector<DeviceTensor> &outputs = this->graph(graph).outputs;
+  const Graph &its = this->graph(graph);
+  const bool isSide = std::ranges::count(its.sideOutputs, name, &DeviceTensor::name) > 0;
+  const std::vector<DeviceTensor> &outputs = isSide ? its.sideOutputs : its.outputs;
   const size_t index = indexOf("output", name, outputs);
-  return state->viewOf(outputs[index], state->values().output(state->graphIndex(graph), index));
+  return state->viewOf(
+      outputs[index],
+      state->values().output(state->graphIndex(graph), (isSide ? its.outputs.size() : 0) + index));
 }
 
 TensorView Session::resident(std::string_view name) const {

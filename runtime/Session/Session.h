@@ -23,6 +23,8 @@ struct SessionOptions {
   bool borrowsResidents = false;
   /// Without the check, an illegal program shows by its effects where it safely can.
   bool checkLegality = true;
+  /// Goes on past the model's checks that fail, as for inputs that are made up.
+  bool skipsChecks = false;
   /// `KEY=VALUE` changes to the chip's rates and latencies.
   std::vector<std::string> archOverrides;
   /// An extent that is not named has its full size.
@@ -43,6 +45,13 @@ inline std::string_view nameOf(ErrorSite site) {
 
 /// A memory error that was not recovered from. The session then neither runs nor saves.
 class UncorrectableError : public Error {
+public:
+  using Error::Error;
+};
+
+/// One of the model's own checks stopped a step. Later steps may run, from the state that the
+/// launches up to the check left.
+class FailedCheck : public Error {
 public:
   using Error::Error;
 };
@@ -124,7 +133,7 @@ public:
   /// a few times more.
   Report explain(const StepOptions &step = {}, int64_t maxFirings = 0, bool whatIf = false);
 
-  /// Valid until the next step of any graph.
+  /// An output or a side output. Valid until the next step of any graph.
   TensorView output(std::string_view name, std::string_view graph = {}) const;
   /// By name or alias. Valid until the next step or write.
   TensorView resident(std::string_view name) const;

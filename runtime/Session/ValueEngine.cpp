@@ -4,6 +4,8 @@
 #include "runtime/Base/Text.h"
 #include "runtime/Session/Shards.h"
 
+#include <ranges>
+
 namespace sn {
 namespace {
 
@@ -17,14 +19,18 @@ void corrupt(std::byte *start, int64_t bytes) {
 
 } // namespace
 
-ValueEngine::ValueEngine(LoadedProgram &loaded, std::span<const Bytes> weights, int threads)
+ValueEngine::ValueEngine(LoadedProgram &loaded, std::span<const Bytes> weights, int threads,
+                         bool skipsChecks)
     : loaded(&loaded), workers(threads), scratchpads(static_cast<size_t>(loaded.program().chips)),
       chips(scratchpads.size()) {
   devices.reserve(chips.size());
   for (int64_t chip = 0; chip < loaded.program().chips; ++chip)
     devices.emplace_back(loaded, weights, chip);
-  for (size_t graph = 0; graph < loaded.program().graphs.size(); ++graph)
+  for (size_t graph = 0; graph < loaded.program().graphs.size(); ++graph) {
     graphs.push_back(bind(graph));
+    if (!skipsChecks)
+      bindChecks(graph);
+  }
 }
 
 void ValueEngine::borrowInput(size_t graph, size_t input, Bytes bytes) {
@@ -99,10 +105,40 @@ ValueEngine::BoundGraph ValueEngine::bind(size_t index) const {
             uses[argument].writers > 0));
     }
   }
-  for (const DeviceTensor &output : graph.outputs)
-    bound.outputs.push_back(device.locate(
-        index, {output.region.memory, output.region.address, byteSize(output)}, false));
   return bound;
+}
+
+void ValueEngine::bindChecks(size_t index) {
+  const Graph &graph = loaded->program().graphs[index];
+  BoundGraph &bound = graphs[index];
+  if (graph.checks.empty())
+    return;
+  // A check has its memory to itself for the whole step, so its address tells its writer.
+  std::map<std::pair<size_t, int64_t>, Execution *> lastWriters;
+  for (size_t number = 0; number < graph.launches.size(); ++number) {
+    const std::vector<ArgumentUse> &uses =
+        loaded->netlist(graph.launches[number].section).arguments;
+    for (Execution &execution : bound.executions[number])
+      for (size_t argument = 0; const auto [holder, offset] : execution.arguments)
+        if (uses[argument++].writers > 0)
+          lastWriters[{holder, offset}] = &execution;
+  }
+  for (const DeviceTensor &tensor : graph.checks) {
+    const DeviceMemory::Location location = locate(index, tensor);
+    Execution *writer = lastWriters[{location.holder, location.offset}];
+    (writer != nullptr ? writer->checks : bound.givenChecks).push_back({&tensor, location});
+  }
+}
+
+DeviceMemory::Location ValueEngine::locate(size_t graph, const DeviceTensor &tensor) const {
+  return devices.front().locate(
+      graph, {tensor.region.memory, tensor.region.address, byteSize(tensor)}, false);
+}
+
+void ValueEngine::verify(const Check &check) const {
+  const Scalar value = loadScalar(check.tensor->type, devices.front().address(check.location));
+  if (value.real == 0 && value.integer == 0)
+    throw FailedCheck(printable(check.tensor->name));
 }
 
 void ValueEngine::forgetExecutors() {
@@ -125,6 +161,8 @@ void ValueEngine::run(size_t index, const StepOptions &step, StepProgress &progr
   const auto isIncluded = [&](const Launch &launch) {
     return includes(step, loaded->program(), launch);
   };
+  for (const Check &check : bound.givenChecks)
+    verify(check);
   const int64_t launches = error ? std::ranges::count_if(graph.launches, isIncluded) : 0;
   int64_t started = 0;
   for (size_t number = 0; number < graph.launches.size(); ++number) {
@@ -143,10 +181,31 @@ void ValueEngine::run(size_t index, const StepOptions &step, StepProgress &progr
       if (error && 2 * started > launches &&
           executeWithError(execution, launch.section, *error, started == launches))
         return;
-      execute(execution, progress.poll());
+      executeAndVerify(execution, progress.poll());
     }
   }
   bound.hasRun = true;
+}
+
+void ValueEngine::executeAndVerify(Execution &execution, const Poll &poll) {
+  const DeviceMemory &device = devices.front();
+  // A check often guards an index in its own section, and then says best what went wrong. So one
+  // that was not written yet when the section stopped must hold, unless the section reads it too.
+  const auto isFresh = [&](const Check &check) {
+    return !device.isResident(check.location) &&
+           std::ranges::count(execution.arguments, check.location) == 1;
+  };
+  for (const Check &check : execution.checks | std::views::filter(isFresh))
+    storeScalar(check.tensor->type, {1, 1}, device.address(check.location));
+  try {
+    execute(execution, poll);
+  } catch (const Error &) {
+    for (const Check &check : execution.checks | std::views::filter(isFresh))
+      verify(check);
+    throw;
+  }
+  for (const Check &check : execution.checks)
+    verify(check);
 }
 
 void ValueEngine::execute(Execution &execution, const Poll &poll) {
@@ -196,11 +255,12 @@ bool ValueEngine::executeWithError(Execution &execution, int64_t section, ErrorS
 }
 
 Bytes ValueEngine::output(size_t graph, size_t index) const {
-  const DeviceTensor &tensor = loaded->program().graphs[graph].outputs[index];
+  const Graph &its = loaded->program().graphs[graph];
+  const DeviceTensor &tensor =
+      index < its.outputs.size() ? its.outputs[index] : its.sideOutputs[index - its.outputs.size()];
   if (!graphs[graph].hasRun)
     fail("output {} has no value until a step has finished", quote(tensor.name));
-  return {devices.front().address(graphs[graph].outputs[index]),
-          static_cast<size_t>(byteSize(tensor))};
+  return {devices.front().address(locate(graph, tensor)), static_cast<size_t>(byteSize(tensor))};
 }
 
 } // namespace sn

@@ -10,7 +10,7 @@ namespace sn {
 class ValueEngine {
 public:
   /// `loaded` and the bytes of `weights` must outlive it.
-  ValueEngine(LoadedProgram &loaded, std::span<const Bytes> weights, int threads);
+  ValueEngine(LoadedProgram &loaded, std::span<const Bytes> weights, int threads, bool skipsChecks);
 
   /// These are `DeviceMemory`'s, for all chips at once, and on whole tensors.
   void borrowInput(size_t graph, size_t input, Bytes bytes);
@@ -26,27 +26,40 @@ public:
   void forgetExecutors();
 
   /// Allocates only the first time that it meets a launch. With `error`, it corrupts that memory
-  /// in the second half of the step, and stops there.
+  /// in the second half of the step, and stops there. Throws `FailedCheck`.
   void run(size_t graph, const StepOptions &step, StepProgress &progress,
            std::optional<ErrorSite> error = {});
-  /// Throws `Error` unless a step of the graph has finished.
+  /// The side outputs count after the others. Throws `Error` unless a step of the graph has
+  /// finished.
   Bytes output(size_t graph, size_t index) const;
 
 private:
+  struct Check {
+    const DeviceTensor *tensor = nullptr;
+    DeviceMemory::Location location;
+  };
+
   struct Execution {
     std::vector<DeviceMemory::Location> arguments;
     Executor *executor = nullptr;
+    /// Those that it is the last to write.
+    std::vector<Check> checks;
   };
 
   struct BoundGraph {
     /// Per launch and iteration.
     std::vector<std::vector<Execution>> executions;
-    std::vector<DeviceMemory::Location> outputs;
+    /// Those that no launch writes, as they are inputs or residents.
+    std::vector<Check> givenChecks;
     bool hasRun = false;
   };
 
   void requireValues() const;
   BoundGraph bind(size_t graph) const;
+  void bindChecks(size_t graph);
+  DeviceMemory::Location locate(size_t graph, const DeviceTensor &tensor) const;
+  void verify(const Check &check) const;
+  void executeAndVerify(Execution &execution, const Poll &poll);
   void execute(Execution &execution, const Poll &poll);
   /// False, with nothing done, if the execution has no such memory to corrupt.
   bool executeWithError(Execution &execution, int64_t section, ErrorSite site, bool isLast);

@@ -46,7 +46,8 @@ Words timingFlags(const TuningConfig &config) {
 
 Words valueFlags(const TuningConfig &config) {
   const bool choosesInputs = hasFlag(config.runArguments, {"inputs", "timing-only"});
-  return config.runArguments + (choosesInputs ? Words{} : Words{"--random-inputs"});
+  return config.runArguments +
+         (choosesInputs ? Words{} : Words{"--random-inputs", "--skip-checks"});
 }
 
 Words appCommand(const Workload &workload, const std::string &command) {

@@ -178,7 +178,12 @@ GROUPS = {
             tied(1, 8, 3, 2),
             normal(3, 2, 2, 2),
         ),
-        "regions": (lambda x: vision.roi_align(x, torch.arange(5.0)[None], 2, 1.5, 2), IMAGE),
+        "regions": (
+            lambda x: vision.roi_align(
+                x, torch.arange(5.0) * (1 + x.mean()[None, None] / 9), 2, 1.5, 2
+            ),
+            IMAGE,
+        ),
         "cond": (chosen_by_data, ANY),
         "fourier": (filtered, ANY, normal(4, 2)),
     },

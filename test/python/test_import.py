@@ -3,6 +3,7 @@
 import gzip
 import inspect
 import json
+import math
 import zipfile
 
 import pytest
@@ -225,6 +226,44 @@ def test_impossible_sizes_are_refused(dynamic, workspace):
         ("z=4", "x.0"),
     ]:
         assert cause in workspace.compile_error(dynamic, "--dim", binding)
+
+
+class Branching(nn.Module):
+    def forward(self, Batch, *more, scale):  # The file names `Batch` in lower case.
+        rows, columns = Batch["some ids"].shape[0], more[0].shape[1]
+        if rows % 4 or max(rows, 9) // 2 - columns < -2 or math.ceil(columns / 2) ** 2 == 9:
+            return -scale
+        return Batch["some ids"].sum() * more[0].sum() * scale
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_sizes_that_break_a_guard_are_refused(workspace, strict):
+    def call(rows, columns):
+        return ({"some ids": torch.ones(rows)}, torch.ones(2, columns)), {"scale": torch.ones(())}
+
+    args, kwargs = call(8, 3)
+    sizes = torch.export.ShapesCollection()
+    sizes[args[0]["some ids"]], sizes[args[1]] = {0: Dim.DYNAMIC}, {1: Dim.DYNAMIC}
+    shapes = sizes.dynamic_shapes(Branching(), args, kwargs)
+    model = workspace.export(Branching(), args, kwargs=kwargs, dynamic_shapes=shapes, strict=strict)
+    for rows, columns in [(12, 4), (12, 8), (5, 3), (8, 7), (12, 6), (12, 5)]:
+        flags = "--dim", f"batch_some_ids.0={rows}", "--dim", f"more_0.1={columns}"
+        args, kwargs = call(rows, columns)
+        if Branching()(*args, **kwargs) < 0:
+            assert "was traced for sizes with" in workspace.compile_error(model, *flags)
+        else:
+            inputs = [args[0]["some ids"], args[1], kwargs["scale"]]
+            assert workspace.compile(model, *flags).run(inputs).outputs[0] == rows * 2 * columns
+
+
+@pytest.mark.parametrize("guard", ["open('ran', 'w')", "L['y'].size()[0] > 1", "(" * 500 + "1"])
+def test_a_guard_that_is_not_arithmetic_is_refused_and_never_run(workspace, guard):
+    exported = torch.export.export(nn.ReLU(), (rand(4),), dynamic_shapes=({0: Dim.DYNAMIC},))
+    exported._guards_code = [guard]
+    model = workspace.folder / "guarded.pt2"
+    torch.export.save(exported, model)
+    assert "is not supported" in workspace.compile_error(model, "--dim", "n=5")
+    workspace.compile(model, "--dim", "n=4")
 
 
 def test_the_only_dynamic_dimension_takes_any_name(workspace):

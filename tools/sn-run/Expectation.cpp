@@ -26,18 +26,25 @@ std::string describeMismatch(const std::string &name, const Tensor &actual, cons
 
 } // namespace
 
+std::vector<DeviceTensor> outputsInFiles(const Graph &graph) {
+  std::vector<DeviceTensor> outputs = graph.outputs;
+  outputs.insert(outputs.end(), graph.sideOutputs.begin(), graph.sideOutputs.end());
+  return outputs;
+}
+
 Expectation::Expectation(const std::string &path, const Graph &graph)
     : fileName(path), expected(readTensorFile(path)) {
+  const std::vector<DeviceTensor> outputs = outputsInFiles(graph);
   std::vector<std::string> names;
-  names.reserve(graph.outputs.size());
-  for (const DeviceTensor &output : graph.outputs)
+  names.reserve(outputs.size());
+  for (const DeviceTensor &output : outputs)
     names.push_back(quote(output.name));
   if (expected.tensors.empty())
     fail("{}: there is no tensor to compare with; the outputs are {}", path, join(names));
 
   for (const auto &[name, tensor] : expected.tensors) {
-    auto output = std::ranges::find(graph.outputs, name, &DeviceTensor::name);
-    if (output == graph.outputs.end())
+    auto output = std::ranges::find(outputs, name, &DeviceTensor::name);
+    if (output == outputs.end())
       fail("{}: {} is not an output; the outputs are {}", path, quote(name), join(names));
     // The stored types may differ, since `.npz` holds bfloat16 as float32.
     if (tensor.shape() != output->shape || computeType(tensor.type()) != computeType(output->type))

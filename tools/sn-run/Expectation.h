@@ -5,6 +5,9 @@
 
 namespace sn {
 
+/// A file of outputs has the side outputs too.
+std::vector<DeviceTensor> outputsInFiles(const Graph &graph);
+
 /// The tensors of `--expect`: some or all of a graph's outputs.
 class Expectation {
 public:

@@ -25,6 +25,7 @@ void declareOptions(CommandLine &line, RunOptions &options, std::string &toleran
   line.group("Inputs");
   line.option("--inputs", "FILE", options.inputs, "Tensors by name, .safetensors or .npz");
   line.flag("--random-inputs", options.randomInputs, "Seeded inputs, for a first try");
+  line.flag("--skip-checks", options.skipsChecks, "Go on when one of the model's checks fails");
   line.option("--seed", "N", options.seed, "The seed of --random-inputs");
   line.flag("--timing-only", options.timingOnly, "Predict the time, without inputs or values");
   line.option("--extent", "NAME=N", options.extents,

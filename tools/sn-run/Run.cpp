@@ -50,6 +50,7 @@ private:
 SessionOptions sessionOptions(const RunOptions &options, Meter &meter) {
   SessionOptions session{.threads = static_cast<int>(options.threads),
                          .timingOnly = options.timingOnly,
+                         .skipsChecks = options.skipsChecks,
                          .archOverrides = options.archOverrides,
                          .warn = warn};
   for (const std::string &text : options.extents) {
@@ -109,7 +110,14 @@ Report runSteps(Session &session, const RunOptions &options, Meter &meter) {
   meter.beginPhase("running", options.steps);
   for (int64_t count = 0; count < options.steps; ++count) {
     auto start = std::chrono::steady_clock::now();
-    session.run(step);
+    try {
+      session.run(step);
+    } catch (const FailedCheck &failure) {
+      fail("{}{}{}", options.steps > 1 ? fmt::format("step {}: ", count + 1) : "", failure.what(),
+           options.randomInputs ? "; random inputs need not suit the model, so give --inputs, or "
+                                  "add --skip-checks"
+                                : "");
+    }
     hostSeconds.push_back(
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     meter.finishStep();
@@ -126,7 +134,7 @@ TensorFile borrowOutputs(const Session &session, const Graph &graph, const Tenso
   // An output may be an input, or a weight.
   TensorFile file{.sources = session.sources()};
   std::ranges::copy(inputs.sources, std::back_inserter(file.sources));
-  for (const DeviceTensor &output : graph.outputs) {
+  for (const DeviceTensor &output : outputsInFiles(graph)) {
     TensorView view = session.output(output.name, graph.name);
     file.tensors[output.name] = Tensor::borrow(view.type, view.shape, view.bytes);
   }

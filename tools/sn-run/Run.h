@@ -15,6 +15,7 @@ struct RunOptions {
 
   std::string inputs;
   bool randomInputs = false;
+  bool skipsChecks = false;
   int64_t seed = 0;
   bool timingOnly = false;
   std::vector<std::string> extents;

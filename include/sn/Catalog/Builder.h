@@ -79,6 +79,10 @@ public:
 
   Tensor input(const std::string &name, DType type, const Shape &shape);
   void output(const std::string &name, Tensor value);
+  /// These two come after all outputs. The host reads a side output only by its name.
+  void sideOutput(const std::string &name, Tensor value);
+  /// A step fails with `message` if `holds`, which is one element, is zero.
+  void check(Tensor holds, const std::string &message);
   Tensor parameter(const ParameterSource &source);
   /// At the end of each step, `parameter` takes `value`.
   void assign(Tensor parameter, Tensor value);

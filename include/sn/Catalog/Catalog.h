@@ -19,6 +19,8 @@ void checkShape(const Shape &shape);
 using Argument = std::variant<std::monostate, Tensor, Tensors, bool, int64_t, double, std::string,
                               Shape, std::vector<double>, DType>;
 
+bool isFalseOrZero(const Argument &argument);
+
 struct NamedArgument {
   std::string name;
   Argument value;
@@ -84,6 +86,12 @@ struct Outcome {
   std::vector<NamedArgument> updates;
 };
 
+/// As `Builder::check` takes it.
+struct Check {
+  Tensor holds;
+  std::string message;
+};
+
 /// Adds one model's operators to a function, each as a composite.
 class Emitter {
 public:
@@ -94,7 +102,14 @@ public:
   Tensor readView(const Origin &origin, const View &view, Tensor base);
   /// `base`, with `value` in place of the elements that the view picks.
   Tensor writeView(const Origin &origin, const View &view, Tensor base, Tensor value);
-  /// Moves on the random state, if any operator drew from it. Call it once, after the last one.
+  /// The message gets the origin's line before it.
+  void addCheck(const Origin &origin, Tensor holds, std::string_view message);
+  /// Of the model's own and those of its operators, so far.
+  size_t checkCount() const { return checks.size(); }
+  /// For a branch: makes the checks from `first` on count only if `condition` is `wanted`.
+  void limitChecks(size_t first, Tensor condition, bool wanted, Origin origin);
+  /// Adds the checks to the function, and moves on the random state if any operator drew from it.
+  /// Call it once, after the last operator and output.
   void finish();
 
 private:
@@ -103,6 +118,7 @@ private:
   Builder &builder;
   Tensor seed;
   int64_t streamCount = 0;
+  std::vector<Check> checks;
 };
 
 } // namespace sn::catalog

@@ -1,7 +1,8 @@
-// Declares `createEvaluate()` and `registerEvalPasses()`.
+// Declares `createEvaluate()`, `createDecideChecks()` and `registerEvalPasses()`.
 
 #pragma once
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
 namespace sn {

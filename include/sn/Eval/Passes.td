@@ -8,3 +8,13 @@ def Evaluate : Pass<"graph-evaluate"> {
   }];
   let dependentDialects = ["::sn::graph::GraphDialect"];
 }
+
+def DecideChecks : Pass<"graph-decide-checks", "::mlir::ModuleOp"> {
+  let summary = "Remove the checks that cannot fail, and refuse those that must";
+  let description = [{
+    A check is a result of the function with a message in `graph.check`: one element, which stops
+    the run if it is zero. Small constants are evaluated, and every other tensor gets bounds on its
+    elements, so that a sum of 8 booleans is known to lie from 0 to 8. What only a removed check
+    read is left dead, and so costs nothing.
+  }];
+}

@@ -38,15 +38,32 @@ Expr floorDivide(Expr a, Expr b) {
   return where(b == 0, a / b, roundEven((a - rest) / b) - roundedUp(rest, b));
 }
 
+/// Unlike one of floats, a division of integers by zero is an error.
+Value divideWhole(Operand a, Operand b, Binary division) {
+  const DType type = promote({a, b});
+  const Value result = elementwise(type, {a, b}, division);
+  if (!isFloat(type) && result.count() > 0 && (b.tensor() != nullptr || b.number()->real() == 0))
+    checkEach(
+        asTensor(result.scope(), b, type), [](Expr e) { return e != 0; },
+        "an integer is divided by zero");
+  return result;
+}
+
+auto dividing(Binary division) {
+  return [division](Operand a, Operand b) { return divideWhole(a, b, division); };
+}
+
 Value divide(Operand a, Operand b, const std::optional<std::string> &rounding) {
   const DType type = promote({a, b});
   if (!rounding)
     return elementwise(realType(type), {a, b}, over);
   if (*rounding == "floor")
-    return elementwise(type, {a, b}, floorDivide);
+    return divideWhole(a, b, floorDivide);
   require(*rounding == "trunc", "the rounding mode must be 'floor' or 'trunc'");
-  return elementwise(type, {a, b},
-                     [&](Expr x, Expr y) { return isFloat(type) ? trunc(x / y) : x / y; });
+  return divideWhole(a, b, [](Expr x, Expr y) {
+    const Expr quotient = x / y;
+    return quotient.isReal() ? trunc(quotient) : quotient;
+  });
 }
 
 /// By squaring, so that integers stay exact.
@@ -69,6 +86,8 @@ Value power(Operand base, Operand exponent) {
   const DType type = promote({base, exponent});
   if (isFloat(type))
     return elementwise(type, {base, exponent}, pow);
+  require(exponent.number() == nullptr || exponent.number()->integer() >= 0,
+          "an integer has no negative power; convert it to a float first");
   if (exponent.number() != nullptr && exponent.number()->integer() == 2)
     return elementwise(type, {base}, square);
   return integerPower(base, exponent, type);
@@ -136,9 +155,9 @@ void addArithmetic(Table &table) {
             [](Operand a, Operand b, Number alpha) { return sub(b, a, alpha); });
   table.add("mul|multiply(self, other)", promoting(times));
   table.add("div|divide|true_divide(self, other, rounding_mode=None)", divide);
-  table.add("floor_divide(self, other)", promoting(floorDivide));
-  table.add("remainder(self, other)", promoting(remainder));
-  table.add("fmod(self, other)", promoting([](Expr a, Expr b) { return a % b; }));
+  table.add("floor_divide(self, other)", dividing(floorDivide));
+  table.add("remainder(self, other)", dividing(remainder));
+  table.add("fmod(self, other)", dividing([](Expr a, Expr b) { return a % b; }));
   table.add("pow(self, exponent)", power);
   table.add("square(self)", [](Value x) { return power(x, 2); });
   table.add("float_power(self, exponent)", [](Operand base, Operand exponent) {

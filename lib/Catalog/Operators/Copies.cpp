@@ -68,6 +68,10 @@ Value repeatInterleave(Value x, int64_t times, std::optional<int64_t> dim,
 /// Each number below the length of `times`, as often as that says.
 Value repeatedNumbers(Value times, std::optional<int64_t> total) {
   require(total.has_value(), "it needs output_size, as shapes cannot depend on data");
+  checkEach(times, [](Expr e) { return e >= 0; }, "a number of repeats is negative");
+  checkEach(
+      sumAll(times), [&](Expr e) { return e == *total; },
+      "the repeats do not add up to output_size");
   const Value ends = scan(flatten(times), 0, Reduction::Sum);
   const Value passed = elementwise({times.scope().iota({*total, 1}, 0), ends},
                                    [](Expr place, Expr end) { return place >= end; });

@@ -46,14 +46,22 @@ Value placesAmongChosen(Value mask) {
   return reshape(elementwise({seen}, [](Expr count) { return max(count - 1, 0); }), mask.shape());
 }
 
+Value countChosen(Value mask) { return sumAll(cast(mask, DType::I64)); }
+
 /// `x[.., mask] = values`, with a row for all chosen elements or one for each.
 Value putMasked(Value x, int64_t dim, Value mask, Value values, bool accumulate) {
   const int64_t rest = x.rank() - dim - mask.rank();
   require(rest >= 0, "the mask has more dimensions than the tensor");
+  const int64_t along = values.rank() - rest - 1;
+  if (along >= 0 && values.size(along) != 1)
+    checkEach(
+        countChosen(mask), [&](Expr count) { return count == values.size(along); },
+        fmt::format("the mask does not choose as many places as there are values, {}",
+                    values.size(along)));
   if (values.count() == 0)
     return x;
   Value rows = values;
-  if (const int64_t along = values.rank() - rest - 1; along >= 0)
+  if (along >= 0)
     rows = values.size(along) > 1 ? take(values, along, placesAmongChosen(mask))
                                   : splitDim(values, along, Shape(mask.rank(), 1));
   rows = squeeze(rows, dimRange(0, rows.rank() - x.rank()));
@@ -194,8 +202,12 @@ Value firstNonZeros(Value x, int64_t count, int64_t fill) {
 }
 
 Value maskedScatter(Value x, Value mask, Value source) {
-  if (source.count() == 0)
+  // Of any other source, the gather finds the end.
+  if (source.count() == 0) {
+    checkEach(
+        mask, [](Expr chosen) { return !chosen; }, "the source is empty, and the mask is not");
     return x;
+  }
   const Shape shape = broadcastShapes(x.shape(), mask.shape());
   const Value at = placesAmongChosen(broadcast(mask, shape));
   return elementwise(x.type(), {mask, gather(flatten(source), {at}), x}, where);

@@ -97,6 +97,9 @@ Value poisson(Value x, Value target, bool logInput, bool full, double eps, int64
 Value binaryCrossEntropy(Value x, Value target, const OptionalValue &weight, int64_t reduction) {
   // PyTorch cuts the logarithms off here, to keep the loss finite.
   constexpr double leastLog = -100;
+  checkAll(
+      elementwise({x, target}, [](Expr p, Expr y) { return isProbability(p) && isProbability(y); }),
+      "an input or a target is not from 0 to 1");
   const Value terms = elementwise({x, target, orOne(weight)}, [](Expr p, Expr y, Expr scale) {
     return ((y - 1) * max(log1p(-p), leastLog) - y * max(log(p), leastLog)) * scale;
   });

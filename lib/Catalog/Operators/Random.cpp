@@ -40,13 +40,19 @@ Value integers(Scope &scope, const Shape &shape, DType type, int64_t low, int64_
 }
 
 Value bernoulli(Value x, const std::optional<Operand> &probability) {
-  return elementwise(x.type(), {x.scope().random(x.shape()), probability.value_or(x)},
+  const Operand chances = probability.value_or(x);
+  checkEach(asTensor(x.scope(), chances, DType::F32), isProbability,
+            "a probability is not from 0 to 1");
+  return elementwise(x.type(), {x.scope().random(x.shape()), chances},
                      [](Expr draw, Expr chance) { return draw < chance; });
 }
 
 Value normalAround(Scope &scope, Operand center, Operand deviation,
                    const std::optional<Shape> &size, OptionalType dtype) {
   const DType type = dtype.value_or(realType(promote({center, deviation})));
+  checkEach(
+      asTensor(scope, deviation, DType::F32), [](Expr e) { return e >= 0; },
+      "a standard deviation is negative or NaN");
   Shape shape = size.value_or(Shape());
   for (const Operand &operand : {center, deviation})
     shape = operand.tensor() != nullptr ? broadcastShapes(shape, operand.tensor()->shape()) : shape;
@@ -71,6 +77,11 @@ Value orderOf(Value keys) {
 /// A race of exponential clocks: the first to ring is drawn in proportion to its rate.
 Value multinomial(Value weights, int64_t count, bool replacement) {
   Scope &scope = weights.scope();
+  const Value valid =
+      elementwise({weights}, [](Expr e) { return where(e >= 0 && e < infinity, e, notANumber); });
+  checkEach(
+      sum(valid, {-1}), [](Expr total) { return total > 0; },
+      "a weight is negative, infinite or NaN, or a row has only zeros");
   const Value rates = replacement ? repeatEach(unsqueeze(weights, -2), -2, count) : weights;
   const Value rings = elementwise({exponential(scope, rates.shape(), DType::F32, 1), rates}, over);
   if (!replacement)

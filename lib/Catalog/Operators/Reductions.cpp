@@ -63,8 +63,14 @@ Value positionsAlong(Value x, int64_t dim) {
   return x.rank() == 0 ? x.scope().full(DType::I64, {}, 0) : x.scope().iota(x.shape(), x.dim(dim));
 }
 
+/// The body does not show that some element wins, and so that its last result is below this count.
+void notePositions(Value x, int64_t dim) {
+  x.scope().builder().note("bounds.position_count", countOver(x, {dim}));
+}
+
 auto extremeAndIndex(Reduction reduction) {
   return [reduction](Value x, int64_t dim, Keep keep) {
+    notePositions(x, dim);
     return extremeWithPosition(x, positionsAlong(x, dim), {dim}, reduction, keep);
   };
 }
@@ -169,8 +175,8 @@ void addReductions(Table &table) {
             [](Value x) { return total(Reduction::Sum)(diagonal(x, 0, 0, 1), {}, Keep::No, {}); });
   table.add("count_nonzero(self, dim=None)",
             [](Value x, const Shape &dims) { return sum(cast(x, DType::Bool), orAll(x, dims)); });
-  table.add("any(self, dim=None, keepdim=False)", truthOf(Reduction::Max));
-  table.add("all(self, dim=None, keepdim=False)", truthOf(Reduction::Min));
+  table.add("any|_is_any_true(self, dim=None, keepdim=False)", truthOf(Reduction::Max));
+  table.add("all|_is_all_true(self, dim=None, keepdim=False)", truthOf(Reduction::Min));
   table.add("logsumexp|special_logsumexp(self, dim, keepdim=False)", logSumExp);
 
   table.add("amax|max(self, dim=None, keepdim=False)", extreme(Reduction::Max));

@@ -6,7 +6,7 @@ namespace sn::catalog {
 namespace {
 
 struct Elimination {
-  /// Infinite or NaN for a singular matrix, where PyTorch raises an error.
+  /// Infinite or NaN for a singular matrix.
   Value solution;
   /// Along the last dimension. Their product is the determinant.
   Value pivots;
@@ -55,15 +55,42 @@ Elimination eliminate(Value matrix, Value sides) {
 Value transposed(Value x) { return swapDims(x, -2, -1); }
 
 /// Of `A X = B`, or else of `X A = B`.
-Value solveMatrices(Value a, Value b, bool left) {
-  return left ? eliminate(a, b).solution
-              : transposed(eliminate(transposed(a), transposed(b)).solution);
+Elimination solveMatrices(Value a, Value b, bool left) {
+  if (left)
+    return eliminate(a, b);
+  const auto [solution, pivots] = eliminate(transposed(a), transposed(b));
+  return {transposed(solution), pivots};
 }
 
-Value solve(Value a, Value b, bool left) {
-  if (b.rank() == 1 || b.shape() == sizesOf(a, 0, a.rank() - 1))
-    return squeeze(solveMatrices(a, unsqueeze(b, left ? -1 : -2), left), {left ? -1 : -2});
-  return solveMatrices(a, b, left);
+void checkRegular(Value info) {
+  checkEach(info, [](Expr e) { return e == 0; }, "the matrix is singular");
+}
+
+/// The solution, and LAPACK's `info`: the place of the first pivot that is zero, from 1, or else 0.
+Values withInfo(const Elimination &done, Value matrix, bool checks) {
+  // Where the sides add to the batch, each matrix was eliminated several times.
+  Value pivots = done.pivots;
+  for (int64_t dim = 2; dim <= pivots.rank(); ++dim)
+    if (dim >= matrix.rank() || matrix.size(-dim - 1) == 1)
+      pivots = slice(pivots, -dim, 0, std::min<int64_t>(pivots.size(-dim), 1));
+  const int64_t none = pivots.size(-1) + 1;
+  const Value places = elementwise({pivots, matrix.scope().arange(pivots.size(-1))},
+                                   [&](Expr e, Expr at) { return where(e == 0, at + 1, none); });
+  const Value info = elementwise(DType::I32, {reduce(places, {-1}, Reduction::Min)},
+                                 [&](Expr first) { return where(first < none, first, 0); });
+  if (checks)
+    checkRegular(info);
+  const Shape batch = sizesOf(matrix, 0, matrix.rank() - 2);
+  return {done.solution,
+          info.count() == 0 ? matrix.scope().full(DType::I32, batch, 0) : reshape(info, batch)};
+}
+
+Values solve(Value a, Value b, bool left, bool checks) {
+  if (b.rank() != 1 && b.shape() != sizesOf(a, 0, a.rank() - 1))
+    return withInfo(solveMatrices(a, b, left), a, checks);
+  const int64_t dim = left ? -1 : -2;
+  const auto [solution, pivots] = solveMatrices(a, unsqueeze(b, dim), left);
+  return withInfo({squeeze(solution, {dim}), pivots}, a, checks);
 }
 
 /// `pick` gets an element, and how far it lies above the diagonal.
@@ -79,11 +106,12 @@ Value solveTriangular(Value a, Value b, bool upper, bool left, bool unitDiagonal
     const Expr kept = where(upper ? above >= 0 : above <= 0, e, 0.0);
     return unitDiagonal ? where(above == 0, 1.0, kept) : kept;
   });
-  return solveMatrices(triangle, b, left);
+  return solveMatrices(triangle, b, left).solution;
 }
 
-Value inverse(Value a) {
-  return eliminate(a, byDiagonal(a, [](Expr, Expr above) { return above == 0; })).solution;
+Values invert(Value a, bool checks) {
+  return withInfo(eliminate(a, byDiagonal(a, [](Expr, Expr above) { return above == 0; })), a,
+                  checks);
 }
 
 /// Those after a zero are NaN, and count as 1.
@@ -105,7 +133,16 @@ Values signAndLogDeterminant(Value a) {
 } // namespace
 
 void addSolvers(Table &table) {
-  table.add("linalg_solve(A, B, left=True)", solve);
+  table.add("linalg_solve(A, B, left=True)",
+            [](Value a, Value b, bool left) { return solve(a, b, left, true).front(); });
+  table.add("linalg_solve_ex(A, B, left=True, check_errors=False)", solve);
+  table.add("linalg_inv_ex(A, check_errors=False)", invert);
+  table.add("_linalg_check_errors(info, api_name, is_matrix)",
+            [](Value info, const std::string &, bool) {
+              checkRegular(info);
+              return Values();
+            });
+  auto inverse = [](Value a) { return invert(a, true).front(); };
   table.add("linalg_solve_triangular(self, B, upper, left=True, unitriangular=False)",
             solveTriangular);
   table.add("linalg_inv(A)", inverse);

@@ -180,6 +180,7 @@ auto quantile(Nans nans) {
     const Value rows = dim ? moveDims(atLeast1d(x), {*dim}, {-1}) : flatten(x);
     const int64_t size = rows.size(-1);
     const Value levels = asTensor(x.scope(), fractions, DType::F32);
+    checkEach(levels, isProbability, "a quantile is not from 0 to 1");
     const Value rank = elementwise({countNumbers(rows, -1), levels}, [&](Expr count, Expr level) {
       // NaNs sort last.
       return where(nans == Nans::Win ? count < size : count == 0, size - 1,

@@ -1,5 +1,6 @@
 """A traced model on the device."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -54,6 +55,13 @@ class LoadedModel:
             x.register_step_pre_hook(self.stepper.step_optimizer) for x in optimizers.all
         )
         self._place_all(trace)
+        for each in program.session.program.graphs[0].side_outputs:
+            if each.name.startswith("input/"):
+                warnings.warn(
+                    f"the model writes to its input {each.name.removeprefix('input/')!r}, of which "
+                    "the RDU has a copy; return it too if its new value is needed",
+                    stacklevel=2,
+                )
 
     def _place(self, tensor: Tensor, value: str, gradient: str = "") -> None:
         value, gradient = (x if x in self.program.residents else "" for x in (value, gradient))

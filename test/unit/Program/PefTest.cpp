@@ -134,7 +134,7 @@ TEST_F(PefTest, RefusesAnyFlippedBitAndAnyCut) {
 
 TEST_F(PefTest, SaysWhatIsWrongWithAnIntactFile) {
   EXPECT_ERROR(Pef::open(scratch.write("m.pt2", "text")), "not a PEF");
-  EXPECT_ERROR(openReplacing("\"version\": 1", "\"version\": 2"), "upgrade OpenRDU");
+  EXPECT_ERROR(openReplacing("\"version\": 2", "\"version\": 3"), "upgrade OpenRDU");
   EXPECT_ERROR(openReplacing("\"max\"", "\"mix\""),
                "program.sections[0].kernels[1].combiner.instructions[0].opcode: unknown name");
   EXPECT_ERROR(openReplacing("f0 W>", "f0 X>"), "switches[0]: expected a number");

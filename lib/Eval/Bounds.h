@@ -1,0 +1,29 @@
+// Interval arithmetic on scalar programs.
+
+#pragma once
+
+#include "runtime/Base/ScalarProgram.h"
+
+namespace sn::eval {
+
+/// A closed interval that holds a value. A float with an infinite bound may also be NaN.
+struct Bounds {
+  /// It holds every integer and every float exactly.
+  using Number = long double;
+
+  Number low = 0;
+  Number high = 0;
+
+  static Bounds ofType(DType type);
+  static Bounds exactly(Scalar value, DType type);
+
+  bool isZero() const { return low == 0 && high == 0; }
+  bool excludesZero() const { return low > 0 || high < 0; }
+};
+
+Bounds hull(Bounds a, Bounds b);
+/// Of a value of any type, once it is converted to `type` and stored.
+Bounds storedAs(Bounds value, DType type);
+std::vector<Bounds> boundsOfResults(const ScalarProgram &program, std::vector<Bounds> arguments);
+
+} // namespace sn::eval
