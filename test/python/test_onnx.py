@@ -197,6 +197,60 @@ def test_an_export_keeps_its_values_and_pytorchs_names(workspace, opset):
     assert not {"erf", "sigmoid", "sqrt"} & {each["op_type"] for each in operators_of(pef)}
 
 
+def test_dividing_an_integer_by_zero_stops_the_run_unless_its_branch_is_not_taken(workspace):
+    model = parse("""(int64[2] x, bool c) => (int64[2] y) <int64 six = {6}> {
+        y = If<then_branch = t () => (int64[2] a) { a = Div(six, x) },
+               else_branch = e () => (int64[2] b) { b = Neg(x) }>(c) }""")
+    onnx.save(model, path := workspace.folder / "model.onnx")
+    pef, x = workspace.compile(path, "--arch=tiny"), torch.tensor([2, 0])
+    assert pef.run([x + 1, torch.tensor(True)]).outputs[0].tolist() == [2, 6]
+    assert pef.run([x, torch.tensor(False)]).outputs[0].tolist() == [-2, 0]
+    assert "divided by zero" in pef.run_error([x, torch.tensor(True)])
+
+
+def changed_by_training(workspace, path, x):
+    pef, state = (
+        workspace.compile(path, "--optimizer=adamw", "--arch=tiny"),
+        path.with_suffix(".npz"),
+    )
+    pef.run([x], "-n", 2, "--hyperparam", "lr=0.1", "--save-state", state)
+    before = {
+        each.name: onnx.numpy_helper.to_array(each) for each in onnx.load(path).graph.initializer
+    }
+    with np.load(state) as after:
+        return {
+            name for name in before if name in after and (after[name] != before[name]).any()
+        }, dict(after)
+
+
+def test_training_leaves_statistics_settings_and_masks_alone(workspace):
+    model = parse("""(float[4,2] x) => (float loss) {
+        wide = Cast<to=1>(mean)  a = BatchNormalization(x, ones, bias, wide, ones)
+        b = BatchNormalization(a, ones, bias, wide, var)  c = Add(b, mask)  d = Softmax(c)
+        e = Pow(d, exponent)  loss = ReduceMean<keepdims=0>(e) }""")
+    rows = {"ones": [1, 1], "bias": [0, 0], "var": [2, 3], "exponent": [2]}
+    arrays = {name: np.array(row, "f") for name, row in rows.items()}
+    arrays |= {"mean": np.ones(2, "e"), "mask": np.triu(np.full((4, 2), -1e9, "f"), 1)}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, k) for k, x in arrays.items())
+    onnx.save(model, path := workspace.folder / "model.onnx")
+    changed, state = changed_by_training(workspace, path, torch.randn(4, 2))
+    assert changed == {"ones", "bias"}
+    assert state["ones_1"].tolist() == [1, 1] and state["var"].tolist() == [2, 3]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_training_leaves_the_buffers_of_an_export_alone(workspace):
+    class Centered(nn.Linear):
+        def forward(self, x):
+            return super().forward(x - self.center).square().mean()
+
+    module, x, path = Centered(3, 2), torch.randn(4, 3), workspace.folder / "model.onnx"
+    module.register_buffer("center", torch.randn(3))
+    torch.onnx.export(module, (x,), path, dynamo=True)
+    changed, state = changed_by_training(workspace, path, x)
+    assert changed == {"weight", "bias"} and "center" in state
+
+
 @pytest.mark.slow
 def test_architectures_through_both_exporters():
     families = {

@@ -30,6 +30,7 @@ sn_add_library(SNOnnx
           Spatial.cpp
           Step.cpp
           Walker.cpp
+          Weights.cpp
   PUBLIC SNImport)
 target_include_directories(SNOnnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 sn_build_quickly(SNOnnx <algorithm> <cmath> <filesystem> <functional> <map> <set>

@@ -32,9 +32,11 @@ public:
   void runTrial(const Items &before, const Items &after) {
     if (collected.empty())
       return;
-    const Items initial = carried;
-    run(before, after);
-    carried = initial;
+    carried = step.walkIf(makeInteger(0, DType::Bool), true, [&] {
+      const Items initial = carried;
+      run(before, after);
+      return initial;
+    });
     isTrial = true;
   }
 
@@ -77,12 +79,13 @@ std::optional<Items> mergeBranches(const Step &step) {
   // The branch that is not taken gets zeros, so that neither an index that it would have had out of
   // range nor a NaN in its gradient comes out.
   auto guarded = [&](bool which) {
-    return enterBranch(step, which, [&](const ItemRef &item) {
+    const Guard guard = [&](const ItemRef &item) {
       if (item->input.empty() || item->sequence)
         return item;
       const ItemRef zero = makeInteger(0, item->type);
       return which ? choose(item, zero) : choose(zero, item);
-    });
+    };
+    return step.walkIf(taken, which, [&] { return enterBranch(step, which, guard); });
   };
   Items results = guarded(true);
   const Items others = guarded(false);

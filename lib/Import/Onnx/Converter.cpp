@@ -26,7 +26,7 @@ struct Converter::Job {
   const Application &application;
   Budget &budget;
 
-  Tensors build(Builder &target, Tensors standIns) const {
+  Tensors build(Builder &target, Tensors standIns, std::vector<Check> *checks = nullptr) const {
     const Meter meter(target, budget);
     Scope scope(target);
     Node node(scope, application.opset, application.operation, application.inputs,
@@ -37,6 +37,8 @@ struct Converter::Job {
       results.pop_back();
     for (const Value result : results)
       checkShape(result.shape());
+    if (checks != nullptr)
+      *checks = scope.checks();
     return tensorsOf(results);
   }
 };
@@ -117,6 +119,23 @@ ItemRef Converter::placeholder(DType type, const Shape &shape) {
                                      .declared = builder.splat(type, shape, {})});
 }
 
+void Converter::limitChecks(size_t first, Item &condition, bool wanted, Origin origin) {
+  if (first < checkCount())
+    emitter.limitChecks(first, tensorOf(condition), wanted, std::move(origin));
+}
+
+ItemRef Converter::untrained(const ItemRef &item, Origin origin) {
+  if (item->asBuffer)
+    return item->asBuffer;
+  // What the model computes from its input passes its gradient on, wherever it is used.
+  if (!item->isLearned || !item->isComputed || !item->input.empty() || item->sequence)
+    return item;
+  origin.type = "detach";
+  auto detached = std::make_shared<Item>(*item);
+  detached->declared = builder.composite(origin, {item->tensor()}, std::identity()).front();
+  return detached;
+}
+
 Tensor Converter::tensorOf(Item &item) {
   require(!item.sequence, "only tensors are supported here, not sequences");
   return item.isConstant() ? buildConstant(builder, item) : item.tensor();
@@ -150,12 +169,20 @@ Items Converter::emit(const Job &job, const Origin &origin) {
   for (const ItemRef &item : job.application.inputs)
     if (isOperand(item))
       operands.push_back(item->tensor());
-  const Tensors tensors = builder.composite(origin, operands, [&](const Tensors &arguments) {
+  std::vector<Check> checks;
+  Tensors tensors = builder.composite(origin, operands, [&](const Tensors &arguments) {
     Tensors standIns;
     for (auto next = arguments.begin(); const ItemRef &item : job.application.inputs)
       standIns.push_back(isOperand(item) ? *next++ : Tensor());
-    return job.build(builder, std::move(standIns));
+    Tensors results = job.build(builder, std::move(standIns), &checks);
+    for (const Check &check : checks)
+      results.push_back(check.holds);
+    return results;
   });
+  const size_t count = tensors.size() - checks.size();
+  for (size_t next = count; const Check &check : checks)
+    emitter.addCheck(origin, tensors[next++], check.message);
+  tensors.resize(count);
   Items results;
   for (const Tensor tensor : tensors)
     results.emplace_back(describe(tensor))->declared = tensor;

@@ -12,12 +12,19 @@ namespace sn::onnx {
 class Converter {
 public:
   Converter(Builder &builder, const ConstantEvaluator &evaluate, Budget &budget)
-      : builder(builder), evaluate(evaluate), budget(budget) {}
+      : builder(builder), evaluate(evaluate), budget(budget), emitter(builder) {}
 
   /// The operator must be in `allConversions`. `origin` gets its type here.
   Items convert(Application node, Origin origin);
   Items convert(const Conversion &conversion, const Application &node, Origin origin);
   Tensor tensorOf(Item &item);
+  size_t checkCount() const { return emitter.checkCount(); }
+  /// Makes the checks from `first` on count only if the boolean `condition` is `wanted`.
+  void limitChecks(size_t first, Item &condition, bool wanted, Origin origin);
+  /// Call it once, after the outputs.
+  void finish() { emitter.finish(); }
+  /// The same values, through which training changes no initializer.
+  ItemRef untrained(const ItemRef &item, Origin origin);
   /// Takes the place of a refused node's result, so that the nodes after it are still checked.
   ItemRef placeholder(DType type, const Shape &shape);
 
@@ -31,6 +38,8 @@ private:
   Builder &builder;
   const ConstantEvaluator &evaluate;
   Budget &budget;
+  /// Keeps the checks.
+  catalog::Emitter emitter;
   Idioms idioms;
 };
 

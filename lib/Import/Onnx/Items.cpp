@@ -1,6 +1,7 @@
 #include "lib/Import/Onnx/Items.h"
 
 #include "lib/Catalog/Value.h"
+#include "lib/Import/Onnx/Weights.h"
 #include "runtime/Base/Text.h"
 
 #include <algorithm>
@@ -139,18 +140,24 @@ ItemRef Storage::read(const StoredTensor &tensor, bool mayLearn) {
     return item;
   }
   using Role = catalog::ParameterSource::Role;
-  item->declare = [this, type, &tensor, place, learns = item->isLearned] {
+  auto declareAs = [this, type, &tensor, place](Role role) {
     return builder.parameter(
         {.names = {uniqueName(tensor.name)},
-         .role = learns ? Role::Parameter : Role::Constant,
-         .trainable = learns,
+         .role = role,
+         .trainable = role == Role::Parameter,
          .type = type,
          .shape = tensor.shape,
          .file = std::filesystem::absolute(place.file->name()).string(),
          .offsetBytes = place.bytes.data() - asText(place.file->bytes()).data(),
          .strides = rowMajorStrides(tensor.shape)});
   };
-  return item;
+  item->declare = std::bind_front(declareAs, item->isLearned ? Role::Buffer : Role::Constant);
+  if (!item->isLearned || isMask(type, place.bytes))
+    return item;
+  auto weight = std::make_shared<Item>(*item);
+  weight->declare = std::bind_front(declareAs, Role::Parameter);
+  weight->asBuffer = item;
+  return weight;
 }
 
 Storage::Place Storage::findExternal(const StoredTensor &tensor, int64_t sizeBytes) {

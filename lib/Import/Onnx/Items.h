@@ -25,7 +25,7 @@ struct Item {
   Shape shape;
   /// The stored elements, if they are known and few.
   std::optional<std::string> known;
-  /// It is a weight or derives from one, so a run may change even what is `known`.
+  /// It is a weight or a buffer or derives from one, so a run may change even what is `known`.
   bool isLearned = false;
   /// A node gave it, so that even as a `float64` it may have no more digits than FP32.
   bool isComputed = false;
@@ -34,6 +34,9 @@ struct Item {
   /// An input of the model that it depends on, if there is one.
   std::string_view input;
   std::optional<Items> sequence;
+  /// For a weight: its initializer as one that is not trained. Exporters merge equal initializers,
+  /// so that one may serve as both.
+  ItemRef asBuffer;
 
   /// Adds it to the graph on first use, so that it stands near its consumer.
   std::function<catalog::Tensor()> declare;
@@ -58,7 +61,7 @@ class Storage {
 public:
   Storage(const MappedFile &model, catalog::Builder &builder) : model(model), builder(builder) {}
 
-  /// With `mayLearn`, a float tensor of at least one dimension is a trainable parameter.
+  /// With `mayLearn`, a float tensor of at least one dimension is a weight, unless it is a mask.
   ItemRef load(const StoredTensor &tensor, bool mayLearn);
   /// Throws if a file beside the model has been overwritten.
   void requireUnchanged() const {

@@ -129,7 +129,11 @@ Declaration::Dimension parseDimension(std::string_view message) {
 
 Declaration parseDeclaration(std::string_view message) {
   enum : uint8_t { Name = 1, Type, TensorType = 1, ElementType = 1, TensorShape, Dim = 1 };
+  enum : uint8_t { Metadata = 4 };
   Declaration declaration{.name = find(message, Name).value_or("")};
+  for (const Field &field : fieldsOf(message))
+    if (field.number == Metadata)
+      addProperty(declaration.metadata, field.bytes());
   for (const Field &field :
        fieldsOf(find(find(message, Type).value_or(""), TensorType).value_or(""))) {
     if (field.number == ElementType) {

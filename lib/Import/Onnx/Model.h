@@ -70,6 +70,7 @@ struct Declaration {
   /// 0 if it is not a tensor, or its type is not given.
   int64_t typeCode = 0;
   std::optional<std::vector<Dimension>> shape;
+  Properties metadata;
 };
 
 struct Graph {

@@ -130,6 +130,7 @@ ImportResult importModel(const MappedFile &file, const ImportOptions &options, B
       name += fmt::format("_{}", index);
     builder.output(name, tensor);
   }
+  converter.finish();
   storage.requireUnchanged();
   return result;
 }

@@ -34,6 +34,14 @@ Items Step::enter(std::string_view name, const Items &arguments, size_t resultCo
   return results;
 }
 
+Items Step::walkIf(const ItemRef &condition, bool wanted,
+                   const std::function<Items()> &walk) const {
+  const size_t earlierChecks = walker.converter.checkCount();
+  Items results = walk();
+  walker.converter.limitChecks(earlierChecks, *condition, wanted, origin);
+  return results;
+}
+
 Items Step::derive(const std::string &type, const Items &operands, const Integers &attributes,
                    size_t outputCount) const {
   walker.budget.addParts(std::ssize(operands));

@@ -32,6 +32,9 @@ struct Step {
   /// Walks through the graph in this attribute, and gives its first `resultCount` outputs.
   Items enter(std::string_view name, const Items &arguments, size_t resultCount,
               const Guard &guard = {}) const;
+  /// Calls `walk`, for a graph that ONNX runs only if the boolean `condition` is `wanted`. Its
+  /// checks count only then.
+  Items walkIf(const ItemRef &condition, bool wanted, const std::function<Items()> &walk) const;
   /// These convert a node that is not in the file.
   Items derive(const std::string &type, const Items &operands, const Integers &attributes = {},
                size_t outputCount = 1) const;

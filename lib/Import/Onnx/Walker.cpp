@@ -1,6 +1,7 @@
 #include "lib/Import/Onnx/Walker.h"
 
 #include "lib/Import/Onnx/OperandTypes.h"
+#include "lib/Import/Onnx/Weights.h"
 #include "runtime/Base/Text.h"
 
 #include <algorithm>
@@ -65,7 +66,7 @@ std::optional<ItemRef> placeholderFor(std::string_view name, const Graph &graph,
   const auto found = graph.annotations.find(name);
   if (found == graph.annotations.end())
     return std::nullopt;
-  const auto &[ignored, typeCode, dimensions] = found->second;
+  const auto &[ignored, typeCode, dimensions, metadata] = found->second;
   if (!dimensions)
     return std::nullopt;
   Shape shape;
@@ -86,7 +87,7 @@ std::optional<Items> Walker::walk(const Graph &graph, Frame frame) {
   budget.enter();
   for (const StoredTensor &tensor : graph.initializers)
     frame.items.emplace(tensor.name, admitsType(tensor.typeCode, tensor.name)
-                                         ? std::optional(storage.load(tensor, /*mayLearn=*/true))
+                                         ? std::optional(loadInitializer(tensor, graph))
                                          : std::nullopt);
   for (int64_t position = 1; const Operation &operation : graph.operations) {
     const Items results = visit(operation, position++, frame);
@@ -103,6 +104,11 @@ std::optional<Items> Walker::walk(const Graph &graph, Frame frame) {
     outputs.push_back(*item);
   }
   return outputs;
+}
+
+ItemRef Walker::loadInitializer(const StoredTensor &tensor, const Graph &graph) {
+  const ItemRef item = storage.load(tensor, /*mayLearn=*/true);
+  return item->asBuffer && isDeclaredNoWeight(graph, tensor.name) ? item->asBuffer : item;
 }
 
 bool Walker::admitsType(int64_t typeCode, std::string_view name) try {
@@ -167,7 +173,8 @@ Items Walker::visit(const Operation &operation, int64_t position, const Frame &f
       const std::optional<ItemRef> item = lookUp(frame, input);
       if (!item)
         throw Blocked();
-      step.inputs.push_back(*item);
+      const bool isFixed = *item && takesNoWeight(operation.type, step.inputs.size());
+      step.inputs.push_back(isFixed ? converter.untrained(*item, step.origin) : *item);
     }
     Items results = dispatch(step);
     for (const ItemRef &result : results)

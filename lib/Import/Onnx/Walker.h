@@ -36,6 +36,7 @@ public:
 private:
   friend struct Step;
 
+  ItemRef loadInitializer(const StoredTensor &tensor, const Graph &graph);
   /// Gives nothing if the node is refused or blocked.
   Items visit(const Operation &operation, int64_t position, const Frame &frame);
   Items dispatch(const Step &step);
