@@ -16,12 +16,41 @@ inline std::optional<Opcode> soleOpcodeOf(const ScalarProgram &program) {
   return program.instructions[0].opcode;
 }
 
+/// The compiler maps it onto whatever vectors the target has.
+template <int64_t Lanes>
+using FloatVector __attribute__((vector_size(Lanes * sizeof(float)))) = float;
+
+// These take floats or vectors of them, by reference, since each target passes vectors in its own
+// way.
+
+struct Sum {
+  template <typename T>
+  static void into(T &total, const T &term) {
+    total += term;
+  }
+};
+
 struct Minimum {
-  float operator()(float a, float b) const { return a < b || __builtin_isnan(a) ? a : b; }
+  template <typename T>
+  static void into(T &total, const T &term) {
+    total = total != total ? total : (total < term ? total : term);
+  }
 };
 
 struct Maximum {
-  float operator()(float a, float b) const { return a > b || __builtin_isnan(a) ? a : b; }
+  template <typename T>
+  static void into(T &total, const T &term) {
+    total = total != total ? total : (total > term ? total : term);
+  }
+};
+
+/// One of those as a function of two floats.
+template <typename Combiner>
+struct Combined {
+  float operator()(float total, float term) const {
+    Combiner::into(total, term);
+    return total;
+  }
 };
 
 } // namespace sn::kernels

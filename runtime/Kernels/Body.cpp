@@ -4,14 +4,15 @@
 
 namespace sn::kernels {
 
-const VectorProgram &Body::specialise(const LoopNest &nest) {
-  VectorProgram::ArgumentSet perRow;
+const VectorProgram &Body::specialise(const LoopNest &nest, bool rowByRow) {
+  VectorProgram::Form form{.rowByRow = rowByRow};
+  VectorProgram::ArgumentSet &perRow = form.perRow;
   const size_t inputCount = nest.inputs.size();
   for (size_t index = 0; index < std::min(program.arguments.size(), perRow.size()); ++index)
     perRow[index] = index < inputCount ? !nest.inputs[index].uses(0)
                                        : nest.counters[index - inputCount].coefficients[0] == 0;
-  const auto found = std::ranges::find(forms, perRow, &VectorProgram::perRowArguments);
-  return found != forms.end() ? *found : forms.emplace_back(program, perRow);
+  const auto found = std::ranges::find(forms, form, &VectorProgram::form);
+  return found != forms.end() ? *found : forms.emplace_back(program, form);
 }
 
 int64_t estimateCycles(const LoopNest &nest, int64_t stepsPerElement) {
@@ -46,7 +47,7 @@ void BodyRunner::bindArguments(Box &tile, bool perRow) {
 
 void BodyRunner::run(Box &tile) {
   const int64_t columns = tile.sizes[0];
-  if (program->perRowArguments().any()) {
+  if (program->form().perRow.any()) {
     tile.sizes[0] = 1;
     bindArguments(tile, true);
     tile.sizes[0] = columns;

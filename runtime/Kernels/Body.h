@@ -11,8 +11,9 @@ class Body {
 public:
   explicit Body(ScalarProgram program) : program(std::move(program)) {}
 
-  /// The form that suits the nest, whose dimension 0 runs along a row. Valid until the next call.
-  const VectorProgram &specialise(const LoopNest &nest);
+  /// The form that suits the nest, whose dimension 0 runs along a row. With `rowByRow` it will
+  /// run on one row at a time. Valid until the next call.
+  const VectorProgram &specialise(const LoopNest &nest, bool rowByRow);
 
 private:
   ScalarProgram program;

@@ -1,5 +1,7 @@
 #include "runtime/Kernels/Box.h"
 
+#include "runtime/Kernels/LaneRoutines.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -48,9 +50,7 @@ void Box::tabulate(const LocalAffine &affine, int64_t *values) const {
     const int64_t stride = affine.coefficients[dim];
     const int64_t size = sizes[dim];
     if (filled == 1) {
-      const int64_t start = values[0];
-      for (int64_t step = 1; step < size; ++step)
-        values[step] = start + step * stride;
+      countUp(values, values[0], stride, size);
       continue;
     }
     for (int64_t step = 1; step < size; ++step)

@@ -69,6 +69,7 @@ public:
   /// possible a multiple of `multiple`. Returns their volume over `dims`.
   int64_t grow(Range dims, int64_t capacity, int64_t multiple = 1);
 
+  int64_t extent(int64_t dim) const { return extents[dim]; }
   int64_t count(Range dims) const;
   /// Moves `tile`, along `dims`, to the tile of this number.
   void seek(Box &tile, Range dims, int64_t number) const;

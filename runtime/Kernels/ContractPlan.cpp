@@ -63,9 +63,6 @@ double tiledCycles(const LoopNest &nest, const ContractPlan &plan) {
 }
 
 bool isElementwise(const Box &box, const ContractPlan &plan) {
-  // With one row, packing overlapping windows would take longer than multiplying them.
-  if (plan.rows.size() == 0 && !box.flatStride(plan.right->address, plan.depth))
-    return true;
   if (plan.batch.size() == 0)
     return false;
   const bool batchIsContiguous =
@@ -114,6 +111,8 @@ ContractPlan planContraction(LoopNest &nest) {
     plan.method = ContractMethod::Elementwise;
   else if (const std::optional<ContractMethod> method = findStreamingMethod(nest.box, plan))
     plan.method = *method;
+  else if (plan.rows.size() == 0) // Packing would take longer than multiplying.
+    plan.method = ContractMethod::Elementwise;
   else if (tiledCycles(nest, mirrored(plan)) < tiledCycles(nest, plan))
     plan = mirrored(plan);
   return plan;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <type_traits>
 
@@ -145,6 +146,27 @@ struct Copier {
         }
   }
 
+  /// For any type. Each cache line of the source is read at once, as strides of a power of two
+  /// would evict it before its next element is due.
+  static void transposeByLines(To *to, const From *from, const Plane plane) {
+    constexpr int64_t side = transposeSide;
+    for (int64_t nextColumn = 0; nextColumn < plane.columns; nextColumn += side)
+      for (int64_t nextRow = 0; nextRow < plane.rows; nextRow += side) {
+        const int64_t row = std::min(nextRow, plane.rows - side);
+        const int64_t column = std::min(nextColumn, plane.columns - side);
+        std::array<std::array<From, side>, side> lines;
+#pragma unroll
+        for (int64_t line = 0; line < side; ++line)
+          std::memcpy(&lines[line], from + (column + line) * plane.fromColumn + row,
+                      sizeof lines[0]);
+#pragma clang loop unroll(disable)
+        for (int64_t within = 0; within < side; ++within)
+#pragma unroll
+          for (int64_t line = 0; line < side; ++line)
+            to[(row + within) * plane.toRow + column + line] = convert(lines[line][within]);
+      }
+  }
+
   static void copyElements(To *to, const From *from, Plane plane) {
     if (plane.columns < 4 && plane.rows > plane.columns)
       plane = {plane.columns, plane.rows,       plane.toColumn,
@@ -167,11 +189,19 @@ struct Copier {
       if constexpr (std::is_same_v<From, To>)
         if (plane.fromColumn == -1)
           return copyRows<-1>(to, from, plane);
-      if constexpr (std::is_same_v<From, float> || std::is_same_v<From, uint16_t>) {
+      constexpr bool fillsOctets = std::is_same_v<From, float> || std::is_same_v<From, uint16_t>;
+      if constexpr (fillsOctets)
         if (plane.fromColumn == 2)
           return copyRows<2>(to, from, plane);
-        if (plane.fromRow == 1 && std::min(plane.rows, plane.columns) >= transposeSide)
-          return transpose(to, from, plane);
+      if (std::abs(plane.fromRow) == 1 && std::min(plane.rows, plane.columns) >= transposeSide) {
+        // Reversed rows are taken from the last one on.
+        const int64_t first = plane.fromRow < 0 ? plane.rows - 1 : 0;
+        const Plane rising{plane.rows, plane.columns,   plane.toRow * plane.fromRow, 1,
+                           1,          plane.fromColumn};
+        if constexpr (fillsOctets)
+          return transpose(to + first * plane.toRow, from - first, rising);
+        else
+          return transposeByLines(to + first * plane.toRow, from - first, rising);
       }
     }
     copyElements(to, from, plane);

@@ -52,6 +52,7 @@ private:
   RunRoutine move;
   std::optional<VectorProgram> combiner;
   /// Of the current call.
+  std::array<bool, maxLoops> movesIndices{};
   bool movesLines = false;
 };
 
@@ -91,7 +92,7 @@ private:
                          tile.coverage(stream.guards) == Coverage::All;
     tile.layOut(layout, tile.dims());
     const Place staging{staged, stream.storedBytes, &layout};
-    const Runs runs{table.base,
+    const Runs runs{table.place().first(tile),
                     offsets,
                     count,
                     length,
@@ -104,10 +105,24 @@ private:
       copyBox(tile, stream.place(), staging, stream.copyStored);
   }
 
-  /// Sets `offsets` to the table's address at each iteration of `starts`.
+  bool readsSameIndices(const Box &starts) const {
+    for (int64_t dim = 0; dim < starts.rank; ++dim)
+      if (last.rank == 0 || starts.sizes[dim] != last.sizes[dim] ||
+          (kernel.movesIndices[dim] && starts.starts[dim] != last.starts[dim]))
+        return false;
+    return true;
+  }
+
+  /// Sets `offsets` to the table's address at each iteration of `starts`, less its direct part at
+  /// the first.
   void findOffsets(Box &starts) {
+    if (readsSameIndices(starts))
+      return;
+    last = starts;
+    layout = table.address;
+    layout.offset -= starts.first(table.address);
+    starts.tabulate(layout, offsets);
     starts.layOut(layout, starts.dims());
-    starts.tabulate(table.address, offsets);
     const int64_t count = starts.volume();
     for (size_t which = 0; which < kernel.indirections.size(); ++which) {
       const Operand &operand = kernel.nest.inputs[which + 1];
@@ -146,6 +161,8 @@ private:
   std::byte *staged;
   std::optional<Frame> combiner;
   LocalAffine layout;
+  /// What `offsets` are for.
+  Box last;
 };
 
 void IndirectKernel::run(const HostCall &call, Workers &workers) {
@@ -155,9 +172,11 @@ void IndirectKernel::run(const HostCall &call, Workers &workers) {
     nest.sort(std::array<const Operand *, 1>{nest.outputs.data()});
   nest.coalesce();
   const Box &box = nest.box;
+  for (int64_t dim = 0; dim < box.rank; ++dim)
+    movesIndices[dim] = std::ranges::any_of(std::span(nest.inputs).subspan(1),
+                                            [&](const Operand &index) { return index.uses(dim); });
   movesLines = box.sizes[0] >= leastLineElements && nest.outputs[0].address.coefficients[0] != 0 &&
-               std::ranges::none_of(std::span(nest.inputs).subspan(1),
-                                    [](const Operand &index) { return index.uses(0); });
+               !movesIndices[0];
   Tiling tiling(box);
   const int64_t length = tiling.grow({0, 1}, chunkElements);
   // Guards on several dimensions would cut a scatter's tile out of order.
@@ -170,7 +189,15 @@ void IndirectKernel::run(const HostCall &call, Workers &workers) {
     Runner runner(*this, scratch);
     Box tile;
     for (int64_t number = numbers.begin; number < numbers.end; ++number) {
-      tiling.seek(tile, box.dims(), number);
+      // A gather's next tile has the same indices, if any has.
+      int64_t rest = number;
+      for (const bool isLate : {false, true})
+        for (int64_t dim = 0; dim < box.rank; ++dim)
+          if ((scatters || movesIndices[dim]) == isLate) {
+            const int64_t count = tiling.count({dim, dim + 1});
+            tiling.seek(tile, {dim, dim + 1}, rest % count);
+            rest /= count;
+          }
       runner.move(tile);
     }
   });

@@ -18,7 +18,7 @@ namespace sn::kernels::HWY_NAMESPACE {
 namespace {
 
 /// The processor cannot foresee where the next lines are, so their starts are fetched ahead.
-constexpr int64_t linesAhead = 8;
+constexpr int64_t linesAhead = 16;
 constexpr int64_t bytesAhead = 4 * cacheLineBytes;
 
 /// `Move` takes an element of the table and its counterpart in the dense array.
@@ -86,9 +86,9 @@ RunRoutine chooseScatterRoutine(DType type, std::optional<Opcode> combiner) {
   case Opcode::Mul:
     return moveRuns<float, Combine<std::multiplies<>>>;
   case Opcode::Min:
-    return moveRuns<float, Combine<Minimum>>;
+    return moveRuns<float, Combine<Combined<Minimum>>>;
   case Opcode::Max:
-    return moveRuns<float, Combine<Maximum>>;
+    return moveRuns<float, Combine<Combined<Maximum>>>;
   default:
     return nullptr;
   }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <type_traits>
 
@@ -41,6 +42,21 @@ void apply(void *result, const void *first, const void *second, const void *, in
     for (int64_t index = 0; index < count; ++index)
       static_cast<Result *>(result)[index] = at(index);
   }
+}
+
+template <typename Function, Uniform Which>
+void applyWithUniform(void *result, const void *first, const void *second, const void *,
+                      int64_t count) {
+  constexpr bool isFirst = Which == Uniform::First;
+  const float number = *static_cast<const float *>(isFirst ? first : second);
+  const auto *array = static_cast<const float *>(isFirst ? second : first);
+  using Result =
+      std::conditional_t<std::is_same_v<decltype(Function{}(0.F, 0.F)), bool>, Bool, float>;
+  count = roundUp(count, laneGroup);
+#pragma clang loop vectorize(assume_safety) vectorize_width(laneGroup) interleave_count(1)
+  for (int64_t index = 0; index < count; ++index)
+    static_cast<Result *>(result)[index] =
+        isFirst ? Function{}(number, array[index]) : Function{}(array[index], number);
 }
 
 template <typename T, typename Function>
@@ -167,14 +183,6 @@ LaneRoutine findRareFloat(const Instruction &instruction) {
   switch (instruction.opcode) {
   case Opcode::Rem:
     return oneByOne<float>([](float a, float b) { return std::fmod(a, b); });
-  case Opcode::Expm1:
-    return oneByOne<float>([](float a) { return std::expm1(a); });
-  case Opcode::Log1p:
-    return oneByOne<float>([](float a) { return std::log1p(a); });
-  case Opcode::Sin:
-    return oneByOne<float>([](float a) { return std::sin(a); });
-  case Opcode::Cos:
-    return oneByOne<float>([](float a) { return std::cos(a); });
   case Opcode::Tan:
     return oneByOne<float>([](float a) { return std::tan(a); });
   case Opcode::Asin:
@@ -192,22 +200,37 @@ LaneRoutine findRareFloat(const Instruction &instruction) {
   }
 }
 
-constexpr auto add = [](float a, float b) { return a + b; };
+template <typename Function>
+LaneRoutine ofTwoFloats(Uniform uniform) {
+  constexpr std::array<LaneRoutine, 3> routines = {apply<float, Function, true>,
+                                                   applyWithUniform<Function, Uniform::First>,
+                                                   applyWithUniform<Function, Uniform::Second>};
+  return routines[static_cast<size_t>(uniform)];
+}
+
+LaneRoutine findCommonFloat(Opcode opcode, Uniform uniform) {
+  switch (opcode) {
+  case Opcode::Add:
+    return ofTwoFloats<std::plus<float>>(uniform);
+  case Opcode::Sub:
+    return ofTwoFloats<std::minus<float>>(uniform);
+  case Opcode::Mul:
+    return ofTwoFloats<std::multiplies<float>>(uniform);
+  case Opcode::Div:
+    return ofTwoFloats<std::divides<float>>(uniform);
+  case Opcode::Min:
+    return ofTwoFloats<Combined<Minimum>>(uniform);
+  case Opcode::Max:
+    return ofTwoFloats<Combined<Maximum>>(uniform);
+  case Opcode::Less:
+    return ofTwoFloats<std::less<float>>(uniform);
+  default:
+    return nullptr;
+  }
+}
 
 LaneRoutine findFloat(const Instruction &instruction) {
   switch (instruction.opcode) {
-  case Opcode::Add:
-    return vectorised<float>(add);
-  case Opcode::Sub:
-    return vectorised<float>([](float a, float b) { return a - b; });
-  case Opcode::Mul:
-    return vectorised<float>([](float a, float b) { return a * b; });
-  case Opcode::Div:
-    return vectorised<float>([](float a, float b) { return a / b; });
-  case Opcode::Min:
-    return vectorised<float>(Minimum{});
-  case Opcode::Max:
-    return vectorised<float>(Maximum{});
   case Opcode::Abs:
     return vectorised<float>([](float a) { return std::abs(a); });
   case Opcode::Neg:
@@ -237,12 +260,24 @@ LaneRoutine findFloat(const Instruction &instruction) {
     return applyMath<vectorTanh>;
   case Opcode::Erf:
     return applyMath<vectorErf>;
+  case Opcode::Expm1:
+    return applyMath<vectorExpm1>;
+  case Opcode::Log1p:
+    return applyMath<vectorLog1p>;
+  case Opcode::Sin:
+    return applyMath<vectorSin>;
+  case Opcode::Cos:
+    return applyMath<vectorCos>;
   default:
     return findRareFloat(instruction);
   }
 }
 
-LaneRoutine chooseLaneRoutine(const Instruction &instruction, DType operandType) {
+LaneRoutine chooseLaneRoutine(const Instruction &instruction, DType operandType, Uniform uniform) {
+  const LaneRoutine common =
+      operandType == DType::F32 ? findCommonFloat(instruction.opcode, uniform) : nullptr;
+  if (common != nullptr || uniform != Uniform::Neither)
+    return common;
   if (instruction.opcode == Opcode::Round)
     return withEncoding(instruction.stored, []<typename Encoding>(Encoding) {
       using T = Encoding::Computed;
@@ -253,42 +288,68 @@ LaneRoutine chooseLaneRoutine(const Instruction &instruction, DType operandType)
   return operandType == DType::I64 ? findInteger(instruction) : findShared<Bool>(instruction);
 }
 
-/// Reduces `Count` partial results to the first, as a tree.
-template <int64_t Count, typename Function>
-HWY_INLINE void foldHalves(float *partials) {
-  if constexpr (Count > 1) {
-    for (int64_t lane = 0; lane < Count / 2; ++lane)
-      partials[lane] = Function{}(partials[lane], partials[lane + Count / 2]);
-    foldHalves<Count / 2, Function>(partials);
+/// Combines the lanes as a tree.
+template <typename Function, int64_t Count>
+HWY_INLINE float foldHalves(FloatVector<Count> partials) {
+  if constexpr (Count == 2) {
+    return Combined<Function>{}(partials[0], partials[1]);
+  } else {
+    auto halves = __builtin_bit_cast(std::array<FloatVector<Count / 2>, 2>, partials);
+    Function::into(halves[0], halves[1]);
+    return foldHalves<Function, Count / 2>(halves[0]);
   }
 }
 
 template <typename Function>
-void reduceRows(float *results, const float *matrix, int64_t rows, int64_t columns) {
-  const int64_t grouped = columns / laneGroup * laneGroup;
-  for (int64_t row = 0; row < rows; ++row, matrix += columns) {
-    std::array<float, laneGroup> partials{matrix[0]};
-    if (grouped > 0) {
-      std::copy_n(matrix, laneGroup, partials.begin());
-      for (int64_t column = laneGroup; column < grouped; column += laneGroup)
-#pragma clang loop vectorize(assume_safety) vectorize_width(laneGroup) unroll(disable)
-        for (int64_t lane = 0; lane < laneGroup; ++lane)
-          partials[lane] = Function{}(partials[lane], matrix[column + lane]);
-      foldHalves<laneGroup, Function>(partials.data());
+void reduceRows(float *results, const float *matrix, int64_t rows, int64_t columns,
+                int64_t rowStride) {
+  constexpr int64_t lanes = 8;
+  // Independent chains hide each other's latency.
+  constexpr int64_t chains = 4;
+  for (int64_t row = 0; row < rows; ++row, matrix += rowStride) {
+    const auto load = [&](int64_t column) HWY_ATTR {
+      FloatVector<lanes> vector;
+      std::memcpy(&vector, matrix + column, sizeof vector);
+      return vector;
+    };
+    float result = matrix[0];
+    int64_t column = 1;
+    if (columns >= lanes) {
+      FloatVector<lanes> total = load(0);
+      column = lanes;
+      if (columns >= chains * lanes) {
+        std::array totals = {total, load(lanes), load(2 * lanes), load(3 * lanes)};
+        for (column = chains * lanes; column + chains * lanes <= columns; column += chains * lanes)
+#pragma unroll
+          for (int64_t chain = 0; chain < chains; ++chain)
+            Function::into(totals[chain], load(column + chain * lanes));
+        Function::into(totals[0], totals[1]);
+        Function::into(totals[2], totals[3]);
+        Function::into(totals[0], totals[2]);
+        total = totals[0];
+      }
+      for (; column + lanes <= columns; column += lanes)
+        Function::into(total, load(column));
+      result = foldHalves<Function, lanes>(total);
     }
-    float result = partials[0];
-    for (int64_t column = std::max<int64_t>(grouped, 1); column < columns; ++column)
-      result = Function{}(result, matrix[column]);
+#pragma clang loop vectorize(disable) unroll(disable)
+    for (; column < columns; ++column)
+      Function::into(result, matrix[column]);
     results[row] = result;
   }
 }
 
 RowRoutine chooseRowRoutine(Opcode opcode) {
   if (opcode == Opcode::Add)
-    return reduceRows<decltype(add)>;
+    return reduceRows<Sum>;
   if (opcode == Opcode::Min)
     return reduceRows<Minimum>;
   return opcode == Opcode::Max ? reduceRows<Maximum> : nullptr;
+}
+
+void writeSequence(int64_t *values, int64_t first, int64_t step, int64_t count) {
+  for (int64_t index = 0; index < count; ++index, first += step)
+    values[index] = first;
 }
 
 } // namespace
@@ -300,9 +361,14 @@ namespace sn::kernels {
 
 HWY_EXPORT(chooseLaneRoutine);
 HWY_EXPORT(chooseRowRoutine);
+HWY_EXPORT(writeSequence);
 
-LaneRoutine findLaneRoutine(const Instruction &instruction, DType operandType) {
-  return HWY_DYNAMIC_DISPATCH(chooseLaneRoutine)(instruction, operandType);
+LaneRoutine findLaneRoutine(const Instruction &instruction, DType operandType, Uniform uniform) {
+  return HWY_DYNAMIC_DISPATCH(chooseLaneRoutine)(instruction, operandType, uniform);
+}
+
+void countUp(int64_t *values, int64_t first, int64_t step, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(writeSequence)(values, first, step, count);
 }
 
 RowRoutine findRowRoutine(Opcode opcode) { return HWY_DYNAMIC_DISPATCH(chooseRowRoutine)(opcode); }

@@ -126,7 +126,7 @@ Tiling LoopNest::tileForStreaming(int64_t capacity, int64_t multiple) {
     const PerDim &strides = largestInput().address.coefficients;
     if (std::abs(strides[0]) > 2)
       for (int64_t dim = 1; dim < box.rank; ++dim)
-        if (strides[dim] == 1 && box.sizes[dim] >= transposeSide)
+        if (std::abs(strides[dim]) == 1 && box.sizes[dim] >= transposeSide)
           across = dim;
   }
   if (across == 0) {

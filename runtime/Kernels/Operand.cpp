@@ -45,10 +45,10 @@ int64_t findAxes(const Box &box, const LocalAffine &to, const LocalAffine &from,
 void chooseRows(Axes &axes, int64_t count) {
   const bool strided = std::abs(axes[0].fromStride) > 2;
   for (int64_t index = 2; index < count; ++index) {
-    if (strided && axes[1].fromStride == 1 && axes[1].size >= transposeSide)
+    if (strided && std::abs(axes[1].fromStride) == 1 && axes[1].size >= transposeSide)
       return;
     const bool transposes =
-        strided && axes[index].fromStride == 1 && axes[index].size >= transposeSide;
+        strided && std::abs(axes[index].fromStride) == 1 && axes[index].size >= transposeSide;
     if (transposes || (axes[1].size < transposeSide && axes[index].size > axes[1].size))
       std::swap(axes[1], axes[index]);
   }
@@ -108,9 +108,7 @@ bool Operand::uses(int64_t dim) const {
 }
 
 std::byte *Operand::inPlace(const Box &box) const {
-  // Stored booleans are copied, which turns any non-zero byte into 1.
-  const bool usable = (type == DType::F32 || type == DType::I64) &&
-                      box.flatStride(address, box.dims()) == 1 &&
+  const bool usable = isStoredAsComputed() && box.flatStride(address, box.dims()) == 1 &&
                       box.coverage(guards) == Coverage::All;
   return usable ? place().first(box) : nullptr;
 }

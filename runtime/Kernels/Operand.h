@@ -53,6 +53,8 @@ struct Operand {
   std::vector<Bound> guards;
 
   Place place() const { return {base, storedBytes, &address}; }
+  /// Stored booleans are not, as any byte but 0 stands for 1.
+  bool isStoredAsComputed() const { return type == DType::F32 || type == DType::I64; }
   bool uses(int64_t dim) const;
 
   /// The box's elements, if they lie in order, unguarded and in their compute type. Otherwise null.

@@ -1,4 +1,4 @@
-// A concatenation chooses among its parts by comparing a counter with a constant. On a box where
+// A concatenation or a triangular mask selects by comparing counters and constants. On a box where
 // that comparison cannot change, only the chosen side needs to be read and computed.
 
 #include "runtime/Kernels/KernelKinds.h"
@@ -13,34 +13,62 @@ namespace {
 /// Cutting a smaller box costs more than computing both sides.
 constexpr int64_t leastVolumeToCut = 256;
 
-/// The register `reg` holds `counter < limit`.
+/// A box that a diagonal crosses is halved down to this volume.
+constexpr int64_t leastVolumeToHalve = 32 * 1024;
+
+/// A constant plus a multiple of each of the kernel's counters.
+struct CounterSum {
+  int64_t constant = 0;
+  Shape factors;
+
+  /// A counter stays within 2^56, so such a sum cannot overflow.
+  bool isSmall() const {
+    int64_t weight = 0;
+    for (const int64_t factor : factors)
+      weight += std::abs(factor);
+    return weight <= 8 && constant > -(int64_t{1} << 58) && constant < int64_t{1} << 58;
+  }
+
+  CounterSum plus(int64_t factor, const CounterSum &other) const {
+    CounterSum sum{constant + factor * other.constant, factors};
+    for (size_t counter = 0; counter < factors.size(); ++counter)
+      sum.factors[counter] += factor * other.factors[counter];
+    return sum;
+  }
+};
+
+/// The register `reg` holds `sum < 0`.
 struct Threshold {
   int reg = 0;
-  size_t counter = 0;
-  int64_t limit = 0;
+  CounterSum sum;
 };
 
 /// That of the last selection which has one, as it rules out the most.
 std::optional<Threshold> findThreshold(const Kernel &kernel) {
-  const ScalarProgram &body = kernel.body;
-  const auto definitionOf = [&](int reg, Opcode opcode) -> const Instruction * {
-    const int64_t index = reg - std::ssize(body.arguments);
-    return index >= 0 && body.instructions[index].opcode == opcode ? &body.instructions[index]
-                                                                   : nullptr;
-  };
-  for (auto select = body.instructions.rbegin(); select != body.instructions.rend(); ++select) {
-    const Instruction *less = select->opcode == Opcode::Select
-                                  ? definitionOf(select->operands[0], Opcode::Less)
-                                  : nullptr;
-    const Instruction *limit = less ? definitionOf(less->operands[1], Opcode::Constant) : nullptr;
-    // A counter is within 2^56, so that differences from such a limit cannot overflow.
-    constexpr int64_t beyondCounters = int64_t{1} << 60;
-    if (limit != nullptr && less->operands[0] >= std::ssize(kernel.inputs) &&
-        less->operands[0] < std::ssize(body.arguments))
-      return Threshold{select->operands[0], less->operands[0] - kernel.inputs.size(),
-                       std::clamp(limit->constant.integer, -beyondCounters, beyondCounters)};
+  const size_t counters = kernel.counters.size();
+  // Per register: its value, or for a comparison what is negative if it holds.
+  std::vector<std::optional<CounterSum>> sums(kernel.inputs.size());
+  for (size_t counter = 0; counter < counters; ++counter)
+    sums.emplace_back(CounterSum{0, Shape(counters)})->factors[counter] = 1;
+  std::optional<Threshold> found;
+  for (const Instruction &instruction : kernel.body.instructions) {
+    const Opcode opcode = instruction.opcode;
+    const auto [first, second, third] = instruction.operands;
+    std::optional<CounterSum> sum;
+    if (opcode == Opcode::Constant) {
+      if (instruction.type == DType::I64)
+        sum = {instruction.constant.integer, Shape(counters)};
+    } else if (opcode == Opcode::Select && sums[first]) {
+      found = {first, *sums[first]};
+    } else if (sums[first] && sums[second] && kernel.body.typeOf(first) == DType::I64 &&
+               (opcode == Opcode::Add || opcode == Opcode::Sub || opcode == Opcode::Less ||
+                opcode == Opcode::LessEqual)) {
+      sum = sums[first]->plus(opcode == Opcode::Add ? 1 : -1, *sums[second]);
+      sum->constant -= opcode == Opcode::LessEqual ? 1 : 0;
+    }
+    sums.push_back(sum && sum->isSmall() ? sum : std::nullopt);
   }
-  return std::nullopt;
+  return found;
 }
 
 /// The map where a condition is known, without what it then does not need.
@@ -125,8 +153,8 @@ private:
 
 class PiecewiseKernel final : public HostKernel {
 public:
-  PiecewiseKernel(const Kernel &kernel, Threshold threshold)
-      : loopCount(kernel.loops.size()), threshold(threshold), below(kernel, threshold.reg, true),
+  PiecewiseKernel(const Kernel &kernel, const Threshold &threshold)
+      : loopCount(kernel.loops.size()), sum(threshold.sum), below(kernel, threshold.reg, true),
         above(kernel, threshold.reg, false), both(makeUncutMapKernel(kernel)) {}
 
   void run(const HostCall &call, Workers &workers) override {
@@ -135,36 +163,47 @@ public:
   }
 
 private:
-  /// Cuts `piece` along the loop that moves the counter most, and then restores it.
+  /// Cuts `piece` along the loop that moves the sum most, and then restores it.
   void runPiece(Workers &workers) {
-    const LocalAffine &counter = piece.counters[threshold.counter];
-    int64_t lowest = counter.offset;
+    const auto total = [&](const auto &termOf) {
+      int64_t value = 0;
+      for (size_t counter = 0; counter < sum.factors.size(); ++counter)
+        value += sum.factors[counter] * termOf(piece.counters[counter]);
+      return value;
+    };
+    int64_t lowest =
+        sum.constant + total([](const LocalAffine &counter) { return counter.offset; });
     int64_t highest = lowest;
     size_t loop = 0;
-    int64_t step = 0;
+    int64_t longest = 0;
     for (size_t each = 0; each < loopCount; ++each) {
-      const int64_t reach = counter.coefficients[each] * (piece.sizes[each] - 1);
+      const int64_t reach = (piece.sizes[each] - 1) * total([&](const LocalAffine &counter) {
+                              return counter.coefficients[each];
+                            });
       (reach < 0 ? lowest : highest) += reach;
-      if (reach != 0 && std::abs(counter.coefficients[each]) > step) {
+      if (std::abs(reach) > std::abs(longest)) {
         loop = each;
-        step = std::abs(counter.coefficients[each]);
+        longest = reach;
       }
     }
-    if (highest < threshold.limit || lowest >= threshold.limit)
-      return (highest < threshold.limit ? below : above).run(piece, workers);
+    if (highest < 0 || lowest >= 0)
+      return (highest < 0 ? below : above).run(piece, workers);
 
-    // Counting from the end at which the counter is lowest.
+    // Counting from the end at which the sum is lowest.
     const int64_t size = piece.sizes[loop];
-    const int64_t allBelow = std::max<int64_t>(size - (highest - threshold.limit) / step - 1, 0);
-    const int64_t someBelow = std::min(ceilDiv(threshold.limit - lowest, step), size);
-    if (someBelow - allBelow == size ||
-        elementCount(std::span(piece.sizes).first(loopCount)) < leastVolumeToCut)
+    const int64_t step = std::abs(longest) / (size - 1);
+    Range mixed{std::max<int64_t>(size - highest / step - 1, 0),
+                std::min(ceilDiv(-lowest, step), size)};
+    const bool isCrossed = mixed.size() > std::max<int64_t>(size / 2, 1);
+    if (elementCount(std::span(piece.sizes).first(loopCount)) <
+        (isCrossed ? leastVolumeToHalve : leastVolumeToCut))
       return both->run(piece, workers);
-    const bool rises = counter.coefficients[loop] > 0;
-    for (const Range part : {Range{0, allBelow}, {allBelow, someBelow}, {someBelow, size}}) {
+    if (isCrossed)
+      mixed = {size / 2, size / 2};
+    for (const Range part : {Range{0, mixed.begin}, mixed, {mixed.end, size}}) {
       if (part.size() == 0)
         continue;
-      const int64_t start = rises ? part.begin : size - part.end;
+      const int64_t start = longest > 0 ? part.begin : size - part.end;
       piece.advance(loop, start);
       piece.sizes[loop] = part.size();
       runPiece(workers);
@@ -174,7 +213,7 @@ private:
   }
 
   size_t loopCount;
-  Threshold threshold;
+  CounterSum sum;
   Side below;
   Side above;
   std::unique_ptr<HostKernel> both;

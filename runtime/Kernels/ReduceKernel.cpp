@@ -13,6 +13,9 @@
 namespace sn::kernels {
 namespace {
 
+/// Of a row that is reduced where it lies. It leaves 128 terms to each running sum.
+constexpr int64_t maxDirectColumns = 4096;
+
 /// One array per accumulator.
 using Arrays = std::byte **;
 
@@ -36,7 +39,9 @@ class ReduceKernel final : public HostKernel {
 public:
   explicit ReduceKernel(const Kernel &kernel)
       : nest(kernel), body(kernel.body), combiner(kernel.combiner),
-        rowRoutines(findRowRoutines(kernel.combiner)), windows(WindowKernel::make(kernel)) {
+        rowRoutines(findRowRoutines(kernel.combiner)), windows(WindowKernel::make(kernel)),
+        reducesInput(rowRoutines.size() == 1 && !kernel.inputs.empty() &&
+                     kernel.body.results == std::vector{0}) {
     for (size_t index = 0; index < kernel.outputs.size(); ++index)
       initial.emplace_back(kernel.outputs[index].type, kernel.initial[index]);
   }
@@ -54,11 +59,14 @@ private:
   std::vector<RowRoutine> rowRoutines;
   std::vector<Element> initial;
   std::unique_ptr<WindowKernel> windows;
+  /// One row routine takes the first input as it is.
+  bool reducesInput;
 
   // Of the current call.
   Range parallelDims;
   Range reducedDims;
   bool reducedInnermost = false;
+  bool readsRowsDirectly = false;
 };
 
 /// One thread's state.
@@ -134,6 +142,12 @@ private:
   void pushTile() {
     Arrays &top = stack[depth++];
     const int64_t height = tile.volume(kernel.reducedDims);
+    if (kernel.readsRowsDirectly) {
+      const Operand &input = kernel.nest.inputs[0];
+      return kernel.rowRoutines[0](reinterpret_cast<float *>(top[0]),
+                                   reinterpret_cast<float *>(input.place().first(tile)), width,
+                                   height, *tile.flatStride(input.address, kernel.parallelDims));
+    }
     const bool byRows = kernel.reducedInnermost && !kernel.rowRoutines.empty();
     const bool transposed = kernel.reducedInnermost && width > 1;
     for (size_t index = 0; index < outputs.size(); ++index)
@@ -144,7 +158,7 @@ private:
       std::byte *values = body.frame.result(index);
       if (byRows)
         kernel.rowRoutines[index](reinterpret_cast<float *>(top[index]),
-                                  reinterpret_cast<float *>(values), width, height);
+                                  reinterpret_cast<float *>(values), width, height, height);
       else if (transposed)
         outputs[index].copyComputed(
             top[index], values,
@@ -221,8 +235,18 @@ void ReduceKernel::run(const HostCall &call, Workers &workers) {
   nest.load(call);
   orderDims();
   Tiling tiling(nest.box);
-  tiling.grow(nest.box.dims(), chunkElements, laneGroup);
-  const VectorProgram &program = body.specialise(nest);
+  readsRowsDirectly = reducesInput && reducedInnermost && nest.inputs[0].isStoredAsComputed() &&
+                      nest.inputs[0].guards.empty() &&
+                      nest.inputs[0].address.coefficients[0] == 1 &&
+                      nest.box.sizes[0] >= std::min(nest.box.volume(reducedDims), chunkElements);
+  if (readsRowsDirectly) {
+    const int64_t columns = tiling.grow({0, 1}, maxDirectColumns, laneGroup);
+    tiling.grow({parallelDims.begin, std::min(parallelDims.begin + 1, parallelDims.end)},
+                std::min(4 * maxDirectColumns / columns, chunkElements));
+  } else {
+    tiling.grow(nest.box.dims(), chunkElements, laneGroup);
+  }
+  const VectorProgram &program = body.specialise(nest, 2 * nest.box.sizes[0] > chunkElements);
   Workers::State &pool = workers.state();
   const int64_t cycles = estimateCycles(nest, program.stepCount() + combiner.stepCount());
   pool.run(tiling.count(parallelDims), nest.partsFor(cycles, pool.threads()),

@@ -11,6 +11,8 @@
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
+#include <array>
+#include <cmath>
 #include <numbers>
 
 HWY_BEFORE_NAMESPACE();
@@ -107,6 +109,59 @@ HWY_INLINE Floats vectorLog(Floats x) {
       hn::IfThenElse(x == zero, hn::Neg(infinity), hn::IfThenElse(x < zero, hn::NaN(floats), x));
   return hn::IfThenElse(hn::And(x > zero, x < infinity), hn::Log(floats, x), special);
 }
+
+/// The logarithm of the rounded sum, plus the first-order effect of its rounding.
+HWY_INLINE Floats vectorLog1p(Floats x) {
+  const Floats sum = x + splat(1);
+  const auto isOrdinary = hn::And(sum > hn::Zero(floats), sum < hn::Inf(floats));
+  const Floats correction = hn::IfThenElseZero(isOrdinary, (x - (sum - splat(1))) / sum);
+  return hn::IfThenElse(sum == splat(1), x, vectorLog(sum) + correction);
+}
+
+HWY_INLINE Floats vectorExpm1(Floats x) {
+  const Floats series = polynomial(x, 1.0F / 362880, 1.0F / 40320, 1.0F / 5040, 1.0F / 720,
+                                   1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F);
+  const Floats near = hn::CopySign(hn::MulAdd(x * x, series, x), x);
+  return hn::IfThenElse(hn::Abs(x) < splat(0.7F), near, vectorExp(x) - splat(1));
+}
+
+/// `sin(x + quarters * pi / 2)`. Cody and Waite's reduction, then Taylor's series. The C library
+/// takes the lanes for which three terms of pi are too few.
+template <int Quarters>
+HWY_INLINE Floats shiftedSine(Floats x) {
+  const Floats shifter = splat(0x1.8p23F);
+  const Floats shifted = hn::MulAdd(x, splat(2 * std::numbers::inv_pi_v<float>), shifter);
+  const Floats whole = shifted - shifter;
+  Floats rest = x;
+  // The first two have so few bits that their multiples are exact.
+  for (const float part : {0x1.92p0F, 0x1.fb4p-12F, 0x1.4442d2p-24F})
+    rest = hn::NegMulAdd(whole, splat(part), rest);
+  const Floats square = rest * rest;
+  const Floats sine = hn::CopySign(
+      hn::MulAdd(rest * square,
+                 polynomial(square, 1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6), rest),
+      rest);
+  const Floats cosine =
+      polynomial(square, -1.0F / 3628800, 1.0F / 40320, -1.0F / 720, 1.0F / 24, -0.5F, 1.0F);
+  const hn::RebindToSigned<decltype(floats)> integers;
+  const auto quadrant = hn::BitCast(integers, shifted) + hn::Set(integers, Quarters);
+  const auto isOdd = hn::RebindMask(floats, hn::TestBit(quadrant, hn::Set(integers, 1)));
+  const Floats sign = hn::BitCast(floats, hn::ShiftLeft<31>(hn::ShiftRight<1>(quadrant)));
+  const Floats result = hn::Xor(hn::IfThenElse(isOdd, cosine, sine), sign);
+
+  const auto isAccurate =
+      hn::And(hn::Abs(x) < splat(8192), hn::Abs(rest) >= hn::Abs(whole) * splat(0x1p-22F));
+  if (HWY_LIKELY(hn::AllTrue(floats, isAccurate)))
+    return result;
+  std::array<float, hn::MaxLanes(floats)> lanes;
+  hn::StoreU(x, floats, lanes.data());
+  for (float &lane : lanes)
+    lane = Quarters == 0 ? std::sin(lane) : std::cos(lane);
+  return hn::IfThenElse(isAccurate, result, hn::LoadU(floats, lanes.data()));
+}
+
+HWY_INLINE Floats vectorSin(Floats x) { return shiftedSine<0>(x); }
+HWY_INLINE Floats vectorCos(Floats x) { return shiftedSine<1>(x); }
 
 } // namespace sn::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -20,8 +20,8 @@ std::optional<float> smallExponent(const ScalarProgram &program, const Instructi
 
 } // namespace
 
-VectorProgram::VectorProgram(const ScalarProgram &program, ArgumentSet perRowArguments)
-    : perRow(perRowArguments), argumentCount(program.arguments.size()) {
+VectorProgram::VectorProgram(const ScalarProgram &program, Form form)
+    : chosenForm(form), argumentCount(program.arguments.size()) {
   std::vector<int> valueOf;
   valueOf.reserve(argumentCount + program.instructions.size());
   for (size_t index = 0; index < argumentCount; ++index)
@@ -48,6 +48,7 @@ VectorProgram::VectorProgram(const ScalarProgram &program, ArgumentSet perRowArg
 
   for (const int reg : program.results) {
     const int value = forEveryElement(valueOf[reg]);
+    values[value].isRepeated = true;
     redirectable.push_back(static_cast<size_t>(value) >= argumentCount &&
                            values[value].extent != Extent::Constant &&
                            std::ranges::find(results, value) == results.end());
@@ -64,14 +65,29 @@ int VectorProgram::addValue(DType type, Extent extent) {
 int VectorProgram::addInstruction(const Instruction &instruction, std::array<int, 3> operands) {
   const bool oncePerRow = std::ranges::none_of(
       operands, [&](int operand) { return values[operand].extent == Extent::PerElement; });
-  if (!oncePerRow)
-    for (int &operand : operands)
-      operand = forEveryElement(operand);
+  const auto isOneNumber = [&](int operand) {
+    return values[operand].extent == Extent::Constant ||
+           (values[operand].extent == Extent::PerRow && chosenForm.rowByRow);
+  };
+  const DType operandType = values[operands[2]].type;
+  Uniform uniform = isOneNumber(operands[0]) ? Uniform::First : Uniform::Neither;
+  if (isOneNumber(operands[1]))
+    uniform = Uniform::Second;
+  LaneRoutine routine = findLaneRoutine(instruction, operandType, uniform);
+  if (routine == nullptr) {
+    uniform = Uniform::Neither;
+    routine = findLaneRoutine(instruction, operandType, uniform);
+  }
+  for (int index = 0; index < 3; ++index) {
+    if (uniform == (index == 0 ? Uniform::First : Uniform::Second))
+      continue;
+    values[operands[index]].isRepeated = true;
+    if (!oncePerRow)
+      operands[index] = forEveryElement(operands[index]);
+  }
   const int result = addValue(instruction.type, oncePerRow ? Extent::PerRow : Extent::PerElement);
-  steps.push_back({.compute = findLaneRoutine(instruction, values[operands[2]].type),
-                   .perRow = oncePerRow,
-                   .result = result,
-                   .operands = operands});
+  steps.push_back(
+      {.compute = routine, .perRow = oncePerRow, .result = result, .operands = operands});
   return result;
 }
 
@@ -140,8 +156,10 @@ Frame::Frame(const VectorProgram &program, int64_t capacity, Scratch &scratch)
   for (size_t value = 0; value < program.values.size(); ++value)
     arrays[value] = homeOf(value);
   for (const VectorProgram::Constant &constant : program.constants)
-    constant.copy(arrays[constant.value], constant.element.everywhere().base,
-                  {.columns = roundUp(capacity, laneGroup), .fromColumn = 0});
+    constant.copy(
+        arrays[constant.value], constant.element.everywhere().base,
+        {.columns = program.values[constant.value].isRepeated ? roundUp(capacity, laneGroup) : 1,
+         .fromColumn = 0});
 }
 
 void Frame::offerResultBuffer(size_t result, std::byte *array) {
@@ -150,8 +168,14 @@ void Frame::offerResultBuffer(size_t result, std::byte *array) {
     arrays[value] = array != nullptr ? array : homeOf(value);
 }
 
-void Frame::run(int64_t rows, int64_t columns) {
-  for (const VectorProgram::Step &step : program->steps) {
+void Frame::run(int64_t rows, int64_t columns, std::span<const Upcoming> upcoming) {
+  for (int64_t number = 0; const VectorProgram::Step &step : program->steps) {
+    for (const auto [start, bytes] : upcoming) {
+      const int64_t lines = ceilDiv(bytes / cacheLineBytes, program->stepCount());
+      for (int64_t line = number * lines; line < (number + 1) * lines; ++line)
+        __builtin_prefetch(start + line * cacheLineBytes, 0, 2);
+    }
+    ++number;
     const auto [first, second, third] = step.operands;
     if (step.compute != nullptr)
       step.compute(arrays[step.result], arrays[first], arrays[second], arrays[third],

@@ -22,10 +22,20 @@ public:
   /// Later arguments are never per-row.
   using ArgumentSet = std::bitset<64>;
 
-  explicit VectorProgram(const ScalarProgram &program, ArgumentSet perRowArguments = {});
+  struct Form {
+    ArgumentSet perRow;
+    /// The matrix has one row, so that a per-row value is one number.
+    bool rowByRow;
 
-  ArgumentSet perRowArguments() const { return perRow; }
-  bool isPerRow(size_t argument) const { return argument < perRow.size() && perRow[argument]; }
+    bool operator==(const Form &) const = default;
+  };
+
+  explicit VectorProgram(const ScalarProgram &program, Form form = {});
+
+  const Form &form() const { return chosenForm; }
+  bool isPerRow(size_t argument) const {
+    return argument < chosenForm.perRow.size() && chosenForm.perRow[argument];
+  }
   int64_t stepCount() const { return std::ssize(steps); }
 
 private:
@@ -39,6 +49,8 @@ private:
     int buffer = 0;
     /// For a per-row value, its copy for every element, once there is one.
     int spread = -1;
+    /// For a constant: some step reads it as an array.
+    bool isRepeated = false;
   };
 
   struct Step {
@@ -62,7 +74,7 @@ private:
   int forEveryElement(int value);
   void assignBuffers();
 
-  ArgumentSet perRow;
+  Form chosenForm;
   size_t argumentCount;
   /// The arguments come first.
   std::vector<Value> values;
@@ -72,6 +84,12 @@ private:
   /// Per result: a step computes it, and no earlier result is the same value.
   std::vector<bool> redirectable;
   int bufferCount = 0;
+};
+
+/// Memory that will be used next. It need not exist.
+struct Upcoming {
+  const std::byte *start;
+  int64_t bytes;
 };
 
 /// One thread's buffers for a program. Every array given to it is padded to a `laneGroup`.
@@ -88,7 +106,8 @@ public:
   /// buffer. A result that needs no computing stays where it is.
   void offerResultBuffer(size_t result, std::byte *array);
 
-  void run(int64_t rows, int64_t columns);
+  /// Between its steps it fetches `upcoming`, so that memory works while it computes.
+  void run(int64_t rows, int64_t columns, std::span<const Upcoming> upcoming = {});
   std::byte *result(size_t index) const { return arrays[program->results[index]]; }
 
 private:

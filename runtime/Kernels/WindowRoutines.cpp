@@ -1,5 +1,7 @@
 #include "runtime/Kernels/WindowRoutines.h"
 
+#include "runtime/Kernels/Arithmetic.h"
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -17,9 +19,9 @@ namespace {
 /// Independent sums, which hide each other's latency.
 constexpr int64_t spotCount = 4;
 
-template <Opcode Combiner, Weights Weighted, int64_t Step, int64_t Lanes>
+template <typename Combiner, Weights Weighted, int64_t Step, int64_t Lanes>
 struct Slider {
-  using Vector __attribute__((vector_size(Lanes * sizeof(float)))) = float;
+  using Vector = FloatVector<Lanes>;
 
   static HWY_INLINE Vector load(const float *from) {
     Vector vector;
@@ -35,14 +37,6 @@ struct Slider {
       return __builtin_shufflevector(load(from), load(from + 3), 0, 2, 5, 7);
     else
       return __builtin_shufflevector(load(from), load(from + 7), 0, 2, 4, 6, 9, 11, 13, 15);
-  }
-
-  static HWY_INLINE Vector combine(Vector total, Vector term) {
-    if constexpr (Combiner == Opcode::Add)
-      return total + term;
-    else
-      return ((Combiner == Opcode::Min ? total < term : total > term) | (total != total)) ? total
-                                                                                          : term;
   }
 
   /// A *spot* is one vector of the result. A row's last overlaps the one before, and the plane's
@@ -81,7 +75,7 @@ struct Slider {
             term *= load(weights[spot] + tap.weight);
           else if constexpr (Weighted != Weights::None)
             term *= weights[spot][tap.weight];
-          totals[spot] = combine(totals[spot], term);
+          Combiner::into(totals[spot], term);
         }
       }
 #pragma unroll
@@ -91,7 +85,7 @@ struct Slider {
   }
 };
 
-template <Opcode Combiner, Weights Weighted, int64_t Step>
+template <typename Combiner, Weights Weighted, int64_t Step>
 void slide(const WindowPlane &plane) {
   if (plane.columns >= 8)
     Slider<Combiner, Weighted, Step, 8>::slide(plane);
@@ -102,14 +96,13 @@ void slide(const WindowPlane &plane) {
 template <int64_t Step>
 WindowRoutine chooseForStep(Opcode combiner, Weights weights) {
   using enum Weights;
-  constexpr std::array sums = {slide<Opcode::Add, None, Step>, slide<Opcode::Add, PerPlane, Step>,
-                               slide<Opcode::Add, PerRow, Step>,
-                               slide<Opcode::Add, PerColumn, Step>};
+  constexpr std::array sums = {slide<Sum, None, Step>, slide<Sum, PerPlane, Step>,
+                               slide<Sum, PerRow, Step>, slide<Sum, PerColumn, Step>};
   if (combiner == Opcode::Add)
     return sums[static_cast<size_t>(weights)];
   if (combiner == Opcode::Min && weights == None)
-    return slide<Opcode::Min, None, Step>;
-  return combiner == Opcode::Max && weights == None ? slide<Opcode::Max, None, Step> : nullptr;
+    return slide<Minimum, None, Step>;
+  return combiner == Opcode::Max && weights == None ? slide<Maximum, None, Step> : nullptr;
 }
 
 WindowRoutine chooseWindowRoutine(Opcode combiner, Weights weights, int64_t step) {

@@ -8,6 +8,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 namespace sn::test {
 namespace {
@@ -166,7 +167,8 @@ TEST_P(HostKernels, SlidingWindowsMatchThePlainLoop) {
   for (const int64_t columns : {3, 4, 7, 8, 21, 8194})
     for (const int64_t step : {1, 2}) {
       const int64_t width = columns * step + 2;
-      const std::vector loops = {parallel(2), parallel(3), parallel(columns), reduced(2), reduced(3)};
+      const std::vector loops = {parallel(2), parallel(3), parallel(columns), reduced(2),
+                                 reduced(3)};
       const Array image{DType::F32, {8 * width, step * width, step, width, 1}};
       const Array out{DType::F32, {3 * columns, columns, 1, 0, 0}};
       std::vector<Problem> problems;
@@ -233,7 +235,11 @@ TEST_P(HostKernels, ElementaryFunctionsAreWithinFourUlps) {
   std::vector<Scalar> values;
   for (uint64_t bits = 0; bits <= UINT32_MAX; bits += 40'009)
     values.push_back(Scalar::ofReal(std::bit_cast<float>(static_cast<uint32_t>(bits))));
-  for (const Opcode opcode : {Opcode::Exp, Opcode::Log, Opcode::Tanh, Opcode::Erf}) {
+  // Sines and cosines lose most near their zeros.
+  for (int quarters = 1; quarters < 6000; ++quarters)
+    values.push_back(Scalar::ofReal(static_cast<float>(quarters * std::numbers::pi / 2)));
+  for (const Opcode opcode : {Opcode::Exp, Opcode::Log, Opcode::Tanh, Opcode::Erf, Opcode::Expm1,
+                              Opcode::Log1p, Opcode::Sin, Opcode::Cos}) {
     const Array got = applyToAll({opcode}, {DType::F32}, {values}, DType::F32);
     for (int64_t index = 0; index < got.size(); ++index)
       ASSERT_TRUE(agree(got.get(index), evaluate({opcode}, DType::F32, {values[index]}), 4))

@@ -160,7 +160,10 @@ private:
     const int limit =
         body.append({.type = DType::I64, .constant = Scalar::ofInteger(random.between(0, 40))});
     const auto counter = static_cast<int>(problem.inputs.size());
-    const int isBelow = body.append({Opcode::Less, DType::Bool, {counter, limit}});
+    const int gap = body.append({Opcode::Sub, DType::I64, {limit, counter}});
+    const int isBelow = body.append({random.pick({Opcode::Less, Opcode::LessEqual}),
+                                     DType::Bool,
+                                     {random.pick({counter, gap}), random.pick({counter, limit})}});
     return body.append({Opcode::Select, type, {isBelow, operand(type), operand(type)}});
   }
 
@@ -179,7 +182,8 @@ private:
       const DType type = anyType(random);
       addOutput(kernel.kind == KernelKind::Map ? type : computeType(type));
       const bool chooses = !kernel.counters.empty() && !random.oneIn(3);
-      kernel.body.results.push_back(chooses ? chooseByCounter(computeType(type)) : operand(computeType(type)));
+      kernel.body.results.push_back(chooses ? chooseByCounter(computeType(type))
+                                            : operand(computeType(type)));
     }
     if (kernel.kind == KernelKind::Reduce)
       addCombiner();
