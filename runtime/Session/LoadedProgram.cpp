@@ -14,14 +14,23 @@ std::vector<Memory> memoriesOf(std::span<const Region> arguments) {
   return memories;
 }
 
-std::vector<bool> findAliased(const Netlist &netlist, std::span<const Region> arguments) {
-  std::vector<bool> aliased(arguments.size());
+Aliases findAliases(const Netlist &netlist, std::span<const Region> arguments) {
+  Aliases aliases(arguments.size());
+  const auto note = [&](size_t argument, size_t other) {
+    Alias &alias = aliases[argument];
+    const bool isSame = arguments[argument] == arguments[other] && (!alias.isShared || alias.first);
+    alias = {true, std::nullopt};
+    if (isSame)
+      alias.first = std::ranges::find(arguments, arguments[other]) - arguments.begin();
+  };
   for (size_t written = 0; written < arguments.size(); ++written)
     for (size_t other = 0; netlist.arguments[written].writers > 0 && other < arguments.size();
          ++other)
-      if (other != written && overlap(arguments[written], arguments[other]))
-        aliased[written] = aliased[other] = true;
-  return aliased;
+      if (other != written && overlap(arguments[written], arguments[other])) {
+        note(written, other);
+        note(other, written);
+      }
+  return aliases;
 }
 
 bool usesExtent(const Section &section, std::string_view name) {
@@ -99,10 +108,10 @@ Executor &LoadedProgram::executor(int64_t section, std::span<const Region> argum
   // The plan for values leaves out transfers, so it would miss a deadlock that involves them.
   timing(section, arguments, poll);
   LoadedSection &loaded = sections[static_cast<size_t>(section)];
-  const std::vector<bool> aliased = findAliased(loaded.netlist, arguments);
-  std::unique_ptr<Executor> &executor = loaded.executors[aliased];
+  const Aliases aliases = findAliases(loaded.netlist, arguments);
+  std::unique_ptr<Executor> &executor = loaded.executors[aliases];
   if (!executor)
-    executor = makeExecutor(loaded.netlist, currentExtents, aliased, poll);
+    executor = makeExecutor(loaded.netlist, currentExtents, aliases, poll);
   return *executor;
 }
 

@@ -33,8 +33,7 @@ private:
   struct LoadedSection {
     Netlist netlist;
     std::map<std::pair<std::vector<Memory>, Speedups>, SectionTiming> timings;
-    /// By which arguments are aliased.
-    std::map<std::vector<bool>, std::unique_ptr<Executor>> executors;
+    std::map<Aliases, std::unique_ptr<Executor>> executors;
   };
 
   void checkArguments(const Netlist &netlist, std::span<const Region> arguments) const;

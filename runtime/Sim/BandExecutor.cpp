@@ -70,7 +70,8 @@ struct Caller {
 class BandExecutor final : public Executor {
 public:
   BandExecutor(const Netlist &netlist, MergedSection merged)
-      : netlist(netlist), section(std::move(merged)), homes(section.arrays.size()) {
+      : netlist(netlist), section(std::move(merged)), homes(section.arrays.size()),
+        isCommon(section.arrays.size()) {
     const std::vector<ArrayUses> uses = findUses(section);
     std::vector<size_t> stepOf(section.nests.size());
     for (Band &band : formBands(section, uses)) {
@@ -94,11 +95,19 @@ public:
     const Interruption interruption(poll);
     if (callers.size() < workers.threads())
       callers.resize(workers.threads());
+    for (size_t array = 0; array < homes.size(); ++array)
+      isCommon[array] =
+          homes[array].kind == Home::Kind::Argument &&
+          std::ranges::all_of(chips, [&](const ChipMemory &chip) {
+            return chip.arguments[homes[array].place] == chips[0].arguments[homes[array].place];
+          });
+    firstChip = chips.data();
     for (const Step &step : steps) {
+      const size_t receivers = markCommonResults(step.band) ? 1 : chips.size();
       if (section.nests[step.band.nests.front()].kernel.kind == KernelKind::Exchange)
-        exchange(step.band.nests.front(), chips, workers);
+        exchange(step.band.nests.front(), chips, receivers, workers);
       else
-        runStep(step, chips, workers);
+        runStep(step, chips.first(receivers), workers);
     }
   }
 
@@ -178,11 +187,37 @@ private:
     wholeArrayBytes = scratchpad.peakBytes();
   }
 
+  /// Whether all chips would compute the same for themselves, so that the first does it for all.
+  bool markCommonResults(const Band &band) {
+    bool areCommon = true;
+    const auto forEachPort = [&](const auto &visit) {
+      for (const size_t index : band.nests)
+        for (size_t port = 0; const size_t array : section.nests[index].arrays)
+          visit(section.nests[index], port++, array);
+    };
+    forEachPort([&](const Nest &nest, size_t port, size_t array) {
+      const Kernel &kernel = nest.kernel;
+      if (nest.writes(port))
+        isCommon[array] = homes[array].kind != Home::Kind::Argument;
+      const bool reachesEveryChip =
+          kernel.kind == KernelKind::Exchange && kernel.counters.size() == 1;
+      areCommon &= nest.writes(port) || kernel.kind != KernelKind::Exchange ? isCommon[array]
+                                                                            : reachesEveryChip;
+    });
+    forEachPort([&](const Nest &nest, size_t port, size_t array) {
+      if (nest.writes(port))
+        isCommon[array] = areCommon;
+    });
+    return areCommon;
+  }
+
   std::byte *baseOf(size_t array, const ChipMemory &chip, std::byte *lane) const {
     const auto [kind, place] = homes[array];
     if (kind == Home::Kind::Argument)
       return chip.arguments[place];
-    return (kind == Home::Kind::Lane ? lane : chip.scratchpad) + place;
+    if (kind == Home::Kind::Lane)
+      return lane + place;
+    return (isCommon[array] ? *firstChip : chip).scratchpad + place;
   }
 
   Cursor &cursorOf(size_t lane, size_t nest, size_t sharedLoops) {
@@ -193,10 +228,11 @@ private:
     return *cursor;
   }
 
-  void exchange(size_t index, std::span<const ChipMemory> chips, Workers &workers) {
+  void exchange(size_t index, std::span<const ChipMemory> chips, size_t receivers,
+                Workers &workers) {
     const Nest &nest = section.nests[index];
     Caller &caller = cursorOf(0, index, 0).caller;
-    runExchange(*caller.kernel, caller.call, chips.size(), workers,
+    runExchange(*caller.kernel, caller.call, chips.size(), receivers, workers,
                 [&](size_t sender, size_t receiver) {
                   caller.call.inputs[0].base = baseOf(nest.arrays[0], chips[sender], nullptr);
                   caller.call.outputs[0].base = baseOf(nest.arrays[1], chips[receiver], nullptr);
@@ -257,6 +293,9 @@ private:
   std::vector<Step> steps;
   /// Per array.
   std::vector<Home> homes;
+  /// Per array, in the current execution: it is the same on all chips, which share the first one's.
+  std::vector<bool> isCommon;
+  const ChipMemory *firstChip = nullptr;
   int64_t wholeArrayBytes = 0;
   /// Per lane and nest, from its first call on.
   std::vector<std::vector<std::optional<Cursor>>> callers;

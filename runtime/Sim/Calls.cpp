@@ -12,12 +12,12 @@ LocalAffine localAffineOf(int64_t offset, std::span<const int64_t> coefficients)
   return local;
 }
 
-void runExchange(HostKernel &kernel, HostCall &call, size_t chips, Workers &workers,
-                 kernels::FunctionRef<void(size_t, size_t)> setBases) {
+void runExchange(HostKernel &kernel, HostCall &call, size_t senders, size_t receivers,
+                 Workers &workers, kernels::FunctionRef<void(size_t, size_t)> setBases) {
   std::vector<LocalAffine> &guards = call.outputs[0].guards;
   const size_t ownGuards = guards.size();
-  for (size_t sender = 0; sender < chips; ++sender) {
-    for (size_t receiver = 0; receiver < chips; ++receiver) {
+  for (size_t sender = 0; sender < senders; ++sender) {
+    for (size_t receiver = 0; receiver < receivers; ++receiver) {
       for (size_t end = 0; end < call.counters.size(); ++end)
         guards.emplace_back(call.counters[end]).offset -=
             static_cast<int64_t>(end == 0 ? sender : receiver);

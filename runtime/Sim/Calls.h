@@ -15,9 +15,10 @@ inline HostOperand &operandAt(HostCall &call, size_t port) {
   return port < call.inputs.size() ? call.inputs[port] : call.outputs[port - call.inputs.size()];
 }
 
-/// Copies from each chip to each. `setBases` points the call at a sender's and a receiver's memory.
-void runExchange(HostKernel &kernel, HostCall &call, size_t chips, Workers &workers,
-                 kernels::FunctionRef<void(size_t, size_t)> setBases);
+/// Copies from each sender to each receiver. `setBases` points the call at a sender's and a
+/// receiver's memory.
+void runExchange(HostKernel &kernel, HostCall &call, size_t senders, size_t receivers,
+                 Workers &workers, kernels::FunctionRef<void(size_t, size_t)> setBases);
 
 /// Calls `work`, and names the stage in any error but a cancellation.
 void runAsStage(const Netlist &netlist, size_t stage, kernels::FunctionRef<void()> work);

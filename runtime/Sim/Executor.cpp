@@ -13,15 +13,15 @@ constexpr int64_t affordableBytes = int64_t{64} << 20;
 } // namespace
 
 std::unique_ptr<Executor> makeExecutor(const Netlist &netlist, const Extents &extents,
-                                       const std::vector<bool> &aliased, const Poll &poll) {
+                                       const Aliases &aliases, const Poll &poll) {
   std::unique_ptr<Executor> inBands;
-  if (std::optional<host::MergedSection> merged = host::mergeFirings(netlist, extents, aliased)) {
+  if (std::optional<host::MergedSection> merged = host::mergeFirings(netlist, extents, aliases)) {
     host::layOutForVectors(*merged);
     inBands = host::makeBandExecutor(netlist, std::move(*merged));
     if (inBands && inBands->scratchpadBytes() <= affordableBytes)
       return inBands;
   }
-  std::unique_ptr<Executor> bySlots = makeSlotExecutor(netlist, extents, aliased, poll);
+  std::unique_ptr<Executor> bySlots = makeSlotExecutor(netlist, extents, aliases, poll);
   if (inBands && inBands->scratchpadBytes() <= 2 * bySlots->scratchpadBytes())
     return inBands;
   return bySlots;

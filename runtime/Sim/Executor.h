@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/Kernels/HostKernel.h"
+#include "runtime/Sim/Alias.h"
 #include "runtime/Sim/LoopCursor.h"
 #include "runtime/Sim/Netlist.h"
 #include "runtime/Sim/Poll.h"
@@ -30,8 +31,7 @@ public:
 
 /// Runs the section in blocks that suit this computer if that provably gives the chip's values, and
 /// otherwise slot by slot. It must be free of deadlock, and `netlist` must outlive the executor.
-/// `aliased` marks the arguments that share memory with another, when either is written.
 std::unique_ptr<Executor> makeExecutor(const Netlist &netlist, const Extents &extents,
-                                       const std::vector<bool> &aliased, const Poll &poll = {});
+                                       const Aliases &aliases, const Poll &poll = {});
 
 } // namespace sn

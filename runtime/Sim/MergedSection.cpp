@@ -64,7 +64,8 @@ private:
     const std::optional<size_t> arrayDim = dimWalkedBy(array, loop);
     return arrayDim && slot.guards.empty() && array.guards.empty() && usesOnce(slot, loop) &&
            usesOnce(array, loop) && slot.shape[slotDim] == loops[loop].size &&
-           array.shape[*arrayDim] == loops[loop].size && loops[loop].trips() == 1;
+           array.shape[*arrayDim] == loops[loop].size &&
+           (loops[loop].trips() == 1 || static_cast<int64_t>(loop) >= slot.level);
   }
 };
 
@@ -214,6 +215,11 @@ private:
   MergedSection merged;
 };
 
+/// The same number for arguments with the same region.
+size_t memoryOf(const Aliases &aliases, size_t argument) {
+  return aliases[argument].first.value_or(argument);
+}
+
 /// Whether a map writes each element once, at the address where it reads through `input`.
 bool isElementwise(const Nest &nest, size_t input, size_t output) {
   const std::vector<Loop> &loops = nest.kernel.loops;
@@ -228,7 +234,7 @@ bool isElementwise(const Nest &nest, size_t input, size_t output) {
 /// Whether each element of `updated` is computed from what every reader of the argument's old value
 /// read at its address. Only then has the chip surely loaded an element before it stores it.
 bool followsItsReaders(const MergedSection &section, std::span<const ArrayUses> uses,
-                       size_t updated) {
+                       const Aliases &aliases, size_t updated) {
   std::set<std::pair<size_t, size_t>> ancestors;
   for (std::vector pending{updated}; !pending.empty();) {
     const std::optional<Use> writer = uses[pending.back()].writer;
@@ -240,8 +246,10 @@ bool followsItsReaders(const MergedSection &section, std::span<const ArrayUses> 
       if (isElementwise(nest, input, writer->port) && ancestors.emplace(writer->nest, input).second)
         pending.push_back(nest.arrays[input]);
   }
+  const size_t memory = memoryOf(aliases, *section.arrays[updated].argument);
   for (size_t array = 0; array < uses.size(); ++array)
-    if (array != updated && section.arrays[array].argument == section.arrays[updated].argument)
+    if (const std::optional<size_t> argument = section.arrays[array].argument;
+        array != updated && argument && memoryOf(aliases, *argument) == memory)
       for (const Use reader : uses[array].readers)
         if (!ancestors.contains({reader.nest, reader.port}))
           return false;
@@ -287,19 +295,25 @@ std::vector<ArrayUses> findUses(const MergedSection &section) {
 }
 
 std::optional<MergedSection> mergeFirings(const Netlist &netlist, const Extents &extents,
-                                          const std::vector<bool> &aliased) {
-  if (std::ranges::count(aliased, true) > 0)
+                                          const Aliases &aliases) {
+  if (std::ranges::any_of(aliases, [](Alias alias) { return alias.isShared && !alias.first; }))
     return std::nullopt;
   std::optional<MergedSection> merged = Merger(netlist, extents).merge();
   if (!merged)
     return std::nullopt;
+  std::vector<ArgumentUse> byMemory(aliases.size());
+  for (size_t argument = 0; argument < aliases.size(); ++argument) {
+    ArgumentUse &use = byMemory[memoryOf(aliases, argument)];
+    use.readers += netlist.arguments[argument].readers;
+    use.writers += netlist.arguments[argument].writers;
+  }
   const std::vector<ArrayUses> uses = findUses(*merged);
   for (size_t array = 0; array < uses.size(); ++array) {
     const std::optional<size_t> argument = merged->arrays[array].argument;
     if (!argument || !uses[array].writer)
       continue;
-    const ArgumentUse &use = netlist.arguments[*argument];
-    if (use.writers > 1 || (use.readers > 0 && !followsItsReaders(*merged, uses, array)))
+    const ArgumentUse &use = byMemory[memoryOf(aliases, *argument)];
+    if (use.writers > 1 || (use.readers > 0 && !followsItsReaders(*merged, uses, aliases, array)))
       return std::nullopt;
   }
   return merged;

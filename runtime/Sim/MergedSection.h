@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "runtime/Sim/Alias.h"
 #include "runtime/Sim/LoopCursor.h"
 #include "runtime/Sim/Netlist.h"
 
@@ -44,7 +45,7 @@ struct MergedSection {
 /// Nothing unless all units of each stage tile its blocks, all slots have owners, every element
 /// that is read is provably one that was written, and no value depends on the order of the firings.
 std::optional<MergedSection> mergeFirings(const Netlist &netlist, const Extents &extents,
-                                          const std::vector<bool> &aliased);
+                                          const Aliases &aliases);
 
 /// The loop whose index this is, if it is just that.
 std::optional<size_t> soleLoopOf(const Affine &index);

@@ -38,7 +38,7 @@ bool reduceIntoSameElements(std::span<const Loop> loops, std::span<const Range> 
 
 class SlotExecutor final : public Executor {
 public:
-  SlotExecutor(const Netlist &netlist, const Extents &extents, const std::vector<bool> &aliased,
+  SlotExecutor(const Netlist &netlist, const Extents &extents, const Aliases &aliases,
                const Poll &poll);
 
   int64_t scratchpadBytes() const override { return schedule.scratchpadBytes; }
@@ -82,10 +82,10 @@ private:
   std::vector<Runner> runners;
 };
 
-SlotExecutor::SlotExecutor(const Netlist &netlist, const Extents &extents,
-                           const std::vector<bool> &aliased, const Poll &poll)
+SlotExecutor::SlotExecutor(const Netlist &netlist, const Extents &extents, const Aliases &aliases,
+                           const Poll &poll)
     : netlist(&netlist), kernels(netlist.section->kernels.size()) {
-  std::vector<StagePlan> plans = planStages(netlist, extents, aliased);
+  std::vector<StagePlan> plans = planStages(netlist, extents, aliases);
   schedule = scheduleCalls(netlist, plans, poll);
   runners.reserve(plans.size());
   for (size_t stage = 0; stage < plans.size(); ++stage)
@@ -175,7 +175,7 @@ bool SlotExecutor::aim(const Runner &runner, Part &part) {
 void SlotExecutor::compute(const Runner &runner, KernelKind kind, Part &part,
                            std::span<const ChipMemory> chips, Workers &workers) {
   if (kind == KernelKind::Exchange)
-    return runExchange(*part.kernel, part.call, chips.size(), workers,
+    return runExchange(*part.kernel, part.call, chips.size(), chips.size(), workers,
                        [&](size_t sender, size_t receiver) {
                          part.call.inputs[0].base = baseOf(runner, 0, chips[sender]);
                          part.call.outputs[0].base = baseOf(runner, 1, chips[receiver]);
@@ -236,8 +236,8 @@ void SlotExecutor::run(std::span<const ChipMemory> chips, Workers &workers, cons
 } // namespace
 
 std::unique_ptr<Executor> makeSlotExecutor(const Netlist &netlist, const Extents &extents,
-                                           const std::vector<bool> &aliased, const Poll &poll) {
-  return std::make_unique<SlotExecutor>(netlist, extents, aliased, poll);
+                                           const Aliases &aliases, const Poll &poll) {
+  return std::make_unique<SlotExecutor>(netlist, extents, aliases, poll);
 }
 
 } // namespace sn

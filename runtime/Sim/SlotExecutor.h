@@ -8,6 +8,6 @@
 namespace sn {
 
 std::unique_ptr<Executor> makeSlotExecutor(const Netlist &netlist, const Extents &extents,
-                                           const std::vector<bool> &aliased, const Poll &poll);
+                                           const Aliases &aliases, const Poll &poll);
 
 } // namespace sn

@@ -30,14 +30,14 @@ bool makeView(const Netlist &netlist, std::vector<StagePlan> &plans, PortId tran
   return true;
 }
 
-void findViews(const Netlist &netlist, const Buffer &buffer, const std::vector<bool> &aliased,
+void findViews(const Netlist &netlist, const Buffer &buffer, const Aliases &aliases,
                std::vector<StagePlan> &plans) {
   if (!buffer.writer || !buffer.holes.empty() || !netlist.stages[buffer.writer->stage].uniform)
     return;
   // No other stage may see, or change, an element earlier or later than it would on the chip.
   const auto isUndisturbed = [&](PortId port, KernelKind kind) {
     const Stage &stage = netlist.stages[port.stage];
-    if (stage.kernel->kind != kind || !stage.uniform || aliased[stage.argument])
+    if (stage.kernel->kind != kind || !stage.uniform || aliases[stage.argument].isShared)
       return false;
     const ArgumentUse &use = netlist.arguments[stage.argument];
     return kind == KernelKind::Load ? use.writers == 0 : use.writers == 1 && use.readers == 0;
@@ -77,13 +77,13 @@ void mergeFirings(const Stage &stage, StagePlan &plan) {
 } // namespace
 
 std::vector<StagePlan> planStages(const Netlist &netlist, const Extents &extents,
-                                  const std::vector<bool> &aliased) {
+                                  const Aliases &aliases) {
   std::vector<StagePlan> plans;
   plans.reserve(netlist.stages.size());
   for (const Stage &stage : netlist.stages)
     plans.push_back(planThroughSlots(stage, extents));
   for (const Buffer &buffer : netlist.buffers)
-    findViews(netlist, buffer, aliased, plans);
+    findViews(netlist, buffer, aliases, plans);
   for (size_t stage = 0; stage < plans.size(); ++stage)
     if (netlist.stages[stage].uniform)
       mergeFirings(netlist.stages[stage], plans[stage]);

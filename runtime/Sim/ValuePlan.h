@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "runtime/Sim/Alias.h"
 #include "runtime/Sim/Bounds.h"
 #include "runtime/Sim/LoopCursor.h"
 #include "runtime/Sim/Netlist.h"
@@ -25,8 +26,7 @@ struct StagePlan {
   std::vector<PortPlan> ports;
 };
 
-/// `aliased` marks the arguments that share memory with another, when either is written.
 std::vector<StagePlan> planStages(const Netlist &netlist, const Extents &extents,
-                                  const std::vector<bool> &aliased);
+                                  const Aliases &aliases);
 
 } // namespace sn

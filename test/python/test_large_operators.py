@@ -126,7 +126,10 @@ def test_the_hosts_tiles_give_the_same_bits_on_any_threads(workspace, flags):
             [F.max_pool2d(depthwise, 3, 2, 1), F.conv_transpose2d(x, spreading, None, 2, 1)],
             [F.pad(x, (2, 3, 1, 1), "reflect"), F.interpolate(x, (70, 75), mode="bilinear")],
             [F.scaled_dot_product_attention(q, q, q), (q @ q.mT).exp().sum(-2)],
-            table.index_add(0, at.flip(0), rows),
+            [
+                table.index_add(0, at.flip(0), rows),
+                F.embedding_bag(at, table, torch.arange(20) * 9),
+            ],
         ]
 
     inputs = [rand(3, 24, 45, 50), rand(24, 1, 3, 3), rand(24, 5, 4, 4), rand(1, 3, 530, 16) / 4]

@@ -61,7 +61,7 @@ Floats outputOf(const Program &program, const SessionOptions &options = unchecke
 std::pair<int64_t, int64_t> hostCostOf(const Program &program, bool aliased = false) {
   const Netlist netlist = loadSection(program.sections[0], program.fabric());
   const std::unique_ptr<Executor> executor =
-      makeExecutor(netlist, program.extents, std::vector<bool>(netlist.arguments.size(), aliased));
+      makeExecutor(netlist, program.extents, Aliases(netlist.arguments.size(), {aliased}));
   return {executor->callCount(), executor->scratchpadBytes()};
 }
 
