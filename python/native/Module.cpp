@@ -150,25 +150,28 @@ public:
   void call(const std::vector<Source> &inputs, const Names &names,
             const std::vector<Destination> &residents, const std::vector<Destination> &outputs) {
     const Turn turn = use();
-    if (names.size() != residents.size() || outputs.size() != turn->graph().outputs.size())
-      fail("a call needs a tensor for each name, and for each output");
+    if (names.size() != residents.size())
+      fail("a call needs a tensor for each name");
     std::vector<TensorView> views;
     views.reserve(inputs.size());
     for (const Source &input : inputs)
       views.push_back(viewOf(input));
-    std::vector<LentResident> lent;
-    lent.reserve(names.size());
-    for (const Destination &resident : residents) {
-      TensorView view = viewOf(resident);
-      lent.push_back({names[lent.size()],
-                      view.type,
-                      std::move(view.shape),
-                      {static_cast<std::byte *>(resident.data()), resident.nbytes()}});
-    }
+    const auto lend = [](const std::vector<Destination> &arrays, const Names &names) {
+      std::vector<LentTensor> lent;
+      lent.reserve(arrays.size());
+      for (const Destination &array : arrays) {
+        TensorView view = viewOf(array);
+        lent.push_back({names.empty() ? std::string() : names[lent.size()],
+                        view.type,
+                        std::move(view.shape),
+                        {static_cast<std::byte *>(array.data()), array.nbytes()}});
+      }
+      return lent;
+    };
+    const std::vector<LentTensor> lentResidents = lend(residents, names);
+    const std::vector<LentTensor> lentOutputs = lend(outputs, {});
     const nb::gil_scoped_release unlocked;
-    turn->call(views, lent, [&](size_t index, const TensorView &output) {
-      copyOut(*turn, output, outputs[index]);
-    });
+    turn->call(views, lentResidents, lentOutputs);
   }
 
   /// Adds such a step to the sum for its chips. With `isBackward`, all its sections count as that.

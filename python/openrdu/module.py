@@ -33,6 +33,11 @@ def _flatten(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Tenso
     return [leaf for leaf in leaves if isinstance(leaf, Tensor)], (layout, constants)
 
 
+def _count_if_flat(args: Sequence[Any], kwargs: Mapping[str, Any]) -> int | None:
+    """The number of arguments, if all are tensors and none has a keyword."""
+    return len(args) if not kwargs and all(isinstance(each, Tensor) for each in args) else None
+
+
 def _spell(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
     """A call without its data, such as `(Tensor, scale=2.0)`."""
 
@@ -92,6 +97,7 @@ class CompiledModule:
         args, kwargs = exported.example_inputs
         self._keywords = list(kwargs)
         self._call = _flatten(args, kwargs)[1]
+        self._flat_count = _count_if_flat(args, kwargs)
         self._spelled_call = _spell(args, kwargs)
         self._result_layout = exported.call_spec.out_spec
         self._results = [
@@ -106,8 +112,10 @@ class CompiledModule:
         self._host_seconds: list[float] = []
         self._turn = threading.RLock()
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self._require_values()
+    def _tensors_of(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Tensor]:
+        # Flattening takes longer than a small model's step, and most calls are flat already.
+        if self._flat_count is not None and _count_if_flat(args, kwargs) == self._flat_count:
+            return args
         ordered = {key: kwargs[key] for key in self._keywords if key in kwargs} | kwargs
         tensors, call = _flatten(args, ordered)
         if call != self._call:
@@ -116,19 +124,23 @@ class CompiledModule:
                 f"{_spell(args, ordered)}; only the values of tensors may differ, so call it the "
                 "same way or compile it again"
             )
+        return tensors
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self._require_values()
+        tensors = self._tensors_of(args, kwargs)
         with self._turn:
             if RANDOM_STATE in self.program.residents:
                 self.program.write(RANDOM_STATE, draw_seed())
             start = time.perf_counter()
-            self.program.run(tensors)
+            outputs = iter(self.program.call(tensors))
             self._host_seconds.append(time.perf_counter() - start)
-            outputs = map(self.program.output, range(len(self.program.outputs())))
             sides = self.program.side_outputs()
             numbers = iter(sides.values())
             leaves = [_leaf(result, outputs, numbers) for result in self._results]
-        with torch.no_grad():
-            for declared, tensor in zip(self.program.inputs(), tensors, strict=True):
-                if (written := sides.get(f"input/{declared.name}")) is not None:
+        for declared, tensor in zip(self.program.inputs(), tensors, strict=True):
+            if (written := sides.get(f"input/{declared.name}")) is not None:
+                with torch.no_grad():
                     tensor.copy_(written)
         return pytree.tree_unflatten(leaves, self._result_layout)
 

@@ -81,6 +81,7 @@ class Program:
             for resident in program.residents
             for name in (resident.tensor.name, *resident.aliases)
         }
+        self._returned: list[Tensor] = []
         self._graphs = {
             graph.name: (
                 tuple(map(DeviceTensor.of, graph.inputs)),
@@ -112,10 +113,30 @@ class Program:
         if not self.timing_only:
             self.session.run([lend(each) for each in inputs], section_types, graph, _replication)
         seconds = time.perf_counter() - start
+        self._returned = []
         profiling.count_step(self.session, seconds, section_types, graph, _replication)
 
+    def call(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Runs one step, which writes its outputs straight to the new tensors that it returns."""
+        if self.timing_only or self._signature("")[2]:
+            # Only `run` keeps the side outputs.
+            self.run(inputs)
+            return [self._read_output(declared, "") for declared in self.outputs()]
+        start = time.perf_counter()
+        self._returned = []
+        outputs = [declared.empty() for declared in self.outputs()]
+        self.session.call([lend(each) for each in inputs], (), (), list(map(to_dlpack, outputs)))
+        profiling.count_step(self.session, time.perf_counter() - start)
+        self._returned = outputs
+        return list(outputs)
+
     def output(self, position: int, graph: str = "") -> Tensor:
-        """A copy of an output of the last step. For timing only, it is all zeros."""
+        """A copy of an output of the last step. For timing only, it is all zeros.
+
+        After `call` it may be a copy of the tensor that was returned, as that is now.
+        """
+        if self._returned and self.outputs(graph) is self.outputs():
+            return self._returned[position].detach().clone()
         return self._read_output(self.outputs(graph)[position], graph)
 
     def side_outputs(self, graph: str = "") -> dict[str, Tensor]:

@@ -18,6 +18,10 @@ Region filledRegion(const DeviceTensor &tensor) {
   return {tensor.region.memory, tensor.region.address, byteSize(tensor)};
 }
 
+bool isAligned(const std::byte *start, DType type) {
+  return reinterpret_cast<uintptr_t>(start) % static_cast<uintptr_t>(byteWidth(type)) == 0;
+}
+
 bool contains(const Region &outer, const Region &inner) {
   return outer.memory == inner.memory && outer.address <= inner.address &&
          inner.address + inner.bytes <= outer.address + outer.bytes;
@@ -45,11 +49,34 @@ std::optional<size_t> findStagingLaunch(const LoadedProgram &loaded, const Graph
   return std::nullopt;
 }
 
+/// Whether launches write the output, and no other tensor of the graph shares its bytes.
+bool standsAlone(const LoadedProgram &loaded, const Graph &graph, const DeviceTensor &output) {
+  const Region region = filledRegion(output);
+  for (const std::vector<DeviceTensor> *tensors : graph.hostTensors())
+    for (const DeviceTensor &other : *tensors)
+      if (&other != &output && overlap(filledRegion(other), region))
+        return false;
+  bool isWritten = false;
+  for (const Launch &launch : graph.launches) {
+    const std::vector<ArgumentUse> &uses = loaded.netlist(launch.section).arguments;
+    for (const std::vector<Region> &arguments : launch.iterations) {
+      for (size_t argument = 0; argument < arguments.size(); ++argument) {
+        const Region used{arguments[argument].memory, arguments[argument].address,
+                          uses[argument].bytes};
+        if (overlap(used, region) && used != region)
+          return false;
+        isWritten |= used == region && uses[argument].writers > 0;
+      }
+    }
+  }
+  return isWritten;
+}
+
 } // namespace
 
 void DeviceMemory::Holder::borrow(Bytes bytes, DType type) {
   isAwaited = false;
-  if (reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<uintptr_t>(byteWidth(type)) != 0)
+  if (!isAligned(bytes.data(), type))
     own(bytes);
   else // `locate` lets launches write only to a resident that is lent for that.
     start = const_cast<std::byte *>(bytes.data());
@@ -98,6 +125,16 @@ DeviceMemory::DeviceMemory(const LoadedProgram &loaded, std::span<const Bytes> w
         fail("input {} lies on a resident; compile the model again", quote(input.name));
       itsInputs.push_back({holders.size(), false, findStagingLaunch(loaded, graph, input)});
       holders.emplace_back();
+    }
+    // An extent would leave a part of the caller's memory as it was.
+    const bool mayLend = program->extents.empty();
+    std::vector<std::optional<size_t>> &itsOutputs = outputHolders.emplace_back();
+    for (const DeviceTensor &output : graph.outputs) {
+      itsOutputs.emplace_back();
+      if (!mayLend || findResident(output.region) || !standsAlone(loaded, graph, output))
+        continue;
+      itsOutputs.back() = holders.size();
+      holders.push_back({address(inArena(output.region))});
     }
   }
 }
@@ -153,7 +190,16 @@ DeviceMemory::Location DeviceMemory::locate(size_t graph, const Region &region,
     if (!inputs[graph][index].stagedBeforeLaunch && contains(input, region))
       return {inputs[graph][index].holder, region.address - input.address};
   }
+  for (size_t index = 0; const std::optional<size_t> holder : outputHolders[graph])
+    if (filledRegion(program->graphs[graph].outputs[index++]) == region && holder)
+      return {*holder};
   return inArena(region);
+}
+
+void DeviceMemory::lendOutput(size_t graph, size_t output, std::byte *bytes) {
+  const std::optional<size_t> holder = outputHolders[graph][output];
+  if (holder && isAligned(bytes, program->graphs[graph].outputs[output].type))
+    holders[*holder].start = bytes;
 }
 
 void DeviceMemory::borrowInput(size_t graph, size_t input, Bytes bytes) {
@@ -209,6 +255,10 @@ void DeviceMemory::returnLoans() {
   for (std::vector<Input> &itsInputs : inputs)
     for (Input &input : itsInputs)
       input.isSet = false;
+  for (size_t graph = 0; graph < outputHolders.size(); ++graph)
+    for (size_t index = 0; index < outputHolders[graph].size(); ++index)
+      if (const std::optional<size_t> holder = outputHolders[graph][index])
+        holders[*holder].start = address(inArena(program->graphs[graph].outputs[index].region));
 }
 
 std::vector<std::span<std::byte>> DeviceMemory::writableMemory(bool withArenas) {

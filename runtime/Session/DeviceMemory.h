@@ -42,16 +42,18 @@ public:
   void writeResident(size_t index, Bytes whole);
   /// For a resident without values. One chip works in `whole` itself, if that is aligned.
   void lendResident(size_t index, Bytes whole);
+  /// Has whole steps write an output to `bytes`, unless it is not theirs alone to fill.
+  void lendOutput(size_t graph, size_t output, std::byte *bytes);
   /// The first resident that has no values at present.
   std::optional<size_t> findAwaited() const;
-  /// Forgets the lent residents and the inputs.
+  /// Forgets the lent residents and outputs, and the inputs.
   void returnLoans();
   /// The residents that a step writes, and on request the arenas.
   std::vector<std::span<std::byte>> writableMemory(bool withArenas);
   bool isResident(Location location) const { return location.holder < program->residents.size(); }
 
 private:
-  /// The host memory of a resident, an arena or an input.
+  /// The host memory of a resident, an arena, an input or an output.
   struct Holder {
     std::byte *start = nullptr;
     std::vector<std::byte> copy;
@@ -92,6 +94,8 @@ private:
   std::array<Arena, 2> arenas;
   /// Per graph.
   std::vector<std::vector<Input>> inputs;
+  /// Per graph and output, its holder if it can be lent.
+  std::vector<std::vector<std::optional<size_t>>> outputHolders;
 };
 
 } // namespace sn

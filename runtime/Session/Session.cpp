@@ -270,11 +270,13 @@ void Session::run(const StepOptions &wanted) {
   state->order.noteRun(step);
 }
 
-void Session::call(std::span<const TensorView> inputs, std::span<const LentResident> residents,
-                   const std::function<void(size_t, const TensorView &)> &read) {
+void Session::call(std::span<const TensorView> inputs, std::span<const LentTensor> residents,
+                   std::span<const LentTensor> outputs) {
   const Graph &first = graph();
   if (inputs.size() != first.inputs.size())
     fail("the program takes {} inputs, but got {}", first.inputs.size(), inputs.size());
+  if (outputs.size() != first.outputs.size())
+    fail("the program gives {} outputs, not {}", first.outputs.size(), outputs.size());
   const std::unique_ptr<ValueEngine, decltype([](ValueEngine *each) { each->returnLoans(); })>
       engine(&state->values());
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -282,7 +284,7 @@ void Session::call(std::span<const TensorView> inputs, std::span<const LentResid
     engine->borrowInput(0, index, inputs[index].bytes);
   }
   std::vector<std::pair<size_t, std::span<std::byte>>> updated;
-  for (const LentResident &lent : residents) {
+  for (const LentTensor &lent : residents) {
     const size_t index = state->findResident(lent.name);
     const Resident &resident = state->program.residents[index];
     const TensorView tensor{lent.type, lent.shape, lent.bytes};
@@ -295,12 +297,25 @@ void Session::call(std::span<const TensorView> inputs, std::span<const LentResid
     if (resident.updated)
       updated.emplace_back(index, lent.bytes);
   }
+  for (size_t index = 0; const LentTensor &output : outputs) {
+    requireMatch("output", first.outputs[index], {output.type, output.shape, output.bytes});
+    engine->lendOutput(0, index++, output.bytes.data());
+  }
   run();
-  for (size_t index = 0; index < first.outputs.size(); ++index)
-    read(index, {first.outputs[index].type, first.outputs[index].shape, engine->output(0, index)});
+  bool hasCopied = false;
+  const auto fill = [&](std::span<std::byte> bytes, Bytes now) {
+    if (now.data() == bytes.data())
+      return;
+    std::copy_n(now.data(), now.size(), bytes.data());
+    hasCopied = true;
+  };
+  for (size_t index = 0; index < outputs.size(); ++index)
+    fill(outputs[index].bytes, engine->output(0, index));
   for (const auto &[index, bytes] : updated)
-    if (const Bytes now = engine->resident(index); now.data() != bytes.data())
-      std::ranges::copy(now, bytes.begin());
+    fill(bytes, engine->resident(index));
+  // An output that is a weight comes straight from the PEF.
+  if (hasCopied && state->pef)
+    state->pef->file()->requireUnchanged();
 }
 
 void Session::injectError(ErrorSite site, int64_t step) {

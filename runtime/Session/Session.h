@@ -64,7 +64,7 @@ struct TensorView {
 };
 
 /// The memory of a resident for one step, which may write to it.
-struct LentResident {
+struct LentTensor {
   std::string name;
   DType type = DType::F32;
   Shape shape;
@@ -123,9 +123,10 @@ public:
   /// Computes one step's values. With `timingOnly` it simulates the step's time instead.
   void run(const StepOptions &step = {});
   /// Runs the first graph as a function of its caller's memory, and keeps none of that. `inputs`
-  /// are in the graph's order, and `residents` has all that lack values. `read` gets each output.
-  void call(std::span<const TensorView> inputs, std::span<const LentResident> residents,
-            const std::function<void(size_t position, const TensorView &)> &read);
+  /// are in the graph's order, and `residents` has all that lack values. It fills `outputs`, which
+  /// overlap nothing else, and whose names do not matter.
+  void call(std::span<const TensorView> inputs, std::span<const LentTensor> residents,
+            std::span<const LentTensor> outputs);
   /// The predicted time and counters of one step, which need no inputs and no `run`. It lists at
   /// most `maxFirings` firings.
   Report report(const StepOptions &step = {}, int64_t maxFirings = 0);

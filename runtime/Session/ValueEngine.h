@@ -19,6 +19,9 @@ public:
   Bytes resident(size_t index);
   void writeResident(size_t index, Bytes whole);
   void lendResident(size_t index, Bytes whole);
+  void lendOutput(size_t graph, size_t output, std::byte *bytes) {
+    devices.front().lendOutput(graph, output, bytes);
+  }
   void returnLoans();
   std::vector<std::span<std::byte>> writableMemory(bool withArenas);
 

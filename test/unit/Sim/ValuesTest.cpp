@@ -292,6 +292,19 @@ TEST(Session, StateCarriesOverAndLeavesTheWeightsAlone) {
   EXPECT_GT(Session(program, {}, {.timingOnly = true}).report().cycles, 0);
 }
 
+TEST(Session, ACallFillsItsOwnOutputsAndKeepsNone) {
+  Session session(doublingProgram(1, 2, 2), {});
+  const Floats x{1, 2};
+  Floats y(2);
+  const LentTensor lent{"", DType::F32, {2}, std::as_writable_bytes(std::span(y))};
+  session.call(std::array{viewOf(x, {2})}, {}, {&lent, 1});
+  EXPECT_THAT(y, ElementsAre(2, 4));
+  session.setInput("x", viewOf(y, {2}));
+  session.run();
+  EXPECT_THAT(floatsOf(session.output("y")), ElementsAre(4, 8));
+  EXPECT_THAT(y, ElementsAre(2, 4));
+}
+
 TEST(Session, NamesEveryWrongInput) {
   Session session(productProgram({}), {});
   const Floats values(8);
