@@ -11,7 +11,7 @@ using catalog::Values;
 
 /// Below these, the stages that pairing takes cost more than the work that it saves.
 constexpr int64_t leastPairedLength = 8;
-constexpr int64_t leastPairedElements = 8192;
+constexpr int64_t leastPairedElements = 2048;
 
 class Scanner {
 public:

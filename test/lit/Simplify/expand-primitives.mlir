@@ -22,7 +22,7 @@ func.func @scan_doubles_its_distance(%x: tensor<8xf32>) -> tensor<8xf32> {
 // A long scan halves its length until doubling is cheap.
 // CHECK-LABEL: func.func @long_scan_pairs_its_elements(
 // CHECK:         graph.slice {{.+}} start 1 step 2 : tensor<8192xf32> -> tensor<4096xf32>
-// CHECK:         graph.pad {{.+}} low [2048]
+// CHECK:         graph.pad {{.+}} low [512]
 // CHECK:         graph.concat {{.+}} -> tensor<4096x2xf32>
 func.func @long_scan_pairs_its_elements(%x: tensor<8192xf32>) -> tensor<8192xf32> {
   %0 = graph.scan %x dim 0 initial [0.0 : f32] : (tensor<8192xf32>) -> tensor<8192xf32>
