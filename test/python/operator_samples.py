@@ -79,8 +79,15 @@ class Call(nn.Module):
             self.leaves[index] = None
 
     def forward(self) -> list[Tensor]:
-        leaves = [getattr(self, f"operand{at}", leaf) for at, leaf in enumerate(self.leaves)]
-        results = pytree.tree_leaves(self.function(*pytree.tree_unflatten(leaves, self.layout)))
+        return self.apply_to(lambda name, leaf: getattr(self, name, leaf))
+
+    def arguments(self, look_up: Callable[[str, Any], Any]) -> Any:
+        """`look_up` takes an operand's name and a default, as `dict.get` does."""
+        leaves = [look_up(f"operand{at}", leaf) for at, leaf in enumerate(self.leaves)]
+        return pytree.tree_unflatten(leaves, self.layout)
+
+    def apply_to(self, look_up: Callable[[str, Any], Any]) -> list[Tensor]:
+        results = pytree.tree_leaves(self.function(*self.arguments(look_up)))
         return [
             torch.view_as_real(each.resolve_conj()) if each.is_complex() else each
             for each in results
