@@ -104,8 +104,11 @@ std::optional<double> gainOf(const SectionUse &use, Resource resource) {
 }
 
 std::optional<Resource> mostHelpful(const SectionUse &use) {
+  // More compute includes more ports and links, and gains most where those are what is lacking.
+  const bool waitsForData = causeOf(use.section->limit) && use.section->limit != Limit::ChipLink;
   for (const auto &[resource, seconds] : bestResources(use.section->why))
-    if (limitOf(resource) && gainOf(use, resource) >= helpfulPercent)
+    if (limitOf(resource) && gainOf(use, resource) >= helpfulPercent &&
+        !(resource == Resource::Compute && waitsForData))
       return resource;
   return std::nullopt;
 }

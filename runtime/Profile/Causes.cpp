@@ -38,7 +38,7 @@ struct ResourceRow {
 };
 
 constexpr std::array<ResourceRow, resourceCount> resources{{
-    {"compute", "PCUs twice as fast", Limit::Compute},
+    {"compute", "twice the PCUs, with their ports and links", Limit::Compute},
     {"ddr", "twice the DDR bandwidth", Limit::Memory},
     {"hbm", "twice the HBM bandwidth", Limit::Memory},
     {"link", "links twice as wide", Limit::Link},

@@ -241,6 +241,14 @@ private:
   MemoryCycles stepTraffic{};
 };
 
+/// A chip's ports and links are made to just keep its PCUs busy, so more compute brings more of
+/// them.
+std::vector<Resource> partsOf(Resource resource) {
+  if (resource == Resource::Compute)
+    return {resource, Resource::UnitPort, Resource::PmuPort, Resource::Link};
+  return {resource};
+}
+
 /// All but those that the program does not use at all.
 std::vector<Resource> resourcesOf(const Report &report) {
   std::vector<Resource> resources;
@@ -270,13 +278,18 @@ void addWhatIf(Report &report, LoadedProgram &loaded, const Graph &graph, const 
   std::vector<std::map<Resource, double>> gains(report.sections.size());
   forEachExecution(report, loaded.program(), graph, step, progress, [&](const Execution &each) {
     const SectionTiming &timing = loaded.timing(each.section, each.arguments, progress.poll());
-    for (const Resource resource : resources)
-      if (everWaitsFor(resource, timing, each))
+    for (const Resource resource : resources) {
+      Speedups speedups;
+      bool matters = false;
+      for (const Resource part : partsOf(resource)) {
+        speedups = speedups.with(part, 2);
+        matters = matters || everWaitsFor(part, timing, each);
+      }
+      if (matters)
         gains[each.reported][resource] += static_cast<double>(
             timing.cycles -
-            loaded
-                .timing(each.section, each.arguments, progress.poll(), Speedups().with(resource, 2))
-                .cycles);
+            loaded.timing(each.section, each.arguments, progress.poll(), speedups).cycles);
+    }
   });
   const double hertz = report.arch.cyclesPerSecond();
   for (const Resource resource : resources) {

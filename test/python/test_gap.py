@@ -48,9 +48,10 @@ def test_the_bound_is_the_contractions_at_peak_or_each_tensor_moved_once(workspa
     with torch.device("meta"):
         model = nn.Sequential(*(nn.Linear(2048, 2048, bias=False) for _ in range(2))).bfloat16()
         x = torch.ones(tokens, 2048).bfloat16()
-    report = (
-        workspace.compile(workspace.export(model, [x]), "--arch=sn40", "-o0").run_timing().report
-    )
+    pef = workspace.compile(workspace.export(model, [x]), "--arch=sn40", "-o0")
+    report = pef.run_timing("--what-if").report
+    best = min(report["what_if"].keys() - {"launch"}, key=report["what_if"].get)
+    assert best == ("hbm" if tokens == 1 else "compute")
     arithmetic = 2 * 2 * tokens * 2048**2 / report["peak_flops_per_second"]
     movement = (2 * x.nbytes + 2 * 2 * 2048**2) / 1600e9
     assert report["bound_seconds"] == pytest.approx(max(arithmetic, movement))

@@ -46,6 +46,7 @@ TEST(Diagnosis, AResourceIsNamedOnlyIfMoreOfItHelps) {
   section.limit = Limit::Link;
   section.why = {5e-6, {{Cause::Padding, 6e-6}}, {{Resource::Link, 10.9e-6}}};
   EXPECT_EQ(diagnose(measurement).front().kind, Bottleneck::Several);
+  section.why.whatIf[Resource::Compute] = 6e-6;
   EXPECT_THAT(diagnose(measurement).front().text, HasSubstr("goes to padding (6.00 us)"));
   section.why.whatIf[Resource::PmuPort] = 9e-6;
   EXPECT_EQ(diagnose(measurement).front().kind, Bottleneck::PmuPort);

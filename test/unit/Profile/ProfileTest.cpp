@@ -82,6 +82,7 @@ TEST(Analysis, SlowestSectionAndBusiestLineComeFirst) {
 
 TEST(ReportFile, InVersion1TheResourceThatIsBusyLongestIsTheBound) {
   Report report = sampleReport();
+  report.why = {};
   SectionReport &slow = report.sections[1];
   auto bound = [&] {
     std::string text = formatReportJson(report);
