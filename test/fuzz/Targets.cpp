@@ -79,6 +79,8 @@ void showReport(const Report &report) {
   formatSummary(report);
   formatTileTable(tiles);
   formatSectionTable(report);
+  formatGap(report.why, report.seconds);
+  formatWhatIf(report.why, report.seconds);
   formatStatisticsJson(report, tiles);
   formatTilesCsv(tiles);
   formatTrace(report);

@@ -142,6 +142,15 @@ def test_clicks_lead_from_the_slowest_section_to_its_line_of_python(page, report
     assert f"flow.section @{slowest['name']} " in page.locator(".Layer pre").first.text_content()
 
 
+def test_the_gap_page_lists_the_steps_causes_and_gains(page, report):
+    page.goto("/runs/good/gap")
+    causes = {cause for cause, seconds in report["gap"].items() if seconds > 1e-12}
+    assert set(column(page, "step-gap", 1)) == {"bound", *causes}
+    best = min(report["what_if"], key=report["what_if"].get)
+    assert column(page, "step-what-if", 1)[0] == best.replace("_", " ")
+    assert column(page, "section-gap", 1)[0] == "bound"
+
+
 def test_timeline_shows_the_firings_of_the_chosen_section(page, report):
     page.goto("/runs/good/timeline")
     page.get_by_label("section").select_option("1")
