@@ -27,6 +27,8 @@ from pyinstrument.frame import Frame
 from pyinstrument.renderers import HTMLRenderer
 from pyinstrument.session import Session
 from torch import Tensor
+from torch.utils.data import get_worker_info
+from torch.utils.data._utils import fetch
 
 from openrdu import Program
 from openrdu.files import write_json, write_text
@@ -71,6 +73,33 @@ def is_profiled(step: int) -> bool:
     return period < MOST_PROFILED_STEPS and place == period % PROFILING_PERIOD
 
 
+class LoaderClock:
+    """The pace of data loaders' workers, which gain a lead while the simulator computes."""
+
+    def __init__(self) -> None:
+        # Forked workers share them.
+        self._seconds = multiprocessing.Value("d", 0.0)
+        self._batches = multiprocessing.Value("q", 0)
+
+    def timed(self, fetch_batch: Callable[..., Any]) -> Callable[..., Any]:
+        def fetched(*args: Any) -> Any:
+            start = time.perf_counter()
+            batch = fetch_batch(*args)
+            if worker := get_worker_info():
+                with self._seconds.get_lock():
+                    self._seconds.value += (time.perf_counter() - start) / worker.num_workers
+                    self._batches.value += 1
+            return batch
+
+        return fetched
+
+    def seconds_per_step(self, steps: int) -> float:
+        """Workers fetch ahead, so there may be more batches than steps."""
+        # Without the lock, which a worker that was killed may hold.
+        seconds, batches = (each.get_obj().value for each in (self._seconds, self._batches))
+        return float(seconds / max(batches, steps, 1))
+
+
 class Recorder:
     """pyinstrument slows Python down, so it watches only one step in three. The rest are timed."""
 
@@ -79,6 +108,7 @@ class Recorder:
         self.steps: list[Step] = []
         self.current = Step(0, None)
         self.has_begun = False
+        self.loader = LoaderClock()
 
     def end_step(self) -> Step:
         step, self.current = self.current, Step(0, None)
@@ -164,7 +194,10 @@ def recording(recorder: Recorder, timing_only: bool) -> Iterator[None]:
     transfers: dict[str, Any] = {
         name: uncounted(getattr(Program, name)) for name in ("output", "read", "write", "report")
     }
+    mapped, iterated = fetch._MapDatasetFetcher, fetch._IterableDatasetFetcher
     with (
+        mock.patch.object(mapped, "fetch", recorder.loader.timed(mapped.fetch)),
+        mock.patch.object(iterated, "fetch", recorder.loader.timed(iterated.fetch)),
         mock.patch.multiple(Program, __init__=loaded, run=simulated, **transfers),
         mock.patch.object(LoadedModel, "_convert", converted),
         mock.patch.object(SambaSession, "run", repeated),
@@ -219,7 +252,8 @@ def list_frames(session: Session, app: Path) -> list[dict[str, object]]:
     return frames
 
 
-def write_result(path: Path, steps: Sequence[Step], app: Path, command: str) -> None:
+def write_result(path: Path, recorder: Recorder, app: Path, command: str) -> None:
+    steps = recorder.steps
     result: dict[str, object] = {"version": 1, "steps": len(steps)}
     path.parent.mkdir(parents=True, exist_ok=True)
     if steps:
@@ -228,6 +262,7 @@ def write_result(path: Path, steps: Sequence[Step], app: Path, command: str) -> 
         average = statistics.median if command == "measure-performance" else statistics.fmean
         for key in ("samba_seconds", "binding_seconds", "conversion_seconds"):
             result[key] = average([getattr(step, key) for step in timed])
+        result["loader_seconds"] = recorder.loader.seconds_per_step(len(steps))
         session = combine_profiles(steps)
         result["frames"] = list_frames(session, app)
         write_text(path.with_suffix(".html"), HTMLRenderer().render(session))
@@ -257,7 +292,7 @@ def main() -> None:
         was_cut_short = True
     finally:
         recorder.finish()
-        write_result(Path(result), recorder.steps, Path(app), command)
+        write_result(Path(result), recorder, Path(app), command)
     if was_cut_short:
         abandon_workers()
 

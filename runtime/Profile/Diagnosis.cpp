@@ -142,14 +142,16 @@ std::string describeHottestFunction(std::span<const PythonFrame> frames) {
 }
 
 Diagnosis diagnoseHost(const Measurement &measurement) {
-  const bool inPython =
-      measurement.python && measurement.pythonSeconds() > measurement.report.transferSeconds;
+  const std::optional<HostProfile> &python = measurement.python;
+  std::string cause = "in transfers; use fewer or narrower inputs and outputs";
+  if (python && 2 * python->loaderWaitSeconds > measurement.hostSeconds())
+    cause = "in waiting for the data loader's workers; use more of them, or prepare the data";
+  else if (python && measurement.pythonSeconds() > measurement.report.transferSeconds)
+    cause = "in Python" + describeHottestFunction(python->frames) +
+            "; use a larger batch, or do less between steps";
   return {Bottleneck::Host,
           fmt::format("The host takes {:.0f}% of a step, most of it {}",
-                      percent(measurement.hostSeconds(), measurement.totalSeconds()),
-                      inPython ? "in Python" + describeHottestFunction(measurement.python->frames) +
-                                     "; use a larger batch, or do less between steps"
-                               : "in transfers; use fewer or narrower inputs and outputs")};
+                      percent(measurement.hostSeconds(), measurement.totalSeconds()), cause)};
 }
 
 std::vector<Diagnosis> diagnoseStep(const Measurement &measurement) {

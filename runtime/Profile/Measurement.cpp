@@ -43,7 +43,7 @@ std::optional<HostProfile> HostProfile::read(const Path &path) {
   if (root["steps"].integer() == 0)
     return std::nullopt;
   HostProfile profile{root["samba_seconds"].number(), root["binding_seconds"].number(),
-                      root["conversion_seconds"].number()};
+                      root["conversion_seconds"].number(), root["loader_seconds"].number()};
   for (const JsonView &frame : root["frames"].elements()) {
     std::optional<int64_t> caller;
     if (const std::optional<JsonView> index = frame.find("caller"))
@@ -86,6 +86,12 @@ void Measurement::addResources(const Path &path) {
     estimate.flowIr = entry["flow_ir"].string();
     estimate.tileIr = entry["tile_ir"].string();
   });
+}
+
+void Measurement::addHost(HostProfile profile) {
+  python = std::move(profile);
+  python->loaderWaitSeconds = std::max(python->loaderSeconds - totalSeconds(), 0.0);
+  python->sambaSeconds += python->loaderWaitSeconds;
 }
 
 int64_t Measurement::samples() const {

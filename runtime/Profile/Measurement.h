@@ -45,6 +45,10 @@ struct HostProfile {
   double sambaSeconds = 0;
   double bindingSeconds = 0;
   double conversionSeconds = 0;
+  /// The pace of a data loader's workers, which run beside all else.
+  double loaderSeconds = 0;
+  /// The part of `sambaSeconds` that `Measurement::addHost` found to be a wait for them.
+  double loaderWaitSeconds = 0;
   std::vector<PythonFrame> frames;
 
   /// Reads what `sambaflow._host_profile` wrote. Nothing if the app ran no step.
@@ -66,6 +70,9 @@ struct Measurement {
   static Measurement read(const Path &report, const Path &summary);
   /// Adds the compiler's `mac_resources.json`, which may be absent or empty.
   void addResources(const Path &path);
+
+  /// Workers that kept up with the simulator may not keep up with an RDU. The step then waits.
+  void addHost(HostProfile profile);
 
   /// The first dimension of the first input.
   int64_t samples() const;

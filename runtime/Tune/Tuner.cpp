@@ -33,7 +33,8 @@ std::string profile(const Workload &workload, const TuningOptions &options) {
   if (!run.step("Simulate", [&] { measurement = workload.simulate(); }))
     return "";
   if (!workload.config.isModel())
-    measurement->python = profileHost(workload, options.modes);
+    if (std::optional<HostProfile> host = profileHost(workload, options.modes))
+      measurement->addHost(std::move(*host));
 
   Insights insights{*measurement, diagnose(*measurement)};
   run.step("Write the reports", [&] { writeReports(workload, insights); });

@@ -3,6 +3,7 @@
 #include "runtime/Arch/ArchLoader.h"
 #include "runtime/Base/TensorFiles.h"
 #include "runtime/Base/Yaml.h"
+#include "runtime/Profile/Causes.h"
 #include "runtime/Profile/ReportFile.h"
 #include "runtime/Profile/Statistics.h"
 #include "runtime/Profile/Trace.h"

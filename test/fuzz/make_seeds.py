@@ -126,7 +126,7 @@ def programs(workspace: Workspace) -> Iterator[tuple[bytes, bytes]]:
         (Table(), [x], ["--extent", "used=rows:0"]),
     ]:
         pef = workspace.compile(workspace.export(model, inputs), "--arch", "tiny", *flags)
-        yield bundle(entries_of(pef.path)), pef.run_timing().report_path.read_bytes()
+        yield bundle(entries_of(pef.path)), pef.run_timing("--what-if").report_path.read_bytes()
 
 
 def main() -> None:

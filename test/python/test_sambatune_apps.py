@@ -39,6 +39,24 @@ trace_graph(model, inputs, pef=args.pef)
 while True:
     samba.session.run(load_batch())
 """
+LOADING = f"""{COMMON}
+class Slow(torch.utils.data.Dataset):
+    def __len__(self):
+        return 4 * 12
+
+    def __getitem__(self, index):
+        time.sleep(0.02)
+        return torch.ones(8)
+
+# A step takes long to simulate, and meanwhile the workers always catch up.
+from openrdu import _native
+simulate = _native.Session.run
+_native.Session.run = lambda *arguments: (time.sleep(0.1), simulate(*arguments))
+
+trace_graph(model, inputs, pef=args.pef)
+for batch in torch.utils.data.DataLoader(Slow(), batch_size=4, num_workers=2):
+    samba.session.run([batch])
+"""
 
 VENDOR_UNET = "/opt/sambaflow/apps/image/segmentation"
 VENDOR_SIZES = "--batch-size 64 --in-channels=3 --in-width=256 --in-height=256"
@@ -78,9 +96,9 @@ def check_run(run):
     assert traffic == report["offchip_bytes"]
 
 
-def tune_two_scripts(folder, *flags):
+def tune_two_scripts(folder, *flags, run=RUN):
     (folder / "build.py").write_text(COMPILE)
-    (folder / "hook.py").write_text(RUN)
+    (folder / "hook.py").write_text(run)
     text = "run-app: hook.py\nmodel-args: --inference\ncompile-args: -o3 -o0"
     return tune(folder, write_config(folder, text, "build.py"), *flags)
 
@@ -95,6 +113,13 @@ def test_app_that_cannot_measure_and_dawdles_is_host_bound(tmp_path):
     assert host["CONV FUNC"] > 0 < host["PYTHON TO C"]
     assert "load_batch" in {row["function"] for row in rows(run, "python_report.csv")}
     assert "load_batch" in (run / "reports/pyinstrument/run.html").read_text()
+
+
+def test_a_slow_simulation_does_not_hide_a_loaders_workers(tmp_path):
+    run = tune_two_scripts(tmp_path, "--no-advice", "--modes", "run", run=LOADING)
+    host = {row["Breakdown"]: float(row["Time in sec"]) for row in rows(run, "snprof/summary.csv")}
+    # Each of two workers needs 80 ms for a batch.
+    assert host["TOTAL"] >= 0.04
 
 
 @pytest.mark.slow
