@@ -34,7 +34,8 @@ _WHOLE_LAYERS = """
 _WITHOUT_FORMULA = """
     avg_pool3d _adaptive_avg_pool3d adaptive_max_pool2d adaptive_max_pool3d max_pool3d_with_indices
     _upsample_bilinear2d_aa _upsample_bicubic2d_aa grid_sampler_2d grid_sampler_3d
-    embedding_bag.padding_idx _cdist_forward _pdist_forward
+    embedding_bag.padding_idx _cdist_forward _pdist_forward multi_margin_loss
+    replication_pad1d replication_pad2d replication_pad3d masked_scatter hardshrink digamma sgn
 """
 _KEY = DispatchKey.AutogradCPU
 _TWINS = torch.library.Library("openrdu", "FRAGMENT")
