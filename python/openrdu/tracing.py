@@ -4,11 +4,13 @@ import contextlib
 import functools
 import json
 import tempfile
+import threading
 import traceback
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +27,7 @@ _LIBRARIES = (
     Path(__file__).parent,
     Path(__file__).parents[1] / "sambaflow",
 )
+_saving = threading.Lock()
 
 
 def _users_line(error: BaseException) -> str:
@@ -125,6 +128,12 @@ def export(
     return exported
 
 
+def _save(exported: ExportedProgram, path: Path) -> None:
+    """Without a self-test of PyTorch's, whose result it drops, and which takes most of the time."""
+    with _saving, mock.patch("torch._export.serde.serialize.canonicalize", lambda *_: None):
+        torch.export.save(exported, path)
+
+
 def compile_exported(
     exported: ExportedProgram | Mapping[str, ExportedProgram],
     flags: Mapping[str, object],
@@ -143,9 +152,9 @@ def compile_exported(
         words = list(words)
         graphs = exported if isinstance(exported, Mapping) else {}
         if isinstance(exported, ExportedProgram):
-            torch.export.save(exported, model)
+            _save(exported, model)
         for number, (name, program) in enumerate(graphs.items()):
-            torch.export.save(program, path := model.with_stem(f"graph{number}"))
+            _save(program, path := model.with_stem(f"graph{number}"))
             words.append(f"--graph={name}={path}")
         for flag, document in (documents or {}).items():
             path = Path(scratch, f"{flag.lstrip('-')}.json")

@@ -227,6 +227,33 @@ def test_the_prediction_is_that_of_the_exported_model(flags):
     assert profile.report["seconds"] == pytest.approx(2 * exported.report["seconds"])
 
 
+def test_overrides_name_the_models_modules_and_operators():
+    model = nn.Sequential(nn.Linear(4, 4), nn.GELU(), nn.Linear(4, 4))
+    options = {"graphamp_preset": "mp4", "precision_override": ["0=fp32", ":gelu=fp32", "2=fp32"]}
+    assert_as_eager(with_gradients((3, 4)), model, options=options)
+    with pytest.raises(openrdu.Error, match="has no relu"):
+        on_rdu(model, options={"precision_override": ":relu=fp32"})(torch.ones(4))
+
+
+def test_a_failed_check_stops_the_call():
+    @on_rdu
+    def checked(x):
+        assert (x >= 0).all(), "x is negative"
+        return x.sqrt()
+
+    assert checked(torch.ones(3)).sum() == 3
+    with pytest.raises(openrdu.Error, match="x is negative"):
+        checked(-torch.ones(3))
+
+
+def test_inference_mode():
+    def step(table, row):
+        return F.linear(table.mul_(2), table) + row.sum()
+
+    with torch.inference_mode():
+        assert_as_eager(lambda f: [f(t := torch.randn(3, 3), +t[0]), f(t, t[1]), t], step, steps=2)
+
+
 def test_autocast():
     def run(model):
         x = torch.ones(2, 8, requires_grad=True)
@@ -300,10 +327,10 @@ def test_new_sizes_write_no_weights(monkeypatch, tmp_path):
 
     monkeypatch.setattr(torch.export, "save", measured_save)
     model = nn.Linear(1024, 1024)
-    sizes = (2, 3, 4, 5, 6, 7, 8, 3)
+    sizes = (*range(2, 13), 3)
     with torch.no_grad():
         profile = assert_as_eager(lambda f: [f(torch.randn(rows, 1024)) for rows in sizes], model)
-    assert profile.compiles == len(saved) == 7
+    assert profile.compiles == len(saved) == 11
     written = sum(saved) + sum(path.stat().st_size for path in tmp_path.rglob("*.pef"))
     assert written < model.weight.nbytes / 4
 

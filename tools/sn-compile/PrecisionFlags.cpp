@@ -20,6 +20,8 @@ void PrecisionFlags::declare(CommandLine &line) {
   line.option("--precision-override", "MODULE:OP=P", overrides,
               "P is " + join(precisionNames) + "; repeatable");
   line.option("--precision-file", "FILE.yaml", file, "A preset and overrides, as auto writes them");
+  line.flag("--allow-unused-overrides", allowsUnused,
+            "An override may match nothing, as in one of a model's several graphs");
   line.option("--enable-mixed-precision-ops", "KIND,...", mixedKinds,
               "These multiply in BF16, and keep their results' type");
   for (const VendorSwitch &each : vendorSwitches()) {
@@ -51,6 +53,9 @@ Policy PrecisionFlags::readPolicy() const {
   if (!file.empty())
     readPolicyFile(file, policy);
   std::ranges::transform(overrides, std::back_inserter(policy.overrides), parseOverride);
+  if (allowsUnused)
+    for (Override &each : policy.overrides)
+      each.place.clear();
   if (preset.empty() || preset == searchPreset)
     return policy;
   try {

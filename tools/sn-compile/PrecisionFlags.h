@@ -20,6 +20,7 @@ private:
   std::string preset;
   std::string file;
   std::vector<std::string> overrides;
+  bool allowsUnused = false;
   std::vector<std::string> mixedKinds;
   /// One for each of `vendorSwitches()`.
   std::deque<bool> switches;

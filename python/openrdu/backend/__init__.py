@@ -63,7 +63,9 @@ def _trace(
         return _boxed(overlaps.with_shared_pieces(traced.graph, graphs))
 
     def backward(traced: fx.GraphModule, _examples: Sequence[Any]) -> Callable[..., Any]:
-        return _boxed(SizedGraphs(traced, origins, flags, f"{name}_backward", is_backward=True))
+        # The forward pass has checked the overrides, and has operators that this one lacks.
+        its = {**flags, "allow_unused_overrides": True}
+        return _boxed(SizedGraphs(traced, origins, its, f"{name}_backward", is_backward=True))
 
     trace = aot_autograd(
         fw_compiler=forward,

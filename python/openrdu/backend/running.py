@@ -25,7 +25,7 @@ from openrdu.program import RANDOM_STATE, DeviceTensor, draw_seed, lend
 from openrdu.tracing import compile_exported
 
 # For each graph. A loaded program keeps memory for its activations, and its threads.
-_MOST_LOADED = 4
+_MOST_LOADED = 8
 
 
 def _allocator(like: Tensor) -> Callable[[], Tensor]:
