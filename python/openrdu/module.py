@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import itertools
 import shutil
 import tempfile
 import threading
@@ -22,6 +23,7 @@ from torch.utils import _pytree as pytree
 
 from openrdu.errors import Error, hint
 from openrdu.flags import flag_words
+from openrdu.memory import any_overlap
 from openrdu.program import RANDOM_STATE, DeviceTensor, Program, draw_seed
 from openrdu.tracing import asks_for_training, compile_exported, export
 
@@ -109,6 +111,12 @@ class CompiledModule:
             name: DeviceTensor(name, tensor.dtype, tuple(tensor.shape))
             for name, tensor in exported.state_dict.items()
         }
+        sides = {each.name for each in self.program.session.program.graphs[0].side_outputs}
+        self._written = {
+            position: f"input/{declared.name}"
+            for position, declared in enumerate(self.program.inputs())
+            if f"input/{declared.name}" in sides
+        }
         self._host_seconds: list[float] = []
         self._turn = threading.RLock()
 
@@ -129,6 +137,7 @@ class CompiledModule:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         self._require_values()
         tensors = self._tensors_of(args, kwargs)
+        self._refuse_overlaps(tensors)
         with self._turn:
             if RANDOM_STATE in self.program.residents:
                 self.program.write(RANDOM_STATE, draw_seed())
@@ -138,10 +147,8 @@ class CompiledModule:
             sides = self.program.side_outputs()
             numbers = iter(sides.values())
             leaves = [_leaf(result, outputs, numbers) for result in self._results]
-        for declared, tensor in zip(self.program.inputs(), tensors, strict=True):
-            if (written := sides.get(f"input/{declared.name}")) is not None:
-                with torch.no_grad():
-                    tensor.copy_(written)
+        for position, name in self._written.items():
+            tensors[position].detach().copy_(sides[name])
         return pytree.tree_unflatten(leaves, self._result_layout)
 
     @functools.cached_property
@@ -199,6 +206,15 @@ class CompiledModule:
                 for name in {resident.name for resident in self.program.residents.values()}:
                     twin.program.write(name, self.program.read(name))
         return twin
+
+    def _refuse_overlaps(self, tensors: Sequence[Tensor]) -> None:
+        for written, other in itertools.product(self._written, range(len(tensors))):
+            if written != other and any_overlap((tensors[written], tensors[other])):
+                first, second = (self.program.inputs()[at].name for at in (written, other))
+                raise Error(
+                    f"the model writes to its input {first!r}, which overlaps {second!r}; clone "
+                    'one of them, or use torch.compile(model, backend="openrdu")'
+                )
 
     def _require_values(self) -> None:
         if self.program.timing_only:

@@ -106,6 +106,15 @@ def test_state_dict_follows_training_and_loads():
     assert compiled(x) == first
 
 
+def test_a_written_input_may_not_overlap_another():
+    table, row = torch.zeros(2, 3), torch.ones(3)
+    compiled = openrdu.compile(Function(lambda table, row: table.add_(1) * row), (table, row))
+    compiled(table, row)
+    with pytest.raises(openrdu.Error, match="which overlaps"):
+        compiled(table, table[1])
+    assert table.eq(1).all()
+
+
 def test_a_copy_is_refused_once_its_pef_is_another(tmp_path):
     x = torch.ones(2)
     compiled = openrdu.compile(Function(torch.neg), x, output_folder=tmp_path)

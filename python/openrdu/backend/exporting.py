@@ -131,7 +131,9 @@ class _Exporter:
     ) -> ExportedProgram:
         declared = [self._declare_input(n, residents.get(n), n in written) for n in split.inputs]
         for node in split.computed:
-            if node.op == "get_attr" and isinstance(value := self._attributes[node.target], Tensor):
+            if node.op == "get_attr" and isinstance(
+                value := self._attributes[str(node.target)], Tensor
+            ):
                 self._constants[node.name] = value.detach().resolve_conj().resolve_neg()
                 kind = InputKind.CONSTANT_TENSOR
                 self._copies[node] = self._declare(node, kind, node.name, node.meta["val"])

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch._C import DispatchKey  # type: ignore[attr-defined]
+from torch._C import DispatchKey
 from torch._ops import OpOverload, resolve_key
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
