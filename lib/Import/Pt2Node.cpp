@@ -103,6 +103,11 @@ catalog::Origin originOf(JsonView node, const Target &target) {
     readFrames(trace->string(), origin);
   if (const std::optional<JsonView> stack = metadata.find("nn_module_stack"))
     origin.module = innermostModule(stack->string());
+  // The torch.compile back end names the parts of a gradient after their forward operator.
+  if (const std::optional<JsonView> custom = metadata.find("custom");
+      custom && custom->string().starts_with(R"({"gradient_of":)"))
+    origin.type =
+        JsonDocument(custom->string(), "a node's metadata").root()["gradient_of"].string();
   return origin;
 }
 

@@ -209,12 +209,12 @@ def test_gradients(name):
 
 
 def test_layers_keep_their_names_modules_and_lines():
-    model = nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4))
+    model = nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4), nn.GELU())
     profile = assert_as_eager(with_gradients((3, 4)), model)
     for kind in ("fwd", "bckwd"):
         sections = [each for each in profile.report["sections"] if each["type"] == kind]
         operators = {(op["op_type"], op["module"]) for each in sections for op in each["operators"]}
-        assert {("linear", "0"), ("layer_norm", "1")} <= operators
+        assert {("linear", "0"), ("layer_norm", "1"), ("gelu", "2")} <= operators
 
 
 @pytest.mark.parametrize("flags", [{}, {"graphamp_preset": "mp4"}, {"n_chips": 2}])
@@ -231,14 +231,14 @@ def test_overrides_name_the_models_modules_and_operators():
     model = nn.Sequential(nn.Linear(4, 4), nn.GELU(), nn.Linear(4, 4))
     options = {"graphamp_preset": "mp4", "precision_override": ["0=fp32", ":gelu=fp32", "2=fp32"]}
     assert_as_eager(with_gradients((3, 4)), model, options=options)
-    with pytest.raises(openrdu.Error, match="has no relu"):
+    with pytest.raises(openrdu.Error, match="has no 'relu'"):
         on_rdu(model, options={"precision_override": ":relu=fp32"})(torch.ones(4))
 
 
 def test_a_failed_check_stops_the_call():
     @on_rdu
     def checked(x):
-        assert (x >= 0).all(), "x is negative"
+        torch._assert_async((x >= 0).all(), "x is negative")
         return x.sqrt()
 
     assert checked(torch.ones(3)).sum() == 3

@@ -19,7 +19,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from openrdu.backend import layers, overlaps
 from openrdu.backend.decompositions import decompositions
-from openrdu.backend.origins import Origins, mark_arguments
+from openrdu.backend.origins import Origins, mark_arguments, name_gradients
 from openrdu.backend.running import SizedGraphs
 from openrdu.flags import flag_words, last_value
 
@@ -36,8 +36,9 @@ _graph_numbers = itertools.count()
 
 
 def _partition(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
-    """A checkpoint keeps its random numbers, as the backward program has a seed of its own."""
     layers.drop_snapshots(joint.graph)
+    name_gradients(joint.graph)
+    # A checkpoint keeps its random numbers, as the backward program has a seed of its own.
     for node in joint.graph.nodes:
         if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
             for kept in (node, *(node.users if isinstance(node.meta["val"], tuple) else ())):

@@ -6,17 +6,42 @@ from typing import Any
 
 import torch
 from torch import fx, nn
+from torch._ops import OpOverload
 
 from openrdu.program import RANDOM_STATE
 
+_GRADIENT_OF = "openrdu_gradient_of"
 _WEIGHT, _IS_FLOAT = "openrdu_weight", "openrdu_is_float"
 _ROOT = re.compile(r"^[LG]\['(self|fn)'\]")
 _CONTAINERS = {"L", "G", "_modules", "_parameters", "_buffers", "getattr"}
 
 
-def plain_path(source: str) -> str:
+def _plain_path(source: str) -> str:
     """`L['self']._modules['layers'][0].weight` is `layers.0.weight`."""
     return ".".join(w for w in re.findall(r"\w+", _ROOT.sub("", source)) if w not in _CONTAINERS)
+
+
+def name_gradients(joint: fx.Graph) -> None:
+    """Overrides and reports know the parts of a gradient by the name of their forward operator."""
+    names: dict[int, str] = {}
+    for node in joint.nodes:
+        if "seq_nr" not in node.meta or not isinstance(node.target, OpOverload):
+            continue
+        if node.meta.get("partitioner_tag") != "is_backward":
+            names.setdefault(node.meta["seq_nr"], node.target.overloadpacket.__name__)
+        elif "fwd_source_fn_stack" in node.meta and node.target.namespace == "aten":
+            node.meta[_GRADIENT_OF] = names.get(node.meta["seq_nr"])
+
+
+def place_of(node: fx.Node) -> dict[str, Any]:
+    """The user's line and module, as a `.pt2` has them. A gradient's are its forward operator's."""
+    place = {"stack_trace": node.meta.get("stack_trace")}
+    if modules := node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack"):
+        source, _ = next(reversed(modules.values()))
+        place["nn_module_stack"] = {"module": (_plain_path(source), "")}
+    if name := node.meta.get(_GRADIENT_OF):
+        place["custom"] = {"gradient_of": name}
+    return place
 
 
 def _position_of(description: Any) -> int | None:
@@ -34,7 +59,7 @@ def mark_arguments(graph: fx.Graph, examples: Sequence[Any]) -> None:
         argument = node.meta["grapharg"]
         node.meta[_IS_FLOAT] = argument.pass_arg_as_tensor
         if isinstance(example, nn.Parameter):
-            name = plain_path(argument.source.name)
+            name = _plain_path(argument.source.name)
             node.meta[_WEIGHT] = node.name if name in taken else name
             taken.add(name)
 

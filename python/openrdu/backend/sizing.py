@@ -10,7 +10,7 @@ from torch.fx.experimental.symbolic_shapes import free_symbols
 from torch.utils import _pytree as pytree
 
 from openrdu.backend.layers import original_of
-from openrdu.backend.origins import plain_path
+from openrdu.backend.origins import place_of
 from openrdu.errors import Error
 from openrdu.memory import elements_spanned
 
@@ -41,15 +41,6 @@ def size_key(graph: fx.Graph) -> Callable[[Sequence[Any]], object]:
         *[arguments[at] for at in numbers],
         *[_layout_of(arguments[at]) for at in tensors],
     )
-
-
-def _place_of(node: fx.Node) -> dict[str, Any]:
-    """The user's line and module. Those of a gradient are its forward operator's."""
-    place = {"stack_trace": node.meta.get("stack_trace")}
-    if modules := node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack"):
-        source, _ = next(reversed(modules.values()))
-        place["nn_module_stack"] = {"module": (plain_path(source), "")}
-    return place
 
 
 class _Sizer:
@@ -115,7 +106,7 @@ class _Sizer:
                 args = tuple(_without_sizes(each) for each in args)
             target = original_of(node.target)
             copies[node] = graph.create_node(node.op, target, args, kwargs, node.name)
-            copies[node].meta = {"val": value, **_place_of(node)}
+            copies[node].meta = {"val": value, **place_of(node)}
         return graph, attributes
 
     def _attribute(self, value: Any) -> Any:
