@@ -19,12 +19,25 @@ public:
       : combiner(graph::programOf(op.getCombiner())), identities(graph::scalarsOf(op.getInitial())),
         dim(op.getDim()) {}
 
-  Values scan(const Values &x) const {
-    const bool isLarge = x[0].size(dim) >= leastPairedLength && x[0].count() >= leastPairedElements;
-    return isLarge ? byPairing(x) : byDoubling(x);
+  /// Off chip, reading every other element costs a burst for each. So a first map, which combines
+  /// them with the identities, brings them on chip in order.
+  Values scanInputs(const Values &x) const {
+    if (!isLarge(x))
+      return byDoubling(x);
+    Values neutral;
+    for (auto [each, identity] : llvm::zip_equal(x, identities))
+      neutral.push_back(
+          each.scope().wrap(each.scope().builder().splat(each.type(), each.shape(), identity)));
+    return byPairing(combine(neutral, x));
   }
 
 private:
+  bool isLarge(const Values &x) const {
+    return x[0].size(dim) >= leastPairedLength && x[0].count() >= leastPairedElements;
+  }
+
+  Values scan(const Values &x) const { return isLarge(x) ? byPairing(x) : byDoubling(x); }
+
   /// Hillis and Steele, "Data parallel algorithms" (CACM 1986): `log n` passes.
   Values byDoubling(Values x) const {
     const int64_t length = x[0].size(dim);
@@ -89,7 +102,7 @@ Tensors expandScan(Builder &builder, graph::ScanOp op) {
   // The identity might not fit the stored type.
   for (const catalog::Tensor input : catalog::wrap(op.getInputs()))
     inputs.push_back(scope.wrap(builder.cast(input, computeType(input.type()))));
-  return tensorsOf(Scanner(op).scan(inputs));
+  return tensorsOf(Scanner(op).scanInputs(inputs));
 }
 
 } // namespace sn::simplify

@@ -22,6 +22,12 @@ Value embeddingBag(Value weight, Value at, Value offsets, bool scaleGradient, in
   Scope &scope = weight.scope();
   const int64_t count = at.size(0);
   const int64_t bags = offsets.size(0) - (includeLastOffset ? 1 : 0);
+  // A scatter's table must be complete in an earlier section. Made first, these let the rows go
+  // from the gather to the scatter on chip.
+  const Reduction reduction = mode == Max ? Reduction::Max : Reduction::Sum;
+  const DType type = computeType(weight.type());
+  const Value noRows = scope.full(type, {bags + 1, weight.size(1)}, identityOf(reduction, type));
+  const Value noCounts = scope.full(DType::I64, {bags + 1, 1}, 0);
   // An element's bag is the number of offsets up to it. Padding goes to a spare bag at the end.
   const Value starts = scatter(scope.full(DType::I64, {count + 1}, 0), {offsets},
                                scope.full(DType::I64, {}, 1), plus);
@@ -32,19 +38,17 @@ Value embeddingBag(Value weight, Value at, Value offsets, bool scaleGradient, in
         return where(row == (*paddingIndex < 0 ? *paddingIndex + weight.size(0) : *paddingIndex),
                      bags, seen - 1);
       });
-  auto perBag = [&](Value items, Reduction reduction) {
-    const Value empty =
-        scope.full(items.type(), {bags + 1, items.size(1)}, identityOf(reduction, items.type()));
-    return slice(scatter(empty, {bag}, items, combinerOf(reduction)), 0, 0, bags);
+  auto perBag = [&](Value empty, Value items, Combiner combiner) {
+    return slice(scatter(empty, {bag}, items, combiner), 0, 0, bags);
   };
   const Operand factor = sampleWeights ? Operand(unsqueeze(*sampleWeights, 1)) : Operand(1);
-  const Value pooled =
-      perBag(elementwise({embedding(weight, at, -1, scaleGradient, false), factor}, times),
-             mode == Max ? Reduction::Max : Reduction::Sum);
+  const Value pooled = perBag(
+      noRows, elementwise(type, {embedding(weight, at, -1, scaleGradient, false), factor}, times),
+      combinerOf(reduction));
   if (mode == Sum)
     return cast(pooled, weight.type());
   return elementwise(
-      weight.type(), {pooled, perBag(scope.full(DType::I64, {count, 1}, 1), Reduction::Sum)},
+      weight.type(), {pooled, perBag(noCounts, scope.full(DType::I64, {}, 1), plus)},
       [&](Expr e, Expr size) { return mode == Mean ? e / max(size, 1) : where(size == 0, 0, e); });
 }
 
