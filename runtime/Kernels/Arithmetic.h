@@ -30,6 +30,7 @@ struct Sum {
   }
 };
 
+// NOLINTBEGIN(misc-redundant-expression): only a NaN differs from itself.
 struct Minimum {
   template <typename T>
   static void into(T &total, const T &term) {
@@ -43,6 +44,7 @@ struct Maximum {
     total = total != total ? total : (total > term ? total : term);
   }
 };
+// NOLINTEND(misc-redundant-expression)
 
 /// One of those as a function of two floats.
 template <typename Combiner>

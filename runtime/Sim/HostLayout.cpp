@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 namespace sn::host {
 namespace {
@@ -135,10 +136,12 @@ void reorderDims(MergedSection &section, const ArrayUses &uses) {
   std::vector<Use> all = uses.readers;
   all.push_back(*uses.writer);
   for (const Use use : all) {
-    const Access before = accessAt(use);
-    for (size_t dim = 0; dim < order.size(); ++dim) {
-      accessAt(use).shape[dim] = before.shape[order[dim]];
-      accessAt(use).indices[dim] = before.indices[order[dim]];
+    Access &access = accessAt(use);
+    const Shape shape = std::exchange(access.shape, {});
+    const std::vector<Affine> indices = std::exchange(access.indices, {});
+    for (const size_t dim : order) {
+      access.shape.push_back(shape[dim]);
+      access.indices.push_back(indices[dim]);
     }
   }
 }
