@@ -71,7 +71,8 @@ public:
   ValueReader(const TuningConfig &config, const Path &examples)
       : config(config), examples(examples) {}
 
-  /// As a shell splits them, but the value of a variable is never split.
+  /// As a shell splits them, but the value of a variable is never split. `wordexp` cannot do that:
+  /// with an empty IFS it joins all the words after a `*`, and it refuses `;` and `{`.
   Words words(const YamlNode *node) const {
     if (!node || node->kind() == YamlNode::Kind::Null)
       return {};
