@@ -47,7 +47,7 @@ class Loss(nn.Module):
         self.call = copy.deepcopy(call)
 
     def forward(self) -> Tensor:
-        terms = [each.square().mean() for each in self.call() if each.requires_grad]
+        terms: list[Tensor] = [each.square().mean() for each in self.call() if each.requires_grad]
         return sum(terms[1:], terms[0])
 
 
