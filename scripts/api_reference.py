@@ -27,7 +27,7 @@ SECTIONS = {
     },
 }
 INTERNAL = {
-    *("DeviceTensor", "Placement", "draw_seed", "format_type", "lend", "plain"),
+    *("DeviceTensor", "Placement", "draw_seed", "format_type", "host_gradient", "lend", "plain"),
     *("apply", "load", "recording", "use_arguments"),
 }
 # Users get their instances, and make none.

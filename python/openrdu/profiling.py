@@ -1,7 +1,10 @@
 """`openrdu.profile`: the predicted time of all that a block of code simulates."""
 
+import collections
 import contextlib
 import json
+import sys
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -62,15 +65,27 @@ class Profile:
         write_text(path, reports[0])
 
 
+def _graph_breaks() -> collections.Counter[str]:
+    """By their reasons, which Dynamo counts once it is loaded."""
+    dynamo = sys.modules.get("torch._dynamo.utils")
+    return collections.Counter(dynamo.counters["graph_break"] if dynamo else ())
+
+
 @contextlib.contextmanager
 def profile() -> Iterator[Profile]:
     """In a `with` block, collects each step that any thread of this process simulates."""
-    opened = Profile()
+    opened, breaks = Profile(), _graph_breaks()
     _open.append(opened)
     try:
         yield opened
     finally:
         _open.remove(opened)
+    if reasons := [reason.partition("\n")[0] for reason in _graph_breaks() - breaks]:
+        warnings.warn(
+            "the predicted time lacks what torch.compile left to the host at its graph breaks "
+            f"({'; '.join(dict.fromkeys(reasons))}); fullgraph=True shows where they are",
+            stacklevel=3,
+        )
 
 
 def count_compile() -> None:

@@ -208,6 +208,92 @@ def test_gradients(name):
     assert {section["type"] for section in profile.report["sections"]} == {"fwd", "bckwd"}
 
 
+class TwoHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.left, self.right = nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, x):
+        shared = self.body(x)
+        return self.left(shared).t(), (self.right(shared) * 0).sqrt(), shared.exp()
+
+
+def test_a_result_that_the_loss_does_not_use_gives_no_gradient():
+    def scenario(model):
+        seen = []
+        for used in ([0], [2], [0, 2], [0]):
+            model.zero_grad()
+            results = model(torch.randn(3, 4))
+            sum(results[at].sum() for at in used).backward(retain_graph=used == [0, 2])
+            seen.append([weight.grad for weight in model.parameters()])
+        return seen
+
+    assert assert_as_eager(scenario, TwoHeads(), steps=8).compiles == 4
+
+
+def test_a_function_with_one_unused_result_gets_zeros_for_it():
+    class Pair(torch.autograd.Function):
+        @staticmethod
+        def forward(_context, x):
+            return x * 2, x * 3
+
+        @staticmethod
+        def backward(_context, first, second):
+            return first / (second + 2)
+
+    def both(x):
+        first, second = Pair.apply(x)
+        return first, (second * 0).sqrt()
+
+    assert_as_eager(with_gradients((3,)), both, steps=2)
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_fast_paths_of_attention(norm_first):
+    class Both(nn.TransformerEncoderLayer):
+        def forward(self, x, **masks):
+            y = super().forward(x, **masks)
+            return y, self.self_attn(y, y, y, masks.get("src_key_padding_mask"))
+
+    def scenario(layer):
+        x, padding = torch.randn(2, 5, 8), torch.arange(5) >= torch.tensor([[5], [3]])
+        causal = torch.ones(5, 5).triu(1).bool()
+        results = layer(x), layer(x, src_key_padding_mask=padding), layer(x, src_mask=causal)
+        return results, layer(x, src_key_padding_mask=padding, src_mask=causal)
+
+    layer = Both(8, 2, 16, activation="gelu", batch_first=True, norm_first=norm_first).eval()
+    with torch.no_grad():
+        assert_as_eager(scenario, layer, steps=4)
+
+
+@pytest.mark.parametrize("foreach", [False, True])
+def test_a_compiled_update(foreach):
+    def update(optimizer):
+        nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 0.1, foreach=foreach)
+        optimizer.step()
+
+    def scenario(function):
+        weights = [torch.randn(3, requires_grad=True) for _ in range(2)]
+        optimizer = torch.optim.AdamW(weights, lr=0.1, amsgrad=True, foreach=foreach)
+        for _ in range(2):
+            for weight in weights:
+                weight.grad = torch.randn(3)
+            function(optimizer)
+        return weights
+
+    assert_as_eager(scenario, update, steps=4)
+
+
+def test_a_profile_says_that_it_lacks_what_a_graph_break_leaves():
+    with pytest.warns(UserWarning, match="left to the host"), openrdu.profile():
+        on_rdu(lambda x: x.nonzero() + 1)(torch.ones(3))
+
+
+def test_a_sparse_gradient_is_refused_with_the_cure():
+    with pytest.raises(openrdu.Error, match="sparse=False"):
+        on_rdu(nn.Embedding(5, 3, sparse=True))(torch.tensor([1])).sum().backward()
+
+
 def test_layers_keep_their_names_modules_and_lines():
     model = nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4), nn.GELU())
     profile = assert_as_eager(with_gradients((3, 4)), model)

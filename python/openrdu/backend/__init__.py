@@ -15,9 +15,10 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config as aot_config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
 from torch.utils.checkpoint import CheckpointPolicy
 
-from openrdu.backend import layers, overlaps
+from openrdu.backend import fused, layers, overlaps, unused
 from openrdu.backend.decompositions import decompositions
 from openrdu.backend.origins import Origins, mark_arguments, name_gradients
 from openrdu.backend.running import SizedGraphs
@@ -26,16 +27,10 @@ from openrdu.flags import flag_words, last_value
 # Otherwise Dynamo leaves recurrent layers to the host, and the predicted time lacks them.
 torch._dynamo.config.allow_rnn = True
 
-_AOT_SETTINGS = {
-    # As when `backward` is called outside of autocast, which is what PyTorch asks for.
-    "backward_pass_autocast": "off",
-    # Saved tensors are never overwritten, so `retain_graph` may be given at any time.
-    "donated_buffer": False,
-}
 _graph_numbers = itertools.count()
 
 
-def _partition(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
+def _partition(origins: Origins, joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
     layers.drop_snapshots(joint.graph)
     name_gradients(joint.graph)
     # A checkpoint keeps its random numbers, as the backward program has a seed of its own.
@@ -43,7 +38,10 @@ def _partition(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
         if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
             for kept in (node, *(node.users if isinstance(node.meta["val"], tuple) else ())):
                 kept.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-    return min_cut_rematerialization_partition(joint, inputs, **options)
+    forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
+    if len(names := unused.gradient_names(forward.graph, backward.graph)) > 1:
+        origins.gradients = names
+    return forward, backward
 
 
 def _boxed(call: Callable[[list[Any]], Any]) -> Callable[..., Any]:
@@ -60,6 +58,9 @@ def _trace(
 
     def forward(traced: fx.GraphModule, _examples: Sequence[Any]) -> Callable[..., Any]:
         origins.read_forward(traced.graph)
+        # Saved tensors are never overwritten, so `retain_graph` may be given at any time.
+        if metadata := TracingContext.get().fw_metadata:
+            metadata.bw_donated_idxs = []
         graphs = SizedGraphs(traced, origins, flags, name, is_backward=False)
         return _boxed(overlaps.with_shared_pieces(traced.graph, graphs))
 
@@ -71,13 +72,17 @@ def _trace(
     trace = aot_autograd(
         fw_compiler=forward,
         bw_compiler=backward,
-        partition_fn=_partition,
+        partition_fn=functools.partial(_partition, origins),
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
         ignore_shape_env=is_static,
     )
-    with aot_config.patch(_AOT_SETTINGS), layers.kept_whole():
-        return overlaps.Traced(trace(graph, examples), origins.written)
+    # As when `backward` is called outside of autocast, which is what PyTorch asks for.
+    with aot_config.patch(backward_pass_autocast="off"), layers.kept_whole():
+        call = trace(graph, examples)
+    if origins.gradients:
+        call = unused.noting_absent_gradients(call)
+    return overlaps.Traced(call, origins.written)
 
 
 def compile_graph(
@@ -95,5 +100,6 @@ def compile_graph(
             "sn-compile",
             stacklevel=1,
         )
+    fused.spell_out(graph)
     mark_arguments(graph.graph, examples)
     return overlaps.guarded(functools.partial(_trace, flags), graph, examples)

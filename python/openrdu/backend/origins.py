@@ -75,6 +75,8 @@ class Origins:
         """Python's floats, which Dynamo passes as tensors."""
         self.written: set[int] = set()
         """The positions of Dynamo's arguments that the graph writes to."""
+        self.gradients: dict[int, str] = {}
+        """If several results have gradients, their placeholders, by the results' positions."""
 
     def read_forward(self, graph: fx.Graph) -> None:
         for node in graph.find_nodes(op="placeholder"):

@@ -20,6 +20,7 @@ from openrdu.backend.exporting import as_stored, export
 from openrdu.backend.origins import Origins
 from openrdu.backend.sizing import fix_sizes, size_key
 from openrdu.backend.splitting import Split, source_of, split
+from openrdu.backend.unused import absent_gradients, drop_absent
 from openrdu.memory import elements_spanned
 from openrdu.program import RANDOM_STATE, DeviceTensor, draw_seed, lend
 from openrdu.tracing import compile_exported
@@ -176,10 +177,11 @@ class SizedGraphs:
         self._turn = threading.RLock()
 
     def __call__(self, arguments: list[Any]) -> Any:
-        key = self._key_of(arguments)
+        absent = absent_gradients() if self._is_backward and self._origins.gradients else ()
+        key = self._key_of(arguments), absent
         with self._turn:
             if key not in self._functions:
-                self._functions[key] = self._compile(arguments)
+                self._functions[key] = self._compile(arguments, absent)
             function, step = self._functions[key]
             if step:
                 self._loaded[step] = None
@@ -191,9 +193,12 @@ class SizedGraphs:
         return results
 
     def _compile(
-        self, arguments: Sequence[Any]
+        self, arguments: Sequence[Any], absent: Sequence[int]
     ) -> tuple[Callable[[Sequence[Any]], Any], _Step | None]:
         graph, attributes = fix_sizes(self._module, arguments)
+        if absent:
+            names = self._origins.gradients
+            drop_absent(graph, names.values(), [names[at] for at in absent if at in names])
         parts = split(graph, self._origins.floats)
         step = self._compile_step(parts, attributes) if parts.computed else None
         inputs = self._module.graph.find_nodes(op="placeholder")

@@ -14,6 +14,8 @@ from openrdu.backend.origins import place_of
 from openrdu.errors import Error
 from openrdu.memory import elements_spanned
 
+# Which backward function a node belongs to, or that it adds the gradients of two.
+_AUTOGRAD_KEYS = {"seq_nr", "is_gradient_acc"}
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
@@ -74,6 +76,10 @@ class _Sizer:
             return tuple(map(self._value, value))
         if not isinstance(value, Tensor):
             return self._number(value)
+        if value.layout != torch.strided:
+            raise Error(
+                "an RDU has no sparse tensors; use dense ones, as with Embedding(sparse=False)"
+            )
         sizes = tuple(map(self._number, value.shape))
         strides = tuple(map(self._number, value.stride()))
         if any(isinstance(each, _SYMBOLIC) for each in (*sizes, *strides)):
@@ -107,6 +113,7 @@ class _Sizer:
             target = original_of(node.target)
             copies[node] = graph.create_node(node.op, target, args, kwargs, node.name)
             copies[node].meta = {"val": value, **place_of(node)}
+            copies[node].meta |= {key: node.meta[key] for key in _AUTOGRAD_KEYS & node.meta.keys()}
         return graph, attributes
 
     def _attribute(self, value: Any) -> Any:
