@@ -1,6 +1,8 @@
 """Training through sambaflow follows the app's code, or refuses with the cure."""
 
 import copy
+import pickle
+import types
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ from harness import assert_matches
 from openrdu import Error, Program, _native
 from openrdu.compiler import read_metadata
 from sambaflow import samba
+from sambaflow.logging import samba_logger
 from sambaflow.samba import session, utils
 from sambaflow.samba.utils.argparser import parse_app_args
 
@@ -203,7 +206,7 @@ def test_a_weight_may_be_frozen_before_it_is_loaded_but_not_thawed(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda p: setattr(p.model, "factor", 2.0), "mul.* has other operands or options"),
+        (lambda p: setattr(p.model, "factor", 2.0), r"factor was -0\.5 .* is 2\.0 now"),
         (lambda p: setattr(p.model, "middle", nn.ReLU()), "relu in middle here, but tanh"),
         (lambda p: p.model.first.weight.register_hook(lambda g: g * 0), "a hook was added"),
         (lambda p: p.optimizer.param_groups[0].update(max_grad_norm=1), "has a max_grad_norm"),
@@ -390,3 +393,202 @@ def test_an_optimizer_with_a_step_of_its_own_is_refused(tmp_path):
 
     with pytest.raises(Error, match="Signed has a step of its own"):
         compile_model(tmp_path, Model(), lambda model: Signed(model.parameters()))
+
+
+@pytest.fixture
+def messages(monkeypatch):
+    lines = []
+    monkeypatch.setattr(samba_logger, "warning", lambda text, **_: lines.append(text))
+    return lines
+
+
+@pytest.mark.parametrize("kind", [samba.optim.AdamW, torch.optim.RMSprop])
+def test_an_optimizer_that_is_made_after_tracing_steps_on_the_host(pair, kind):
+    pair.step()
+    late, pair.reference = (kind(m.parameters(), eps=1e-3) for m in (pair.model, pair.twin))
+    for _ in range(3):
+        pair.passes()
+        late.step()
+        late.zero_grad()
+        pair.step_twin()
+    pair.check()
+    session.run(batch())
+    with pytest.raises(Error, match="has done the update without it"):
+        late.step()
+    pair.passes()
+    with pytest.raises(Error, match="only the RDU clips"):
+        samba.optim.AdamW(pair.model.parameters(), max_grad_norm=1).step()
+
+
+def test_opt_warns_of_a_newer_optimizer(pair, messages):
+    late = samba.optim.SGD(pair.model.parameters())
+    pair.step()
+    assert len(messages) == 1 and f"not the {type(late).__name__}" in messages[0]
+
+
+def test_an_optimizer_on_the_host_may_take_a_closure(pair):
+    inputs = batch()
+
+    def on_device():
+        pair.model.zero_grad()
+        return session.run(inputs, section_types=PASSES)[0].torch()
+
+    def on_cpu():
+        pair.twin.zero_grad()
+        (loss := pair.twin(*inputs)).backward()
+        return loss.detach()
+
+    for model, closure in ((pair.model, on_device), (pair.twin, on_cpu)):
+        torch.optim.LBFGS(model.parameters(), lr=0.1, max_iter=2).step(closure)
+    assert_matches([pair.model.last.weight.sn_data], [pair.twin.last.weight.data])
+
+
+def test_copies_of_a_traced_model_keep_only_its_own_hooks(adamw_pef):
+    model = Model()
+    model.last.register_state_dict_pre_hook(slice)
+    Pair(adamw_pef, adamw, model)
+    assert list(copy.deepcopy(model).last._state_dict_pre_hooks.values()) == [slice]
+    assert b"_copies" not in pickle.dumps(model)
+
+
+GLOBALS = {"gain": 1.0}
+
+
+class Configured(Model):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("scale", torch.ones(()))
+        self.register_buffer("calls", torch.zeros(()))
+        self.plain, self.mask, self.listed = torch.ones(4), None, [1.0, 2.0, 3.0, 4.0]
+        self.table, self.config = {"gains": [1.0]}, types.SimpleNamespace(gain=1.0)
+
+    def forward(self, x, y):
+        self.calls += 1
+        x = x * self.scale * self.plain * torch.tensor(self.listed) + self.calls / 8
+        x = x * self.table["gains"][0] * self.config.gain * GLOBALS["gain"]
+        return super().forward(x if self.mask is None else x * self.mask, y)
+
+
+@pytest.fixture(scope="module")
+def configured_pef(tmp_path_factory):
+    return compile_model(tmp_path_factory.mktemp("configured"), Configured(), sgd)
+
+
+@pytest.fixture
+def configured(configured_pef):
+    return Pair(configured_pef, sgd, Configured())
+
+
+def test_new_values_of_tensors_are_followed(configured, messages):
+    saved = copy.deepcopy(configured.twin.state_dict())
+    for change in (
+        lambda m: m.first.weight.data.mul_(2),
+        lambda m: m.scale.fill_(0.5),
+        lambda m: setattr(m, "scale", torch.tensor(2.0)),
+        lambda m: m.plain.mul_(0.3),
+        lambda m: setattr(m, "plain", torch.arange(4.0)),
+        lambda m: m.listed.reverse(),
+        lambda m: m.load_state_dict(saved),
+    ):
+        change(configured.model)
+        change(configured.twin)
+        configured.step()
+        assert_matches([configured.model.first.weight.sn_data], [configured.twin.first.weight.data])
+    torch.testing.assert_close(configured.model.state_dict(), configured.twin.state_dict())
+    assert not messages
+
+
+def test_a_changed_setting_is_refused_by_name(configured_pef):
+    model = Configured()
+    gains = model.table["gains"]
+    Pair(configured_pef, sgd, model)
+    for holder, key, value, message in (
+        (gains, 0, 3.0, r"table\['gains'\]\[0\] was 1\.0"),
+        (vars(model.config), "gain", 3.0, r"config\.gain was 1\.0"),
+        (GLOBALS, "gain", 3.0, r"GLOBALS\['gain'\] was 1\.0"),
+        (vars(model), "mask", torch.ones(4), "mask has changed"),
+        (model._modules, "last", nn.Linear(4, 4), r"'last\.weight' was replaced"),
+    ):
+        before, holder[key] = holder[key], value
+        with pytest.raises(Error, match=message):
+            session.run(batch())
+        holder[key] = before
+    session.run(batch())
+
+
+def test_to_rdu_puts_a_new_parameter_in_the_old_ones_place(pair):
+    pair.model.last = nn.Linear(4, 4)
+    pair.twin.last.load_state_dict(pair.model.last.state_dict())
+    session.to_rdu(pair.model.last)
+    pair.step()
+    pair.check()
+
+
+@pytest.mark.parametrize("reach", [lambda p: p, lambda p: p.data], ids=["itself", "data"])
+def test_an_update_by_hand_trains(pair, reach):
+    for _ in range(3):
+        pair.passes()
+        for model in (pair.model, pair.twin):
+            with torch.no_grad():
+                for parameter in model.parameters():
+                    reach(parameter).sub_(0.5 * parameter.grad)
+            model.zero_grad()
+    pair.check()
+
+
+def test_a_write_to_a_weight_that_the_device_has_changed_is_refused(configured):
+    for tensor in (configured.model.calls, configured.model.first.weight):
+        configured.step()
+        tensor.detach().mul_(2)
+        with pytest.raises(Error, match="the RDU has changed it too"):
+            session.run(batch())
+        configured.check()
+
+
+@pytest.mark.parametrize("cpu_first", [False, True])
+def test_the_cpu_may_train_its_own_copy(configured, messages, cpu_first):
+    model, optimizer = configured.model, configured.optimizer
+
+    def on_cpu(inputs):
+        model(*inputs).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    for inputs in (batch(), batch()):
+        for step in (on_cpu, session.run) if cpu_first else (session.run, on_cpu):
+            step(inputs)
+    assert "to_rdu" in messages[0]
+    of_cpu = copy.deepcopy(model.state_dict())
+    assert "to_cpu" in messages[-1]
+    session.to_cpu(model)
+    torch.testing.assert_close(model.state_dict(), of_cpu)
+
+
+def test_momentum_rests_while_it_is_zero(configured):
+    for momentum in (0, 0, 0.9, 0.9, 0, 0.9):
+        for optimizer in (configured.optimizer, configured.reference):
+            optimizer.param_groups[0].update(momentum=momentum, lr=0.01)
+        configured.step()
+    configured.check()
+
+
+def test_a_reset_of_the_optimizers_state_is_followed(pair):
+    for reset in (
+        lambda o: o.state.clear(),
+        lambda o: setattr(o, "state", type(o.state)(dict)),
+        lambda o: o.state.pop(o.param_groups[0]["params"][0]),
+    ):
+        pair.step()
+        reset(pair.optimizer)
+        reset(pair.reference)
+        pair.step()
+    pair.check()
+
+
+def test_an_update_consumes_its_gradients_but_leaves_them_readable(pair):
+    for _ in range(2):
+        pair.passes()
+        pair.optimizer.step()
+        assert_matches([pair.model.last.bias.grad.clone()], [pair.twin.last.bias.grad])
+        pair.step_twin()
+    pair.check()

@@ -2,7 +2,7 @@
 
 import shlex
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -21,7 +21,14 @@ _LEFT_OUT = {"data_parallel", "world_size", "mac_human_decision", "weight_grad_r
 class Evaluator:
     """A second program, for the same chip and precision, on the weights of the first."""
 
-    def __init__(self, trace: Trace, source: DeviceWeights, metadata: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        source: DeviceWeights,
+        metadata: Mapping[str, Any],
+        followed: Collection[str],
+    ) -> None:
+        """Of the constant tensors, those in `followed` come from `source` too."""
         samba_logger.info("Compiling a forward pass for the model's present mode")
         flags = {key: x for key, x in metadata["flags"].items() if key not in _LEFT_OUT}
         words = [*trace.apply_directives(), *shlex.split(metadata["compiler_flags"])]
@@ -47,7 +54,9 @@ class Evaluator:
         seed_device(self.program)
         self._source, self._own = source, DeviceWeights(self.program)
         shared = source.program.residents.keys() & self.program.residents.keys()
-        self._weights = {n: x for n, x in weights_of(trace.model).items() if n in shared}
+        constants = {n: x for n, x in trace.constants().items() if n in followed}
+        weights = constants | weights_of(trace.model)
+        self._weights = {n: x for n, x in weights.items() if n in shared}
         self._buffers = [name for name, _ in trace.model.named_buffers() if name in shared]
         self._changes_seen: int | None = None
 

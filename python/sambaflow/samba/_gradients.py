@@ -13,6 +13,13 @@ from torch import Tensor
 from openrdu import Error, Program
 
 GRADIENT = "grad/"
+_HOST_GRADIENT: Any = Tensor.grad
+
+
+def host_gradient(parameter: Tensor) -> Tensor | None:
+    """What a backward pass on the CPU has left."""
+    gradient: Tensor | None = _HOST_GRADIENT.__get__(parameter) if parameter.is_leaf else None
+    return gradient
 
 
 class _Spent(Tensor):
@@ -42,7 +49,7 @@ class Gradients:
         self._has_optimizer = has_optimizer
         self.assigned: set[str] = set()
         self._sums: dict[str, Tensor] = {}
-        self._spent: set[str] = set()
+        self.spent: set[str] = set()
         # Apps that add up `sn_grad` themselves must get each pass once.
         self._seen: set[str] = set()
         self._unseen: dict[str, Tensor] = {}
@@ -66,21 +73,26 @@ class Gradients:
 
     def total(self, name: str) -> Tensor | None:
         """For `.grad`: all passes since the last update. The optimizer sees changes to it."""
-        if name in self._spent:
+        if name in self.spent:
             return self._program.read(name).as_subclass(_Spent)
         return self._sums.get(name)
 
     def is_waiting(self, name: str) -> bool:
         return name in self._sums
 
+    def convert(self, name: str, dtype: torch.dtype) -> None:
+        """PyTorch's optimizers want a gradient in the type of its weight."""
+        if name in self._sums:
+            self._sums[name] = self._sums[name].to(dtype)
+
     def drop(self, name: str) -> None:
         self._sums.pop(name, None)
         self._unseen.pop(name, None)
-        self._spent.discard(name)
+        self.spent.discard(name)
 
     def collect(self, names: Iterable[str]) -> None:
         """After a backward pass that the optimizer did not follow."""
-        self._spent.clear()
+        self.spent.clear()
         for name in names:
             latest = self._program.read(name)
             if name not in self._sums:
@@ -95,7 +107,7 @@ class Gradients:
 
     def hand_over(self, names: Collection[str]) -> set[str]:
         """Puts these gradients on the device. Returns those that exist; the rest are zeros."""
-        present = set(self._sums or self._spent).intersection(names)
+        present = set(self._sums or self.spent).intersection(names)
         if not present:
             raise Error(
                 "the optimizer has no gradients; run bckwd before opt, with no zero_grad() between"
@@ -111,4 +123,4 @@ class Gradients:
         """After an update. The gradients that are named stay readable."""
         self._sums.clear()
         self._unseen.clear()
-        self._spent = set(names)
+        self.spent = set(names)

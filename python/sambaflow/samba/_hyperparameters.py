@@ -72,6 +72,9 @@ class Hyperparameters:
         self._set({name: stored.get(rate, rate) for name, rate in self._dropouts.items()}, given)
         return any(self._on_device[name] for name in self._dropouts)
 
+    def has_momentum(self, index: int) -> bool:
+        return bool(self._on_device.get(f"{index}/{self._prefixes[index]}momentum"))
+
     def compiled_rates(self) -> list[float]:
         return list(self._dropouts.values())
 

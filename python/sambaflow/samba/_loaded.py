@@ -50,10 +50,7 @@ class LoadedModel:
         self._input_names = trace.input_names
         self._trace_weights = trace.weights()
         self.weight_names = self._trace_weights.keys()
-        self._hooks = self.stepper.optimizer_state.attach()
-        self._hooks += (
-            x.register_step_pre_hook(self.stepper.step_optimizer) for x in optimizers.all
-        )
+        self._hooks = self.stepper.attach()
         self._place_all(trace)
         for each in program.session.program.graphs[0].side_outputs:
             if each.name.startswith("input/"):
@@ -69,12 +66,15 @@ class LoadedModel:
             self.stepper.weights, self.stepper.gradients, value, gradient
         )
 
-    def _place_all(self, trace: Trace) -> None:
+    def _place_parameters(self) -> None:
         for name, parameter in self.model.named_parameters():
             # Its `.grad` must reach the device, even if the app has not converted the model.
             if type(parameter) is nn.Parameter:
                 parameter.__class__ = SambaParameter
             self._place(parameter, name, GRADIENT + name)
+
+    def _place_all(self, trace: Trace) -> None:
+        self._place_parameters()
         for tensor, node in zip(trace.inputs, trace.input_nodes, strict=True):
             self._place(tensor, "", f"input_grad/{node.name}")
         for position, output in enumerate(self.outputs):
@@ -95,10 +95,10 @@ class LoadedModel:
         self.stepper.optimizer_state.transfer()
         if self.replica.replication():
             self.replica.start_equal(self.weight_names)
+            self.stepper.weights.note_update(self.stepper.optimizer_state.trained)
 
     def release(self) -> None:
-        for hook in self._hooks:
-            hook.remove()
+        self._hooks.close()
 
     def keep_only_seeds(self, loss_indices: Sequence[int]) -> None:
         for position in loss_indices:
@@ -114,6 +114,8 @@ class LoadedModel:
 
     def to_rdu(self, part: nn.Module) -> None:
         self._write(self._weights_in(part))
+        self.stepper.adopt_parameters()
+        self._place_parameters()
 
     def to_cpu(self, part: nn.Module) -> None:
         for name, weight in self._weights_in(part).items():

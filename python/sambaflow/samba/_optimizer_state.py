@@ -1,9 +1,10 @@
 """The optimizers' state on the device, and updates that leave some weights alone."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.optim import Optimizer
 
 from openrdu import Program
@@ -35,6 +36,14 @@ class OptimizerState:
         counters = {name: f"optimizer/{index}/step" for name, index in self.trained.items()}
         self._counters = {name: at for name, at in counters.items() if at in program.residents}
         self._missed = dict.fromkeys(self._counters, 0)
+        buffers = {name: self._residents_of(name).get("momentum_buffer") for name in self.trained}
+        self._momenta = {name: resident for name, resident in buffers.items() if resident}
+        self._set_aside: dict[str, Tensor] = {}
+        # Each weight's dict in `optimizer.state`. It may be empty: its loss shows a reset.
+        self._entries: dict[str, dict[str, Any]] = {}
+        for optimizer in optimizers.all:
+            for parameter, name in self._weights_of(optimizer):
+                self._entries[name] = optimizer.state.setdefault(parameter, {})
 
     @property
     def is_in_step(self) -> bool:
@@ -54,8 +63,30 @@ class OptimizerState:
     def transfer(self) -> None:
         for optimizer in self._optimizers.all:
             # The device's state starts at zero, and takes no memory until it is written.
-            if optimizer.state:
+            if any(optimizer.state.values()):
                 self._push(optimizer)
+
+    def follow_host(self) -> None:
+        """Takes over the entries of `optimizer.state` that the app has removed or replaced."""
+        for optimizer in self._optimizers.all:
+            changed = [
+                (parameter, name)
+                for parameter, name in self._weights_of(optimizer)
+                if optimizer.state.get(parameter) is not self._entries.get(name)
+            ]
+            if changed:
+                self._write(optimizer, changed)
+
+    def follow_momentum(self, has_momentum: Callable[[int], bool]) -> None:
+        """Without momentum PyTorch leaves its buffer alone, but the device overwrites it."""
+        is_on = {index: has_momentum(index) for index in set(self.trained.values())}
+        for name, resident in self._momenta.items():
+            if is_on[self.trained[name]]:
+                if name in self._set_aside:
+                    self._program.write(resident, self._set_aside.pop(name))
+            elif name not in self._set_aside:
+                value = self._program.read(resident)
+                self._set_aside[name] = value if value.any() else torch.zeros(()).expand_as(value)
 
     def update(self, weights: Collection[str], run_optimizer: Callable[[], None]) -> None:
         """Updates only these. The PEF updates all, so the others get their values back."""
@@ -99,11 +130,14 @@ class OptimizerState:
                 if (name := self._optimizers.names.get(id(parameter), "")) in self.trained:
                     yield parameter, name
 
-    def _push(self, optimizer: Optimizer) -> None:
-        state: dict[Any, Any] = optimizer.state
-        steps = {}
-        for parameter, name in self._weights_of(optimizer):
-            own = state.get(parameter, {})
+    def _write(self, optimizer: Optimizer, weights: Iterable[tuple[Any, str]]) -> None:
+        if self._program.timing_only:
+            return
+        counts = {at: int(self._program.read(at)) for at in set(self._counters.values())}
+        steps = {name: counts[at] - self._missed[name] for name, at in self._counters.items()}
+        for parameter, name in weights:
+            own = self._entries[name] = optimizer.state.setdefault(parameter, {})
+            self._set_aside.pop(name, None)
             for key, resident in self._residents_of(name).items():
                 if own.get(key) is not None:
                     self._program.write(resident, torch.as_tensor(own[key]))
@@ -112,6 +146,10 @@ class OptimizerState:
             if name in self._counters:
                 steps[name] = int(own.get("step", 0))
         self._set_steps(steps)
+
+    def _push(self, optimizer: Optimizer) -> None:
+        self._write(optimizer, self._weights_of(optimizer))
+        state: dict[Any, Any] = optimizer.state
         saved = state.get("device", {}).get(RANDOM_STATE)
         if saved is not None and RANDOM_STATE in self._program.residents:
             self._program.write(RANDOM_STATE, torch.as_tensor(saved))
@@ -120,14 +158,16 @@ class OptimizerState:
         program = self._program
         if program.timing_only:
             return
+        self.follow_host()
         state: dict[Any, Any] = optimizer.state
         for parameter, name in self._weights_of(optimizer):
-            state[parameter] |= {
-                key: program.read(x) for key, x in self._residents_of(name).items()
-            }
+            own = self._entries[name] = state.setdefault(parameter, {})
+            own |= {key: program.read(x) for key, x in self._residents_of(name).items()}
+            if name in self._set_aside:
+                own["momentum_buffer"] = self._set_aside[name].clone()
             if name in self._counters:
                 step = program.read(self._counters[name]) - self._missed[name]
-                state[parameter]["step"] = step.float()
+                own["step"] = step.float()
         # With this in a checkpoint, dropout goes on as it would have.
         if RANDOM_STATE in program.residents:
-            state["device"][RANDOM_STATE] = program.read(RANDOM_STATE)
+            state.setdefault("device", {})[RANDOM_STATE] = program.read(RANDOM_STATE)

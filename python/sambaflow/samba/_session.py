@@ -221,6 +221,9 @@ class SambaSession:
                 positions = loaded.output_positions(output_tensors)
                 sections = self._section_types = loaded.stepper.choose_sections(self._section_types)
                 self._replication = loaded.replica.replication(data_parallel, reduce_on_rdu)
+                # A backward pass belongs to the weights of its forward pass.
+                if "fwd" in sections or "bckwd" not in sections:
+                    loaded.stepper.weights.follow_host()
                 if self._replication:
                     loaded.replica.prepare_step(loaded.weight_names, sections)
                 loaded.stepper.run(inputs, sections, hyperparam_dict or {}, self._replication)

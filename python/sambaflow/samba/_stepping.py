@@ -8,9 +8,11 @@ from typing import Any
 from torch import Tensor
 
 from openrdu import Error, Program, _native
+from sambaflow.samba._copies import Copies
 from sambaflow.samba._dropout import Dropout, match_rates
 from sambaflow.samba._evaluating import Evaluator
-from sambaflow.samba._gradients import GRADIENT, Gradients
+from sambaflow.samba._gradients import GRADIENT, Gradients, host_gradient
+from sambaflow.samba._host_optimizers import HostOptimizers
 from sambaflow.samba._hyperparameters import Hyperparameters, as_numbers
 from sambaflow.samba._loading import optimizer_differences, trainable_as_compiled
 from sambaflow.samba._losses import Losses, find_losses
@@ -19,8 +21,6 @@ from sambaflow.samba._passes import Passes
 from sambaflow.samba._trace import Trace
 from sambaflow.samba._training import Optimizers
 from sambaflow.samba._watch import Snapshot, Watch
-from sambaflow.samba._weights import DeviceWeights
-from sambaflow.samba.nn.parameter import host_gradient
 
 _SECTIONS = ("fwd", "bckwd", "gradnorm", "opt")
 _MOST_VARIANTS_KEPT = 4
@@ -56,7 +56,8 @@ class Stepper:
         listed = {name for each in self._compiled_optimizers for name in each["parameters"]}
         self._frozen = [name for name in metadata["frozen"] if name in listed]
         self._is_inference = is_inference or not training
-        self.weights = DeviceWeights(program)
+        self._watch = Watch(trace, program.residents)
+        self.weights = Copies(program, self._watch.residents, self._watch.tensors)
         self.gradients = Gradients(program, bool(self._compiled_optimizers))
         self.optimizer_state = OptimizerState(program, optimizers, self._compiled_optimizers)
         self._hyperparameters = Hyperparameters(program, training)
@@ -65,12 +66,31 @@ class Stepper:
         if training and not metadata["losses_were_named"]:
             found = find_losses(trace)
             self.losses = found if found.positions == training["seeded_outputs"] else self.losses
-        self._watch = Watch(trace)
         self._as_loaded = self._watch.snapshot()
         self._current = self._as_loaded, self._variant_of(trace, [])
         self._variants: dict[Snapshot, _Variant] = dict([self._current])
         self._host_gradients: dict[str, tuple[Tensor, int]] = {}
         self._last_call: tuple[Sequence[Tensor], Mapping[str, float], Any] = ((), {}, None)
+        self._hidden_gradients: set[str] = set()
+        self._host_optimizers = HostOptimizers(
+            self._parameters, optimizers, self.weights, self.gradients, metadata
+        )
+
+    def attach(self) -> contextlib.ExitStack:
+        """Ties the model and all optimizers to the device, until the result is closed."""
+        hooks = contextlib.ExitStack()
+        self._host_optimizers.attach(hooks)
+        for handle in self.optimizer_state.attach() + self.weights.attach(self._model):
+            hooks.enter_context(handle)
+        for optimizer in self._optimizers.all:
+            hooks.enter_context(optimizer.register_step_pre_hook(self._step_optimizer))
+            hooks.enter_context(optimizer.register_step_post_hook(self._show_gradients))
+        return hooks
+
+    def adopt_parameters(self) -> None:
+        """Those that the model has now take the places of the traced ones."""
+        now = self._model.named_parameters()
+        self._parameters.update({name: x for name, x in now if name in self._parameters})
 
     def choose_sections(self, wanted: Sequence[str]) -> list[str]:
         """In their order. By default a whole step, which for inference is the forward pass."""
@@ -117,12 +137,14 @@ class Stepper:
         ]
         if "bckwd" in passes and "opt" in update and self._is_plain_step(wanted):
             self._passes.run(inputs, passes + update, replication, draws)
+            self.weights.note_update(self.optimizer_state.trained)
             self.gradients.spend(computed)
             return
         if passes:
             self._passes.run(inputs, passes, replication, draws)
         if "bckwd" in passes:
             self.gradients.collect(computed)
+            self.weights.trains_on_host = True
             self._note_host_gradients()
         if update:
             self._update(update)
@@ -136,7 +158,7 @@ class Stepper:
         finally:
             self.losses = losses
 
-    def step_optimizer(self, _optimizer: object, args: Any, kwargs: Any) -> None:
+    def _step_optimizer(self, _optimizer: object, args: Any, kwargs: Any) -> None:
         """Before `optimizer.step()`: the device does the update, unless `session.run` has."""
         if any(args[1:]) or kwargs.get("closure"):
             raise Error("an optimizer on the RDU takes no closure; call session.run in its place")
@@ -150,9 +172,16 @@ class Stepper:
                     "optimizer.step() is ambiguous beside other optimizers, or beside gradients "
                     'from the CPU; update on the RDU with session.run(section_types=["opt"])'
                 )
+            self.weights.follow_host()
             self._prepare_update(self._last_call[1])
             self._update(["gradnorm", "opt"])
+        # PyTorch's own step comes next, and must find nothing to do.
+        self._hidden_gradients = self.gradients.spent
         self.gradients.spend(())
+
+    def _show_gradients(self, *_: object) -> None:
+        self.gradients.spent |= self._hidden_gradients
+        self._hidden_gradients = set()
 
     def _is_plain_step(self, wanted: Sequence[str]) -> bool:
         state = self.optimizer_state
@@ -169,6 +198,9 @@ class Stepper:
         if differences:
             raise self._misfit(differences)
         self._hyperparameters.set_for_update(groups, given)
+        self._host_optimizers.note_update()
+        self.optimizer_state.follow_host()
+        self.optimizer_state.follow_momentum(self._hyperparameters.has_momentum)
         for optimizer in self._optimizers.all:
             # Otherwise a scheduler warns that it has stepped before the optimizer.
             vars(optimizer)["_opt_called"] = True
@@ -181,10 +213,11 @@ class Stepper:
         if "opt" not in sections:
             self._passes.run(inputs, sections, replication)
             return
+        updated = {name.removeprefix(GRADIENT) for name in present}
         self.optimizer_state.update(
-            {name.removeprefix(GRADIENT) for name in present},
-            lambda: self._passes.run(inputs, sections, replication),
+            updated, lambda: self._passes.run(inputs, sections, replication)
         )
+        self.weights.note_update(updated)
         self.weights.changes += 1
         self.gradients.spend(present)
 
@@ -218,12 +251,23 @@ class Stepper:
             with trainable_as_compiled(self._model, self._program, self._metadata):
                 trace = self._watch.trace_again()
             variant = self._variant_of(trace, trace.differences(self._metadata["signature"]))
+            # The new trace may have read more attributes.
+            snapshot = self._watch.snapshot()
+        if variant is not self._current[1] and not variant.differences:
+            self._write_constants(variant.trace)
         # The one that was used last stands last.
         self._variants[snapshot] = variant
         if len(self._variants) > _MOST_VARIANTS_KEPT:
             del self._variants[next(iter(self._variants))]
         self._current = snapshot, variant
         return variant
+
+    def _write_constants(self, trace: Trace) -> None:
+        """Those that `forward` makes, as from a list of numbers, are not in the signature."""
+        followed = set(self._watch.residents.values())
+        for name, value in trace.constants().items():
+            if name in self._program.residents and name not in followed:
+                self.weights.write(name, value)
 
     def _match_rates(
         self, variant: _Variant, override: float | None
@@ -238,23 +282,24 @@ class Stepper:
 
     def _evaluate(self, variant: _Variant, differences: list[str], sections: list[str]) -> None:
         inputs, given, _ = self._last_call
-        is_of_mode = (
-            not variant.differences or self._watch.snapshot().modes != self._as_loaded.modes
-        )
+        snapshot = self._watch.snapshot()
+        is_of_mode = not variant.differences or snapshot.modes != self._as_loaded.modes
         overrides = any(given.get("p", x.rate) != x.rate for x in variant.dropouts.values())
         if sections != ["fwd"] or not is_of_mode or overrides:
-            raise self._misfit(differences)
+            raise self._misfit(differences, snapshot.changes_since(self._as_loaded))
         if variant.evaluator is None:
             if self._is_inference:
                 variant.trace.turn_dropout_off()
-            variant.evaluator = Evaluator(variant.trace, self.weights, self._metadata)
+            variant.evaluator = Evaluator(
+                variant.trace, self.weights, self._metadata, self._watch.residents
+            )
         variant.evaluator.run(inputs)
         self.last_program = variant.evaluator.program
         self._passes.forget()
 
-    def _misfit(self, differences: Sequence[str]) -> Error:
+    def _misfit(self, differences: Sequence[str], causes: Sequence[str] = ()) -> Error:
         return Error(
             f"{self._program.pef} does not fit the model or its optimizers as they are now; undo "
             "the change, as with model.train(), or compile again with it:\n  "
-            + "\n  ".join(differences[:1])
+            + "\n  ".join([*causes, *differences[:1]])
         )

@@ -50,6 +50,37 @@ def _noting_attributes(names: set[str]) -> Iterator[None]:
         yield
 
 
+def _refill(original: Any, copy: Any) -> Any:
+    """Gives a dict or list the items of its copy, and returns what should stand for both."""
+    if original is copy or type(original) is not type(copy):
+        return copy
+    if isinstance(original, dict):
+        items = {key: _refill(original.get(key), value) for key, value in copy.items()}
+        original.clear()
+        original.update(items)
+    elif isinstance(original, list):
+        original[:] = [*map(_refill, original, copy), *copy[len(original) :]]
+    else:
+        return copy
+    return original
+
+
+@contextlib.contextmanager
+def _keeping_containers(model: nn.Module) -> Iterator[None]:
+    """The exporter leaves copies of the model's dicts and lists, but the app may hold them too."""
+    held = [
+        (vars(module), name, value)
+        for module in model.modules()
+        for name, value in vars(module).items()
+        if type(value) in (dict, list)
+    ]
+    try:
+        yield
+    finally:
+        for attributes, name, value in held:
+            attributes[name] = _refill(value, attributes.get(name, value))
+
+
 def _widen(tensor: Tensor) -> Tensor:
     """Apps give positions and labels as int16, which PyTorch's operators refuse."""
     return plain(tensor).long() if tensor.dtype == torch.int16 else tensor
@@ -123,6 +154,7 @@ class Trace:
         args, kwargs = pytree.tree_map_only(Tensor, _widen, call)
         with (
             _plain_parameters(model),
+            _keeping_containers(model),
             directives.recording(model),
             _noting_attributes(self.attributes_read),
             model.register_forward_hook(self._note_outputs),
@@ -149,8 +181,10 @@ class Trace:
 
     def weights(self) -> dict[str, Tensor]:
         """The model's own parameters, buffers and constant tensors, under all their names."""
-        constants = {n: c for n, c in self.exported.constants.items() if isinstance(c, Tensor)}
-        return constants | weights_of(self.model)
+        return self.constants() | weights_of(self.model)
+
+    def constants(self) -> dict[str, Tensor]:
+        return {n: c for n, c in self.exported.constants.items() if isinstance(c, Tensor)}
 
     def names_for_compiler(self, parameters: Sequence[str]) -> list[str]:
         """Of parameters without values, the compiler knows only the names that the graph reads."""

@@ -18,6 +18,11 @@ def seed_device(program: Program) -> None:
         program.write(RANDOM_STATE, torch.tensor(int.from_bytes(digest) % 2**62))
 
 
+def version_of(tensor: Tensor) -> int:
+    """Grows with each write in place."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
 class DeviceWeights:
     """A narrow weight that trains in FP32 is two residents: its rounded value, and the rest."""
 

@@ -2,7 +2,7 @@
 
 Those of `torch.optim` with the same names are accepted too. Once a graph is traced, `state_dict`
 reads the state from the device, `load_state_dict` writes it there, and each update takes the
-hyperparameters from `param_groups`.
+hyperparameters from `param_groups`. One that `trace_graph` was not given steps on the host.
 """
 
 from collections.abc import Iterable

@@ -9,10 +9,10 @@ from torch import Tensor, dtype
 from torch.utils.weak import WeakIdKeyDictionary
 
 from openrdu import Error
+from sambaflow.samba._copies import Copies
 from sambaflow.samba._gradients import Gradients
 from sambaflow.samba._ignored import IgnoredAttribute, note_ignored
 from sambaflow.samba._mixed_types import with_one_type
-from sambaflow.samba._weights import DeviceWeights
 
 _CONVERSIONS = frozenset(
     getattr(Tensor, name)
@@ -27,7 +27,7 @@ _CONVERSIONS = frozenset(
 class Placement:
     """The residents that hold a tensor's value and gradient, if any do."""
 
-    weights: DeviceWeights
+    weights: Copies
     gradients: Gradients
     value: str
     gradient: str

@@ -4,15 +4,11 @@ from typing import Any, Self
 
 from torch import Tensor, nn
 
+from sambaflow.samba._gradients import host_gradient
 from sambaflow.samba.sambatensor import SambaTensor, placements, plain
 
 _HOST_GRADIENT: Any = Tensor.grad
-
-
-def host_gradient(parameter: Tensor) -> Tensor | None:
-    """What a backward pass on the CPU has left."""
-    gradient: Tensor | None = _HOST_GRADIENT.__get__(parameter)
-    return gradient
+_HOST_DATA: Any = Tensor.data
 
 
 class SambaParameter(nn.Parameter, SambaTensor):
@@ -26,6 +22,17 @@ class SambaParameter(nn.Parameter, SambaTensor):
         parameter = Tensor._make_subclass(cls, plain(tensor).detach(), requires_grad)
         parameter.sn_name, parameter.region_name = tensor.sn_name, tensor.region_name
         return parameter
+
+    @property
+    def data(self) -> Tensor:
+        """The host's values. Writes to them count as writes to the parameter."""
+        data: Tensor = _HOST_DATA.__get__(self)
+        place = placements.get(self)
+        return place.weights.watch_data(place.value, data) if place and place.value else data
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        _HOST_DATA.__set__(self, value)
 
     @property
     def grad(self) -> Tensor | None:
@@ -45,4 +52,6 @@ class SambaParameter(nn.Parameter, SambaTensor):
             return
         if gradient is None and place:
             place.gradients.drop(place.gradient)
+            if place.value and host_gradient(self) is not None:
+                place.weights.note_cpu_gradient(place.value)
         _HOST_GRADIENT.__set__(self, gradient)
