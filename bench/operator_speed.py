@@ -47,8 +47,9 @@ class Loss(nn.Module):
         self.call = copy.deepcopy(call)
 
     def forward(self) -> Tensor:
-        terms: list[Tensor] = [each.square().mean() for each in self.call() if each.requires_grad]
-        return sum(terms[1:], terms[0])
+        terms = [each.square().mean() for each in self.call() if each.requires_grad]
+        total: Tensor = sum(terms[1:], terms[0])
+        return total
 
 
 def largest_operand(call: Call) -> Tensor:

@@ -171,7 +171,7 @@ protected:
 
 TEST_F(Tool, ReadsItsOptions) {
   EXPECT_EQ(run({"--set", "a=1", "m.pt2", "--set=b=2,3", "-n", "2", "--steps=010", "--plot"}),
-            "0 ");
+            "0 tool: warning: --steps '2' is not used, since '010' follows it\n");
   EXPECT_EQ(model, "m.pt2");
   EXPECT_EQ(steps, 10);
   EXPECT_TRUE(plot);
