@@ -10,8 +10,12 @@
 namespace sn {
 namespace {
 
-/// More would spread each stage so thinly that all its streams grew long.
-constexpr int maxStagesPerCluster = 3;
+/// Stages share a cluster if this many links' worth passes between them. Each further stage spreads
+/// the others more thinly, so more than a few need more traffic.
+constexpr double leastLoadToMerge = 1;
+constexpr double leastLoadToCrowd = 2.5;
+constexpr int fewStages = 3;
+constexpr int maxStagesPerCluster = 10;
 /// Room that a cluster gets, if there is any to spare, per link's worth of its traffic.
 constexpr double spareUnitsPerLink = 2;
 
@@ -92,9 +96,10 @@ std::vector<Cluster> findClusters(const Pipeline &pipeline,
     owned[connection->buffer] = true;
     const size_t own = clusterOf[connection->stage];
     const size_t other = clusterOf[ownerOf[connection->buffer]];
-    if (own != other && connection->load > 1 &&
-        std::ranges::count(clusterOf, own) + std::ranges::count(clusterOf, other) <=
-            maxStagesPerCluster)
+    if (own == other || connection->load <= leastLoadToMerge)
+      continue;
+    if (std::ranges::count(clusterOf, own) + std::ranges::count(clusterOf, other) <=
+        (connection->load > leastLoadToCrowd ? maxStagesPerCluster : fewStages))
       std::ranges::replace(clusterOf, std::max(own, other), std::min(own, other));
   }
 
@@ -109,13 +114,6 @@ std::vector<Cluster> findClusters(const Pipeline &pipeline,
   return clusters;
 }
 
-size_t unitsOf(std::span<const size_t> members, const std::vector<std::vector<Seat>> &groups) {
-  size_t count = 0;
-  for (size_t member : members)
-    count += groups[member].size();
-  return count;
-}
-
 /// The fraction of the curve that each cluster takes.
 std::vector<double> measureStretches(std::span<const Cluster> clusters, const Placement &placement,
                                      const Fabric &fabric) {
@@ -124,8 +122,13 @@ std::vector<double> measureStretches(std::span<const Cluster> clusters, const Pl
   double needed = 0;
   double wished = 0;
   for (const Cluster &cluster : clusters) {
-    stretches.push_back(static_cast<double>(std::max(unitsOf(cluster.stages, placement.stages),
-                                                     unitsOf(cluster.buffers, placement.buffers))));
+    size_t pcus = 0;
+    size_t pmus = 0;
+    for (const size_t stage : cluster.stages)
+      pcus += placement.stages[stage].size();
+    for (const size_t buffer : cluster.buffers)
+      pmus += placement.buffers[buffer].size();
+    stretches.push_back(static_cast<double>(std::max(pcus, pmus)));
     needed += stretches.back();
     wished += spareUnitsPerLink * cluster.load;
   }
@@ -148,20 +151,39 @@ void spread(std::vector<Seat> &group, double start, double stretch, std::vector<
     wishes.push_back({start + pitch * (static_cast<double>(unit) + 0.5), &group[unit]});
 }
 
-/// Seats the units in the order of their wishes, each as near to its own as the others allow.
-void grantWishes(std::vector<Wish> wishes, std::span<const Site> curve, const Fabric &fabric,
+/// Seats the units in the order of their wishes, as near to them as can be in the least squares, by
+/// pooling adjacent violators. Each wish is left with the position that it got.
+void grantWishes(std::span<Wish> wishes, std::span<const Site> curve, const Fabric &fabric,
                  UnitKind kind) {
   std::vector<Site> sites;
   std::ranges::copy_if(curve, std::back_inserter(sites),
                        [&](Site site) { return fabric.kindAt({site, 0}) == kind; });
-  std::ranges::stable_sort(wishes, {}, &Wish::position);
-  size_t next = 0;
-  for (size_t index = 0; index < wishes.size(); ++index) {
-    const auto wished =
-        static_cast<size_t>(wishes[index].position * static_cast<double>(sites.size()));
-    const size_t taken = std::clamp(wished, next, sites.size() - (wishes.size() - index));
-    *wishes[index].seat = {sites[taken], 0};
-    next = taken + 1;
+  std::vector<Wish *> sorted;
+  for (Wish &wish : wishes)
+    sorted.push_back(&wish);
+  std::ranges::stable_sort(sorted, {}, &Wish::position);
+  /// Units on consecutive seats. `gaps` adds up the free seats that each would like before it.
+  struct Pool {
+    double gaps = 0;
+    size_t units = 1;
+
+    double mean() const { return gaps / static_cast<double>(units); }
+  };
+  const auto seats = static_cast<double>(sites.size());
+  std::vector<Pool> pools;
+  for (size_t index = 0; index < sorted.size(); ++index) {
+    Pool pool{sorted[index]->position * seats - static_cast<double>(index)};
+    for (; !pools.empty() && pools.back().mean() > pool.mean(); pools.pop_back())
+      pool = {pool.gaps + pools.back().gaps, pool.units + pools.back().units};
+    pools.push_back(pool);
+  }
+  for (size_t index = 0; const Pool &pool : pools) {
+    const auto gap = static_cast<size_t>(
+        std::clamp(pool.mean(), 0.0, static_cast<double>(sites.size() - sorted.size())));
+    for (const size_t end = index + pool.units; index < end; ++index) {
+      *sorted[index]->seat = {sites[gap + index], 0};
+      sorted[index]->position = (static_cast<double>(gap + index) + 0.5) / seats;
+    }
   }
 }
 
@@ -200,19 +222,39 @@ Placement planFloor(const Pipeline &pipeline, std::span<const Connection> connec
 
   const std::vector<Cluster> clusters = findClusters(pipeline, connections);
   const std::vector<double> stretches = measureStretches(clusters, placement, fabric);
+  const std::vector<Site> curve = hilbertCurve(fabric);
   std::vector<Wish> pcus;
-  std::vector<Wish> pmus;
+  std::vector<size_t> firstPcus;
   double start = 0;
-  for (size_t index = 0; index < clusters.size(); ++index) {
+  for (size_t index = 0; index < clusters.size(); start += stretches[index++]) {
+    firstPcus.push_back(pcus.size());
     for (size_t stage : clusters[index].stages)
       spread(placement.stages[stage], start, stretches[index], pcus);
-    for (size_t buffer : clusters[index].buffers)
-      spread(placement.buffers[buffer], start, stretches[index], pmus);
-    start += stretches[index];
   }
-  const std::vector<Site> curve = hilbertCurve(fabric);
-  grantWishes(std::move(pcus), curve, fabric, UnitKind::Pcu);
-  grantWishes(std::move(pmus), curve, fabric, UnitKind::Pmu);
+  firstPcus.push_back(pcus.size());
+  grantWishes(pcus, curve, fabric, UnitKind::Pcu);
+
+  // PCUs on a full chip are pushed along the curve, and their buffers must follow.
+  std::vector<Wish> pmus;
+  start = 0;
+  for (size_t index = 0; index < clusters.size(); start += stretches[index++]) {
+    const auto own =
+        std::span(pcus).subspan(firstPcus[index], firstPcus[index + 1] - firstPcus[index]);
+    double from = start;
+    double stretch = stretches[index];
+    if (own.size() > 1) {
+      const auto [first, last] = std::ranges::minmax(own, {}, &Wish::position);
+      const double margin =
+          (last.position - first.position) / static_cast<double>(2 * own.size() - 2);
+      from = first.position - margin;
+      stretch = last.position + margin - from;
+    } else if (own.size() == 1) {
+      from = own[0].position - stretch / 2;
+    }
+    for (const size_t buffer : clusters[index].buffers)
+      spread(placement.buffers[buffer], from, stretch, pmus);
+  }
+  grantWishes(pmus, curve, fabric, UnitKind::Pmu);
   seatAddressGenerators(pipeline, connections, fabric, placement);
   return placement;
 }

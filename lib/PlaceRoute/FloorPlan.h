@@ -11,7 +11,8 @@ inline int hopsBetween(Site first, Site second) {
 }
 
 /// Lays stages and buffers out as compact blocks along a space-filling curve. The fabric must have
-/// enough units of each kind, and then the result is legal.
+/// enough units of each kind, and then the result is legal. Each stage's seats are in the order of
+/// its line.
 Placement planFloor(const Pipeline &pipeline, std::span<const Connection> connections,
                     const Fabric &fabric);
 

@@ -1,5 +1,7 @@
 #include "lib/PlaceRoute/Mesh.h"
 
+#include "lib/PlaceRoute/FloorPlan.h"
+
 #include <algorithm>
 
 namespace sn {
@@ -10,10 +12,13 @@ constexpr float firstExcessFlowPrice = 4;
 constexpr float maxExcessFlowPrice = 1000;
 constexpr float excessFlowPriceGrowth = 1.3F;
 constexpr float historyPrice = 1;
-constexpr float sharingPrice = 2;
+constexpr float sharingPrice = 6;
 constexpr float overloadPrice = 40;
 /// Overestimating the distance left makes the search head straight for the tree.
 constexpr float greed = 1.5F;
+/// What a path pays of the way on to a source, and the most that it goes to avoid a detour there.
+constexpr float radialShare = 0.4F;
+constexpr float longestDetour = 4;
 
 constexpr std::array directions = {Direction::North, Direction::East, Direction::South,
                                    Direction::West};
@@ -44,7 +49,8 @@ Mesh::Mesh(const Fabric &fabric)
 void Mesh::add(RoutedStream &routed) {
   const Site root = routed.stream.terminals.front().seat.site;
   routed.tree.clear();
-  northWest = southEast = root;
+  source = northWest = southEast = root;
+  switches[indexOf(root)].depth = 0;
   enterTree(indexOf(root), routed.tree.addRoot(root));
   for (const Terminal &terminal : routed.stream.terminals) {
     const int start = indexOf(terminal.seat.site);
@@ -52,14 +58,19 @@ void Mesh::add(RoutedStream &routed) {
       const Direction back = switches[at].back;
       const int next = neighbour(at, back);
       enterTree(next, routed.tree.addSwitch(switches[next].site, switches[at].treeNode, back));
+      switches[next].depth = switches[at].depth + 1 + links[linkOf(at, back)].load;
       at = next;
+    }
+    if (terminal.isSource) {
+      source = terminal.seat.site;
+      switches[start].depth = 0;
     }
     routed.tree.addTerminal(switches[start].treeNode, terminal);
   }
   for (int index : inTree)
     switches[index].treeNode = none;
   inTree.clear();
-  routed.hops = routed.tree.findHops();
+  routed.hops = routed.tree.findHops(routed.stream);
   charge(routed, 1);
 }
 
@@ -120,10 +131,10 @@ int Mesh::searchForTree(int start, const Terminal &terminal, const Stream &strea
     std::ranges::pop_heap(frontier, std::greater());
     const Candidate best = frontier.back();
     frontier.pop_back();
-    if (switches[best.index].treeNode != none)
-      return best.index;
     if (best.cost > switches[best.index].cost)
       continue;
+    if (switches[best.index].treeNode != none)
+      return best.index;
     // No later path can beat this, so each switch is expanded once.
     switches[best.index].cost = -1;
     for (Direction direction : directions) {
@@ -150,7 +161,13 @@ void Mesh::offer(int index, float cost, Direction back) {
   const auto [row, column] = entry.site;
   const int hopsLeft = std::max({northWest.row - row, row - southEast.row, 0}) +
                        std::max({northWest.column - column, column - southEast.column, 0});
-  frontier.push_back({cost + greed * static_cast<float>(hopsLeft), index, cost});
+  const auto straight = static_cast<float>(hopsBetween(entry.site, source));
+  const float detour = entry.treeNode == none ? 0
+                                              : std::clamp(radialShare * (entry.depth - straight),
+                                                           0.0F, longestDetour);
+  frontier.push_back({cost + (greed - radialShare) * static_cast<float>(hopsLeft) +
+                          radialShare * straight + detour,
+                      index, cost});
   std::ranges::push_heap(frontier, std::greater());
 }
 

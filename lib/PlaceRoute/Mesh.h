@@ -17,8 +17,9 @@ class Mesh {
 public:
   explicit Mesh(const Fabric &fabric);
 
-  /// Gives the stream a new tree, grown from its first terminal by the cheapest path from each of
-  /// the others, and charges the links for it.
+  /// Gives the stream a new tree, grown from its first terminal by a cheap path from each of the
+  /// others, and charges the links for it. A path also pays for part of the way on through the tree
+  /// (Alpert and others' Prim-Dijkstra trees, 1995), or the tree would be one long, busy trunk.
   void add(RoutedStream &routed);
   void remove(const RoutedStream &routed) { charge(routed, -1); }
 
@@ -43,6 +44,8 @@ private:
     std::array<int, 4> neighbours{};
     /// Its number in the tree being grown.
     int treeNode = none;
+    /// In that tree, the cost of the way from a source.
+    float depth = 0;
     /// The last search that reached it, at what cost, and the way back to that search's start.
     int64_t search = 0;
     float cost = 0;
@@ -85,6 +88,8 @@ private:
   std::vector<int> inTree;
   Site northWest;
   Site southEast;
+  /// Of the source that joined it last.
+  Site source;
   int64_t searches = 0;
   std::vector<Candidate> frontier;
 };

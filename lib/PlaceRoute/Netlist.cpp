@@ -1,6 +1,9 @@
 #include "sn/PlaceRoute/Netlist.h"
 
+#include "runtime/Base/Real.h"
+
 #include <algorithm>
+#include <numeric>
 
 namespace sn {
 namespace {
@@ -9,12 +12,12 @@ int64_t elementsPerPmu(const PipelineBuffer &buffer) {
   return ceilDiv(buffer.slotElements, buffer.pmus);
 }
 
-std::vector<Range> findTouchedPmus(const PipelineStage &stage, const Access &access,
+/// Per unit.
+std::vector<Range> findTouchedPmus(std::span<const Range> addressesOfUnit,
                                    const PipelineBuffer &buffer) {
   const int64_t perPmu = elementsPerPmu(buffer);
   std::vector<Range> touched;
-  for (int64_t unit = 0; unit < stage.units(); ++unit) {
-    const Range addresses = touchedAddresses(stage.kernel, access, shareOf(stage, unit));
+  for (const Range addresses : addressesOfUnit) {
     const Range pmus{addresses.begin / perPmu,
                      std::min(ceilDiv(addresses.end, perPmu), buffer.pmus)};
     if (addresses.size() > 0 && pmus.size() > 0) {
@@ -63,16 +66,62 @@ Connection connect(const Pipeline &pipeline, const Arch &arch, size_t stageIndex
                       static_cast<double>(std::max<int64_t>(stage.expectedCycles, 1)) /
                       static_cast<double>(arch.network.linkBytesPerCycle());
   const double shares = writes ? static_cast<double>(stage.units()) : distinctShares(stage, access);
-  Connection connection{.stage = stageIndex,
-                        .buffer = buffer,
-                        .writes = writes,
-                        .stagePort = static_cast<int>(port),
-                        .load = load,
-                        .loadPerUnit = load / shares,
-                        .pmusOfUnit = findTouchedPmus(stage, access, pipeline.buffers[buffer])};
-  if (writes)
-    closeGaps(connection.pmusOfUnit, pipeline.buffers[buffer].pmus);
-  return connection;
+  return {.stage = stageIndex,
+          .buffer = buffer,
+          .writes = writes,
+          .stagePort = static_cast<int>(port),
+          .load = load,
+          .loadPerUnit = load / shares};
+}
+
+/// What one connection's units touch of a slot.
+struct Reach {
+  /// Per unit.
+  std::vector<Range> addresses;
+  /// The load that stays local if the units lie in the order of these addresses.
+  double gain = 0;
+};
+
+Reach findReach(const Pipeline &pipeline, const Connection &connection,
+                std::span<const std::vector<Range>> shares) {
+  const Kernel &kernel = pipeline.stages[connection.stage].kernel;
+  const Access &access = (connection.writes ? kernel.outputs : kernel.inputs)[connection.stagePort];
+  Reach reach;
+  double spanned = 0;
+  for (const std::vector<Range> &share : shares)
+    spanned += real(reach.addresses.emplace_back(touchedAddresses(kernel, access, share)).size());
+  const double ofAll = real(std::ranges::max(reach.addresses, {}, &Range::end).end -
+                            std::ranges::min(reach.addresses, {}, &Range::begin).begin);
+  reach.gain = connection.load * (1 - spanned / real(std::ssize(shares)) / std::max(ofAll, 1.0));
+  return reach;
+}
+
+/// Returns the stage's line, and completes its connections.
+std::vector<int64_t> lineUp(const Pipeline &pipeline, const PipelineStage &stage,
+                            std::span<Connection> connections) {
+  std::vector<int64_t> line(static_cast<size_t>(stage.units()));
+  std::iota(line.begin(), line.end(), 0);
+  std::vector<std::vector<Range>> shares;
+  for (const int64_t unit : line)
+    shares.push_back(shareOf(stage, unit));
+  std::vector<Reach> reaches;
+  for (const Connection &connection : connections)
+    reaches.push_back(findReach(pipeline, connection, shares));
+  std::vector<const Reach *> byGain;
+  for (const Reach &reach : reaches)
+    byGain.push_back(&reach);
+  std::ranges::stable_sort(byGain, {}, &Reach::gain);
+  for (const Reach *reach : byGain)
+    std::ranges::stable_sort(line, {}, [&](int64_t unit) { return reach->addresses[unit].begin; });
+  for (size_t index = 0; Connection &connection : connections) {
+    const PipelineBuffer &buffer = pipeline.buffers[connection.buffer];
+    const std::vector<Range> touched = findTouchedPmus(reaches[index++].addresses, buffer);
+    for (const int64_t unit : line)
+      connection.pmusOfUnit.push_back(touched[unit]);
+    if (connection.writes)
+      closeGaps(connection.pmusOfUnit, buffer.pmus);
+  }
+  return line;
 }
 
 /// The argument of an address generator's off-chip side; 0 for a PCU, which has none.
@@ -96,11 +145,13 @@ std::vector<Range> shareOf(const PipelineStage &stage, int64_t unit) {
   return share;
 }
 
-std::vector<Connection> findConnections(const Pipeline &pipeline, const Arch &arch) {
-  std::vector<Connection> connections;
+Circuit findCircuit(const Pipeline &pipeline, const Arch &arch) {
+  Circuit circuit;
+  std::vector<Connection> &connections = circuit.connections;
   std::vector<int> readers(pipeline.buffers.size());
   for (size_t stage = 0; stage < pipeline.stages.size(); ++stage) {
     const Kernel &kernel = pipeline.stages[stage].kernel;
+    const size_t first = connections.size();
     for (size_t port = 0; port < kernel.inputs.size(); ++port) {
       if (kernel.readsOffChip(port))
         continue;
@@ -110,8 +161,10 @@ std::vector<Connection> findConnections(const Pipeline &pipeline, const Arch &ar
     if (!kernel.writesOffChip())
       for (size_t port = 0; port < kernel.outputs.size(); ++port)
         connections.push_back(connect(pipeline, arch, stage, port, true));
+    circuit.lines.push_back(
+        lineUp(pipeline, pipeline.stages[stage], std::span(connections).subspan(first)));
   }
-  return connections;
+  return circuit;
 }
 
 Section configureUnits(const Pipeline &pipeline, const Placement &placement) {

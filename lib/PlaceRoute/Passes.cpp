@@ -6,8 +6,7 @@
 #include "runtime/Base/Error.h"
 #include "runtime/Program/Legality.h"
 #include "sn/PlaceRoute/MemoryPlan.h"
-#include "sn/PlaceRoute/Placer.h"
-#include "sn/PlaceRoute/Router.h"
+#include "sn/PlaceRoute/SolvedSections.h"
 #include "sn/PlaceRoute/TileReader.h"
 
 #include "mlir/IR/Threading.h"
@@ -54,11 +53,12 @@ void setSeats(tile::SectionOp section, const Placement &placement) {
     pmus.setSeatsAttr(tile::SeatsAttr::get(context, seats));
 }
 
-LogicalResult routeSection(tile::SectionOp section, const Fabric &fabric) {
+LogicalResult routeSection(tile::SectionOp section, const Fabric &fabric,
+                           const SolvedSections &solved) {
   const FailureOr<Placement> placement = tile::readPlacement(section);
   if (failed(placement))
     return failure();
-  Routing routing = route(tile::readPipeline(section), *placement, fabric);
+  Routing routing = solved.route(tile::readPipeline(section), *placement, fabric);
   for (tile::StreamOp stream : llvm::make_early_inc_range(section.getOps<tile::StreamOp>()))
     stream.erase();
   auto builder = OpBuilder::atBlockEnd(&section.getBody().front());
@@ -181,19 +181,26 @@ struct TilePlace : impl::TilePlaceBase<TilePlace> {
 
   void runOnOperation() override {
     const auto placeSection = [&](tile::SectionOp section, const Fabric &fabric) {
-      setSeats(section, place(tile::readPipeline(section), fabric, seed));
+      setSeats(section, solved->place(tile::readPipeline(section), fabric, seed));
       return success();
     };
     if (failed(solveUnroutedSections(getOperation(), placeSection)))
       signalPassFailure();
   }
+
+  std::shared_ptr<SolvedSections> solved = std::make_shared<SolvedSections>();
 };
 
 struct TileRoute : impl::TileRouteBase<TileRoute> {
   void runOnOperation() override {
-    if (failed(solveUnroutedSections(getOperation(), routeSection)))
+    const auto route = [&](tile::SectionOp section, const Fabric &fabric) {
+      return routeSection(section, fabric, *solved);
+    };
+    if (failed(solveUnroutedSections(getOperation(), route)))
       signalPassFailure();
   }
+
+  std::shared_ptr<SolvedSections> solved = std::make_shared<SolvedSections>();
 };
 
 struct TilePlanMemory : impl::TilePlanMemoryBase<TilePlanMemory> {
@@ -212,4 +219,17 @@ struct TileCheckLegality : impl::TileCheckLegalityBase<TileCheckLegality> {
 };
 
 } // namespace
+
+std::unique_ptr<Pass> createTilePlace(uint64_t seed, std::shared_ptr<SolvedSections> solved) {
+  auto pass = std::make_unique<TilePlace>(TilePlaceOptions{.seed = seed});
+  pass->solved = std::move(solved);
+  return pass;
+}
+
+std::unique_ptr<Pass> createTileRoute(std::shared_ptr<SolvedSections> solved) {
+  auto pass = std::make_unique<TileRoute>();
+  pass->solved = std::move(solved);
+  return pass;
+}
+
 } // namespace sn

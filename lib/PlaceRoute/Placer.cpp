@@ -23,8 +23,8 @@ constexpr double loadWeight = 4096;
 /// Between consecutive units of a stage or a buffer, which every stream of theirs has to span.
 constexpr int64_t cohesionWeight = 192;
 /// Low enough to leave the floor plan's blocks whole.
-constexpr int64_t firstTemperature = 256;
-constexpr int temperatureSteps = 12;
+constexpr int64_t firstTemperature = 16;
+constexpr int temperatureSteps = 4;
 constexpr size_t movesPerUnitAndStep = 5;
 /// How far from a partner a moved unit lands, in rows and in columns.
 constexpr int reach = 2;
@@ -197,12 +197,17 @@ void requireSeats(const Pipeline &pipeline, const Fabric &fabric) {
 
 Placement place(const Pipeline &pipeline, const Fabric &fabric, uint64_t seed) {
   requireSeats(pipeline, fabric);
-  const std::vector<Connection> connections = findConnections(pipeline, fabric.arch());
+  const auto [connections, lines] = findCircuit(pipeline, fabric.arch());
   Placement placement = planFloor(pipeline, connections, fabric);
   Annealer annealer(pipeline, fabric, placement, seed);
   for (const Connection &connection : connections)
     annealer.addSprings(connection, pipeline.buffers[connection.buffer].pmus);
   annealer.run();
+  for (size_t stage = 0; stage < lines.size(); ++stage) {
+    const std::vector<Seat> inLine = placement.stages[stage];
+    for (size_t position = 0; position < inLine.size(); ++position)
+      placement.stages[stage][lines[stage][position]] = inLine[position];
+  }
   return placement;
 }
 

@@ -24,9 +24,14 @@ constexpr int balancingRounds = 3;
 
 class Router {
 public:
-  Router(const Pipeline &pipeline, const Placement &placement, const Fabric &fabric)
-      : placement(placement), fabric(fabric), mesh(fabric),
-        connections(findConnections(pipeline, fabric.arch())), streams(connections.size()) {
+  Router(const Pipeline &pipeline, const Placement &ofUnits, const Fabric &fabric)
+      : placement(ofUnits), fabric(fabric), mesh(fabric) {
+    Circuit circuit = findCircuit(pipeline, fabric.arch());
+    for (size_t stage = 0; stage < circuit.lines.size(); ++stage)
+      for (size_t position = 0; const int64_t unit : circuit.lines[stage])
+        placement.stages[stage][position++] = ofUnits.stages[stage][unit];
+    connections = std::move(circuit.connections);
+    streams.resize(connections.size());
     // Heavy connections lose most by a detour, so they choose first.
     std::ranges::stable_sort(connections, std::greater(), &Connection::load);
     const auto most = static_cast<double>(maxStreamsPerConnection);
@@ -94,7 +99,8 @@ private:
     return routing;
   }
 
-  const Placement &placement;
+  /// Each stage's seats are in the order of its line.
+  Placement placement;
   const Fabric &fabric;
   Mesh mesh;
   std::vector<Connection> connections;

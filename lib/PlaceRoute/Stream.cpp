@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 namespace sn {
 namespace {
@@ -30,14 +31,26 @@ Stream makeStream(const Connection &connection, const Placement &placement, Rang
                   std::span<const int64_t> pmus, double loadPerPmu) {
   const Range whole{pmus.front(), pmus.back() + 1};
   Stream stream;
-  for (int64_t unit = units.begin; unit < units.end; ++unit)
-    if (const Range touched = connection.pmusOfUnit[unit]; touched.overlaps(whole))
-      stream.terminals.push_back({placement.stages[connection.stage][unit], connection.stagePort,
-                                  connection.writes, partsOf(touched, whole),
-                                  connection.loadPerUnit});
+  // What the units move with each PMU of the stream, as changes from one PMU to the next.
+  std::vector<double> steps(static_cast<size_t>(whole.size()) + 1);
+  for (int64_t unit = units.begin; unit < units.end; ++unit) {
+    const Range touched = connection.pmusOfUnit[unit];
+    if (!touched.overlaps(whole))
+      continue;
+    const Range common{std::max(touched.begin, whole.begin), std::min(touched.end, whole.end)};
+    const double perPmu = connection.loadPerUnit / static_cast<double>(touched.size());
+    steps[common.begin - whole.begin] += perPmu;
+    steps[common.end - whole.begin] -= perPmu;
+    stream.isMixed &= 2 * common.size() > whole.size();
+    stream.terminals.push_back({placement.stages[connection.stage][unit], connection.stagePort,
+                                connection.writes, partsOf(touched, whole),
+                                perPmu * static_cast<double>(common.size())});
+  }
+  std::partial_sum(steps.begin(), steps.end(), steps.begin());
   for (int64_t pmu : pmus)
     stream.terminals.push_back({placement.buffers[connection.buffer][pmu], connection.pmuPort,
-                                !connection.writes, partsOf({pmu, pmu + 1}, whole), loadPerPmu});
+                                !connection.writes, partsOf({pmu, pmu + 1}, whole),
+                                connection.writes ? steps[pmu - whole.begin] : loadPerPmu});
   std::ranges::stable_sort(stream.terminals, {}, [](const Terminal &terminal) {
     return std::pair(std::countr_zero(terminal.parts), !terminal.isSource);
   });
@@ -113,7 +126,7 @@ void StreamTree::sweep(Visit visit) {
     visitOthers(branch + 1, branch);
 }
 
-std::vector<Hop> StreamTree::findHops() {
+std::vector<Hop> StreamTree::findHops(const Stream &stream) {
   sweep([](Beyond &near, const Beyond &, const Beyond &other) {
     near.offered |= other.offered;
     near.wanted |= other.wanted;
@@ -124,9 +137,12 @@ std::vector<Hop> StreamTree::findHops() {
   });
   std::vector<Hop> hops;
   const auto addIfUsed = [&](const Arm &near, const Arm &far) {
-    if ((far.beyond.offered & near.beyond.wanted) != 0)
-      hops.push_back({nodes[near.node].site, *near.port.link,
-                      std::min(far.beyond.sentLoad, near.beyond.wantedLoad)});
+    if ((far.beyond.offered & near.beyond.wanted) == 0)
+      return;
+    const double sent = far.beyond.sentLoad;
+    const double wanted =
+        near.beyond.wantedLoad * (stream.isMixed && stream.load > 0 ? sent / stream.load : 1);
+    hops.push_back({nodes[near.node].site, *near.port.link, std::min(sent, wanted)});
   };
   for (int branch : branches) {
     addIfUsed(arms[branch], arms[branch + 1]);

@@ -14,7 +14,7 @@ struct Terminal {
   /// Which 64ths of the stream's PMUs it deals with. A source need not reach a sink with which it
   /// has none in common.
   uint64_t parts = 0;
-  /// What it sends or wants, in links.
+  /// What it sends or wants of this stream, in links.
   double load = 0;
 };
 
@@ -24,6 +24,8 @@ struct Stream {
   size_t sourceCount = 0;
   /// What its sources send, in links.
   double load = 0;
+  /// Each sink takes a like part from every source.
+  bool isMixed = true;
 };
 
 /// Divides the connection's sources into `count` contiguous groups, or as many as it has sources.
@@ -49,7 +51,7 @@ public:
   void addTerminal(int node, const Terminal &terminal);
 
   /// Works out what crosses each branch, once the tree is whole.
-  std::vector<Hop> findHops();
+  std::vector<Hop> findHops(const Stream &stream);
   /// Needs `findHops` to have run.
   void appendSettings(int64_t flow, std::vector<SwitchSetting> &settings) const;
 

@@ -19,13 +19,24 @@ struct Connection {
   double load = 0;
   /// The part of `load` that one unit of the stage moves.
   double loadPerUnit = 0;
-  /// Per unit of the stage, the PMUs it must exchange data with. None is empty, and those of a
-  /// write cover the buffer, so that no port is left unconnected.
+  /// Per unit of the stage's line, the PMUs it must exchange data with. None is empty, and those of
+  /// a write cover the buffer, so that no port is left unconnected.
   std::vector<Range> pmusOfUnit;
+
+  bool operator==(const Connection &) const = default;
 };
 
-/// In the order of the stages, and within one its inputs before its outputs.
-std::vector<Connection> findConnections(const Pipeline &pipeline, const Arch &arch);
+struct Circuit {
+  /// In the order of the stages, and within one its inputs before its outputs.
+  std::vector<Connection> connections;
+  /// Per stage, its *line*: its units in the order of the addresses that they take most data from
+  /// or give most to. Units that share a multicast are neighbours in it.
+  std::vector<std::vector<int64_t>> lines;
+
+  bool operator==(const Circuit &) const = default;
+};
+
+Circuit findCircuit(const Pipeline &pipeline, const Arch &arch);
 
 /// The local indices that a unit counts through. Units are numbered row-major over the split.
 std::vector<Range> shareOf(const PipelineStage &stage, int64_t unit);

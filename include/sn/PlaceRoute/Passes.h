@@ -11,4 +11,10 @@ namespace sn {
 #define GEN_PASS_REGISTRATION
 #include "sn/PlaceRoute/Passes.h.inc"
 
+class SolvedSections;
+
+/// These take from `solved` what they would otherwise work out.
+std::unique_ptr<mlir::Pass> createTilePlace(uint64_t seed, std::shared_ptr<SolvedSections> solved);
+std::unique_ptr<mlir::Pass> createTileRoute(std::shared_ptr<SolvedSections> solved);
+
 } // namespace sn
