@@ -41,6 +41,6 @@ def cost_of(*command: object) -> Cost:
 def mapping_seconds(pef: Path) -> float:
     """Of the passes that search: cutting, tiling, allocating, placing and routing."""
     log = pef.with_suffix(".mac.log").read_text(encoding="utf-8")
-    passes = "form-sections|tile-sections|allocate-units|place|route"
+    passes = "map-sections|place|route"
     times = re.findall(rf"-(?:{passes}) took ([\d.]+) (\w+)", log)
     return sum(float(value) * SECONDS[unit] for value, unit in times)

@@ -15,7 +15,7 @@ FailureOr<Pipeline> readPipeline(SectionOp section) {
                         static_cast<int64_t>(section.getExpectedCycles().value_or(1))};
   for (StageOp op : section.getBody().getOps<StageOp>()) {
     if (!op.isTiled())
-      return section.emitOpError() << "is not tiled; run --flow-tile-sections first";
+      return section.emitOpError() << "is not tiled; run --flow-map-sections first";
     PipelineStage &stage = pipeline.stages.emplace_back(PipelineStage{op.readKernel()});
     for (Value input : op.getInputs())
       stage.inputs.push_back(numbers.at(input));

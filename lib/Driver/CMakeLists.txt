@@ -1,5 +1,5 @@
 sn_add_mlir_library(SNRegistration
-  SOURCES Nesting.cpp Pipelines.cpp Registration.cpp
+  SOURCES Nesting.cpp Pipelines.cpp Registration.cpp SectionTiming.cpp
   PUBLIC
     SNAutodiff
     SNEval
@@ -10,7 +10,8 @@ sn_add_mlir_library(SNRegistration
     SNPlaceRoute
     SNPrecision
     SNSimplify
-    SNStreaming)
+    SNStreaming
+  PRIVATE SNSim)
 
 sn_add_mlir_library(SNDriver
   SOURCES Capacity.cpp Compiler.cpp Frontend.cpp MacResources.cpp Messages.cpp Multigraph.cpp

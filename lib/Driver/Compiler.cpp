@@ -50,6 +50,7 @@ std::vector<std::string> findIdleFlags(ModuleOp module, const CompileOptions &op
     add(!options.parallel.pins.empty(), "--shard");
     add(!mapping.extents.empty(), "--extent");
     add(options.tileConvolutions, "--enable-conv-tiling");
+    add(mapping.effort != MappingOptions().effort, "--effort");
     add(!mapping.decisions.empty(), "--mac-human-decision");
     add(mapping.microbatch != 0, "-mb");
     add(mapping.spatial, "--mapping");

@@ -63,7 +63,7 @@ void PhaseRunner::runTo(Phase last) {
 LogicalResult PhaseRunner::runPhase(Phase phase) {
   PassManager passes(module->getContext());
   passes.addInstrumentation(std::make_unique<PassWatcher>(messages, failedPass));
-  buildPhase(passes, phase, options);
+  buildPhase(passes, phase, options, solved);
   return passes.run(*module);
 }
 

@@ -6,6 +6,7 @@
 #include "lib/Driver/Messages.h"
 #include "sn/Driver/Options.h"
 #include "sn/Fusion/RuleRecorder.h"
+#include "sn/PlaceRoute/SolvedSections.h"
 
 #include "mlir/IR/OwningOpRef.h"
 
@@ -33,6 +34,7 @@ private:
   Messages &messages;
   fusion::RuleRecorder *ruleRecorder;
   MacResources *resources;
+  std::shared_ptr<SolvedSections> solved = std::make_shared<SolvedSections>();
   std::string failedPass;
 };
 

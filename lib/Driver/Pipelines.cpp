@@ -1,6 +1,7 @@
 #include "sn/Driver/Pipelines.h"
 
 #include "dialects/Tile/TileOps.h"
+#include "lib/Driver/SectionTiming.h"
 #include "sn/Autodiff/Passes.h"
 #include "sn/Eval/Passes.h"
 #include "sn/Fusion/Passes.h"
@@ -73,7 +74,8 @@ void buildGraphPhase(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(createEliminateDuplicates());
 }
 
-void buildFlowPhase(OpPassManager &passes, const CompileOptions &options) {
+void buildFlowPhase(OpPassManager &passes, const CompileOptions &options,
+                    const std::shared_ptr<SolvedSections> &solved) {
   passes.addPass(createGraphToFlowPass());
   passes.addPass(createUpdateInPlacePass());
   passes.addPass(createRefineLoopsPass());
@@ -84,18 +86,18 @@ void buildFlowPhase(OpPassManager &passes, const CompileOptions &options) {
                                            .microbatch = mapping.microbatch,
                                            .spatial = mapping.spatial,
                                            .spatialBatches = mapping.spatialBatches}));
-  passes.addPass(createFormSectionsPass(
-      {.maxStages = mapping.maxStages, .explain = true, .emitDecisions = mapping.emitDecisions}));
-  passes.addPass(createTileSectionsPass({.explain = true}));
-  passes.addPass(createAllocateUnitsPass({.explain = true}));
+  passes.addPass(createMapSectionsPass(
+      {.maxStages = mapping.maxStages, .explain = true, .emitDecisions = mapping.emitDecisions},
+      mapping.effort, timeOnSimulator(solved, static_cast<uint64_t>(options.seed))));
 }
 
-void buildTilePhase(OpPassManager &passes, const CompileOptions &options) {
+void buildTilePhase(OpPassManager &passes, const CompileOptions &options,
+                    const std::shared_ptr<SolvedSections> &solved) {
   passes.addPass(createConvertFlowToTile());
   // A model that does not fit the memory is refused before the slow work.
   passes.addPass(createTilePlanMemory());
-  passes.addPass(createTilePlace({.seed = static_cast<uint64_t>(options.seed)}));
-  passes.addPass(createTileRoute());
+  passes.addPass(createTilePlace(static_cast<uint64_t>(options.seed), solved));
+  passes.addPass(createTileRoute(solved));
   passes.addPass(createTileCheckLegality());
 }
 
@@ -109,16 +111,17 @@ struct TileOptions : PassPipelineOptions<TileOptions> {
 
 } // namespace
 
-void buildPhase(OpPassManager &passes, Phase phase, const CompileOptions &options) {
+void buildPhase(OpPassManager &passes, Phase phase, const CompileOptions &options,
+                const std::shared_ptr<SolvedSections> &solved) {
   switch (phase) {
   case Phase::Import:
     return;
   case Phase::Graph:
     return buildGraphPhase(passes, options);
   case Phase::Flow:
-    return buildFlowPhase(passes, options);
+    return buildFlowPhase(passes, options, solved);
   case Phase::Tile:
-    return buildTilePhase(passes, options);
+    return buildTilePhase(passes, options, solved);
   }
 }
 
@@ -136,10 +139,13 @@ void registerPipelines() {
                                                              : FusionLevel::WholeGraph});
       });
   PassPipelineRegistration<>("sn-flow", "From primitives to tiled sections with their units",
-                             [](OpPassManager &passes) { buildFlowPhase(passes, {}); });
+                             [](OpPassManager &passes) {
+                               buildFlowPhase(passes, {}, std::make_shared<SolvedSections>());
+                             });
   PassPipelineRegistration<TileOptions>("sn-tile", "From sections to a placed and routed program",
                                         [](OpPassManager &passes, const TileOptions &given) {
-                                          buildTilePhase(passes, {.seed = given.seed});
+                                          buildTilePhase(passes, {.seed = given.seed},
+                                                         std::make_shared<SolvedSections>());
                                         });
 }
 

@@ -1,6 +1,8 @@
 """The mapper's regimes, and the user's control over it."""
 
 import json
+import os
+import re
 
 import pytest
 import torch
@@ -64,6 +66,38 @@ def test_faster_memory_does_not_leave_a_small_chip_bound_by_its_pmus(workspace):
     assert seconds(102.4) < 1.1 * seconds(25.6)
 
 
+def test_more_effort_never_gives_a_slower_program(workspace, bert):
+    fast, normal, best = (
+        workspace.compile(bert[0], "--arch", "tiny", "--effort", effort).run_timing().report
+        for effort in ("fast", "normal", "best")
+    )
+    assert fast["cycles"] >= normal["cycles"] >= best["cycles"]
+    assert fast["cycles"] > best["cycles"]
+
+
+def test_a_trial_takes_the_time_of_the_program_that_is_built(workspace, bert):
+    pef = workspace.compile(bert[0], "--arch", "tiny", "--effort", "best", "--seed", 3)
+    log = pef.path.with_suffix(".mac.log").read_text()
+    tried = dict(re.findall(r"(section_\d+) gets .* simulated, it takes (\d+) cycles", log))
+    sections = {section["name"]: section for section in pef.run_timing().report["sections"]}
+    assert tried
+    for name, cycles in tried.items():
+        assert sections[name]["execution_cycles"] == int(cycles) * sections[name]["calls"]
+
+
+def test_the_program_is_the_same_on_one_processor(workspace, bert):
+    def compile_on(processors):
+        os.sched_setaffinity(0, processors)
+        return workspace.compile(bert[0], "--effort", "best").path.read_bytes()
+
+    every = os.sched_getaffinity(0)
+    try:
+        alone = compile_on({min(every)})
+    finally:
+        together = compile_on(every)
+    assert alone == together
+
+
 def test_more_layers_add_calls_and_no_sections(workspace):
     def compile_layers(count):
         with torch.device("meta"):
@@ -90,7 +124,8 @@ def test_emitted_decisions_reproduce_the_time(workspace, bert, arch):
 
 def test_decisions_pin_cuts_tiles_units_and_depths(workspace, bert):
     model, inputs, expected = bert
-    pins = {"section": "begin", "tile": {"rows": 21}, "pcus": 4, "buffer_depth": 3}
+    tile = {"rows": 21, "columns": 148, "sum": 60}
+    pins = {"section": "begin", "tile": tile, "pcus": 4, "buffer_depth": 3}
     pef = workspace.compile(model, *decide(workspace, {"module": "*.layer.1.intermediate", **pins}))
     result = pef.run(inputs)
     assert_matches(result.outputs, expected)

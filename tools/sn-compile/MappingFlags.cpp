@@ -9,6 +9,8 @@ namespace sn {
 namespace {
 
 const std::string scalingFlag = "--resources-scaling-factors";
+/// In the order of `Effort`.
+const std::vector<std::string> effortNames = {"fast", "normal", "best"};
 
 std::vector<double> parseShares(std::string text) {
   std::ranges::replace(text, ',', ' ');
@@ -29,6 +31,7 @@ std::vector<double> parseShares(std::string text) {
 } // namespace
 
 void MappingFlags::declare(CommandLine &line, MappingOptions &options) {
+  line.choice("--effort", effortNames, effort, "How many mappings are tried on the simulator");
   line.option("--mac-human-decision", "FILE.json", options.decisions,
               "Pin cuts, tiles, units and buffer depths");
   line.option("--emit-decisions", "FILE.json", options.emitDecisions,
@@ -45,6 +48,8 @@ void MappingFlags::declare(CommandLine &line, MappingOptions &options) {
 }
 
 void MappingFlags::interpret(MappingOptions &options) const {
+  options.effort =
+      static_cast<Effort>(std::ranges::find(effortNames, effort) - effortNames.begin());
   options.spatial = mapping == "spatial";
   if (options.spatialBatches != 1 && !options.spatial)
     throw UsageError("--num-spatial-batches needs --mapping spatial");

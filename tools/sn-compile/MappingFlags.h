@@ -13,6 +13,7 @@ public:
   void interpret(MappingOptions &options) const;
 
 private:
+  std::string effort = "normal";
   std::string mapping = "section";
   std::string scalingFactors;
 };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sn/Autodiff/Options.h"
+#include "sn/Mapping/Effort.h"
 #include "sn/Precision/Options.h"
 
 #include <cstdint>
@@ -49,6 +50,7 @@ struct RuleOptions {
 };
 
 struct MappingOptions {
+  Effort effort = Effort::Normal;
   /// The most loop nests in a section.
   int64_t maxStages = 128;
   /// Files, or empty.

@@ -10,9 +10,13 @@
 
 namespace sn {
 
+class SolvedSections;
+
 /// Adds the passes that take a module from the end of the previous phase to the end of this one.
-/// Their remarks say why each decision was taken.
-void buildPhase(mlir::OpPassManager &passes, Phase phase, const CompileOptions &options);
+/// Their remarks say why each decision was taken. The phase `flow` leaves in `solved` what spares
+/// the phase `tile` work.
+void buildPhase(mlir::OpPassManager &passes, Phase phase, const CompileOptions &options,
+                const std::shared_ptr<SolvedSections> &solved);
 
 /// The last phase whose result the module holds. Never `Graph`, which leaves no mark and may be run
 /// again.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dialects/Flow/FlowOps.h"
+#include "sn/Mapping/SectionTimer.h"
 
 #include "mlir/Pass/Pass.h"
 
@@ -12,5 +13,9 @@ inline constexpr llvm::StringLiteral resourcesAttrName = "flow.resources";
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "sn/Mapping/Passes.h.inc"
+
+/// `timer` tries as many of each section's mappings as `effort` allows.
+std::unique_ptr<mlir::Pass> createMapSectionsPass(MapSectionsPassOptions options, Effort effort,
+                                                  SectionTimer timer);
 
 } // namespace sn

@@ -74,38 +74,25 @@ def ApplyDecisionsPass : MappingPass<"flow-apply-decisions"> {
   ];
 }
 
-def FormSectionsPass : MappingPass<"flow-form-sections"> {
-  let summary = "Cuts the stages into sections, and shares equal ones";
+def MapSectionsPass : MappingPass<"flow-map-sections"> {
+  let summary = "Cuts the stages into sections, tiles them, and gives them their units";
   let description = [{
-    A group of operators is one section if it fits. Elsewhere, dynamic programming finds the cuts
-    with the least expected time, pricing each candidate by the best tiling found for it. Repeated
-    layers are searched once.
+    A group of operators is one section if it fits. Elsewhere the cuts are those with the least
+    expected time, each candidate being priced by the best tiling and units found for it. Equal
+    sections are shared, and repeated layers are searched once.
+
+    Two stages hand over blocks for as long as their outer loops agree; a buffer holds whole what
+    they disagree on. An operand from off chip stays resident if it fits, and is loaded again for
+    each use if not. Units that would gain nothing stay idle.
+
+    On its own the pass takes the evaluator's favourites. In `--sn-flow` and `sn-compile`, the
+    simulator chooses among the best few.
   }];
   let options = [
     Option<"maxStages", "max-stages", "int64_t", "128", "The most loop nests in a section">,
-    Option<"explain", "explain", "bool", "false", "Say in remarks why each section ends">,
+    Option<"explain", "explain", "bool", "false", "Give each section's cut, tiles and units in remarks">,
     Option<"emitDecisions", "emit-decisions", "std::string", "", "Write a decision file here">
   ];
-}
-
-def TileSectionsPass : MappingPass<"flow-tile-sections"> {
-  let summary = "Chooses blocks and loop orders, and adds buffers, loads and stores";
-  let description = [{
-    Two stages hand over blocks for as long as their outer loops agree; a buffer holds whole what
-    they disagree on. Each buffer gets the depth that avoids a stall. An operand from off chip stays
-    resident if it fits, and is loaded again for each use if not.
-  }];
-  let options = [Option<"explain", "explain", "bool", "false", "Describe each tiling in a remark">];
-}
-
-def AllocateUnitsPass : MappingPass<"flow-allocate-units"> {
-  let summary = "Divides PCUs, PMUs and address generators among stages and buffers";
-  let description = [{
-    Heavier stages get more PCUs, transfers enough address generators for the memory's rate, and
-    buffers enough PMUs for their traffic. Units that would gain nothing stay idle. Records the cost
-    model's expected cycles.
-  }];
-  let options = [Option<"explain", "explain", "bool", "false", "Name each slowest stage in a remark">];
 }
 
 #endif // SN_MAPPING_PASSES_TD

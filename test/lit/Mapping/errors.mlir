@@ -1,5 +1,5 @@
-// RUN: sn-opt %s --split-input-file --convert-graph-to-flow --flow-form-sections \
-// RUN:   --flow-tile-sections --verify-diagnostics
+// RUN: sn-opt %s --split-input-file --convert-graph-to-flow --flow-map-sections \
+// RUN:   --verify-diagnostics
 
 // expected-error @+1 {{run --flow-set-target first}}
 module {}

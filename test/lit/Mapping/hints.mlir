@@ -1,5 +1,5 @@
 // RUN: sn-opt %s --split-input-file --flow-set-target=arch=tiny --convert-graph-to-flow \
-// RUN:   --flow-form-sections --flow-tile-sections --flow-allocate-units | FileCheck %s
+// RUN:   --flow-map-sections | FileCheck %s
 
 // CHECK: split [{{(1, 3|3, 1)}}, 1] <contract loops [96 by 24, 96, reduce 16]
 // CHECK: depth 3,

@@ -1,6 +1,6 @@
 // RUN: sn-opt %s --split-input-file --verify-diagnostics --flow-set-target=arch=tiny \
 // RUN:   --convert-graph-to-flow --flow-mark-extents='extents=used=rows:0' \
-// RUN:   --flow-form-sections --flow-tile-sections | FileCheck %s
+// RUN:   --flow-map-sections | FileCheck %s
 
 // The table's load stops at the extent, and counts the same blocks as the product.
 // CHECK: <load loops [4096 by [[BLOCK:[0-9]+]] extent "used"

@@ -1,13 +1,13 @@
 // RUN: sn-opt %s --flow-set-target='arch=sn30 set=pmu.readers=2' --convert-graph-to-flow \
-// RUN:   --flow-form-sections --flow-tile-sections | FileCheck %s
+// RUN:   --flow-map-sections | FileCheck %s
 // RUN: sn-opt %s --flow-set-target='arch=sn30 set=pmu.readers=3' --convert-graph-to-flow \
-// RUN:   --flow-form-sections --flow-tile-sections | FileCheck %s --check-prefix=ENOUGH
+// RUN:   --flow-map-sections | FileCheck %s --check-prefix=ENOUGH
 
-// CHECK:     %[[A:.+]] = flow.stage ({{.*}}) <contract
-// CHECK:     %[[B:.+]] = flow.stage (%[[A]], {{.*}}) <contract
-// CHECK:     %[[RELAY:.+]] = flow.stage (%[[A]]) <map
-// CHECK:     %[[C:.+]] = flow.stage (%[[RELAY]], %[[B]]) <contract
-// CHECK:     flow.stage (%[[RELAY]], %[[C]]) <contract
+// CHECK:     %[[A:.+]] = flow.stage ({{.*}}) split {{.*}} <contract
+// CHECK:     %[[B:.+]] = flow.stage (%[[A]], {{.*}}) split {{.*}} <contract
+// CHECK:     %[[RELAY:.+]] = flow.stage (%[[A]]) split {{.*}} <map
+// CHECK:     %[[C:.+]] = flow.stage (%[[RELAY]], %[[B]]) split {{.*}} <contract
+// CHECK:     flow.stage (%[[RELAY]], %[[C]]) split {{.*}} <contract
 // CHECK-NOT: flow.section
 
 // ENOUGH:     flow.section

@@ -1,5 +1,5 @@
 // RUN: sn-opt %s --split-input-file --flow-set-target=arch=tiny --convert-graph-to-flow \
-// RUN:   --flow-form-sections --flow-tile-sections | FileCheck %s
+// RUN:   --flow-map-sections | FileCheck %s
 
 // The three regimes, on a chip with 256 KiB of PMUs.
 
@@ -41,11 +41,11 @@ func.func @neither_fits(%x: !matrix, %w: !matrix) -> !matrix {
 // -----
 
 // The input is loaded once, and waits in a deeper buffer while the sums are made.
-// CHECK:     %[[X:.+]] = flow.stage ({{.*}}) <load
+// CHECK:     %[[X:.+]] = flow.stage ({{.*}}) split {{.*}} <load
 // CHECK:       depth 3,
 // CHECK-NOT: <load
-// CHECK:     %[[SUM:.+]] = flow.stage (%[[X]]) <reduce
-// CHECK:     flow.stage (%[[X]], %[[SUM]]) <map
+// CHECK:     %[[SUM:.+]] = flow.stage (%[[X]]) split {{.*}} <reduce
+// CHECK:     flow.stage (%[[X]], %[[SUM]]) split {{.*}} <map
 // CHECK:     func.func @skip_edge(
 !rows = tensor<4096x64xf32>
 func.func @skip_edge(%x: !rows) -> !rows {

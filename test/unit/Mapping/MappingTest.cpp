@@ -1,8 +1,6 @@
-#include "lib/Mapping/BlockSplit.h"
-#include "lib/Mapping/LoopSpace.h"
-#include "lib/Mapping/Relays.h"
-#include "lib/Mapping/Repeats.h"
-#include "runtime/Arch/ArchLoader.h"
+#include "lib/Mapping/Nests/LoopSpace.h"
+#include "lib/Mapping/Nests/Relays.h"
+#include "lib/Mapping/Search/Repeats.h"
 #include "runtime/Base/Random.h"
 
 #include <gmock/gmock.h>
@@ -47,58 +45,6 @@ TEST(LoopSpace, DividesExactlyOrNotAtAll) {
     }
   }
   EXPECT_GT(divided, 200);
-}
-
-TEST(TaskGraph, ASkipEdgeGetsASlotPerStageThatItSkips) {
-  TaskGraph graph;
-  graph.tasks.resize(4);
-  graph.channels = {{0, 1, 16}, {1, 2, 16}, {2, 3, 16}, {0, 3, 16}};
-  std::vector<int64_t> depths;
-  graph.findDepths(depths);
-  EXPECT_THAT(depths, ElementsAre(2, 2, 2, 4));
-}
-
-TEST(TaskGraph, ASkipEdgeAroundAWholeTensorMustHoldItToo) {
-  TaskGraph graph;
-  graph.tasks.resize(3);
-  graph.channels = {{0, 1, 16}, {1, 2, 1}, {0, 2, 16}};
-  EXPECT_TRUE(graph.canFinish(Shape{1, 1, 16}));
-  EXPECT_FALSE(graph.canFinish(Shape{2, 1, 15}));
-}
-
-TEST(TaskGraph, ItsDepthsNeverDeadlock) {
-  Random random(2);
-  for (int trial = 0; trial < 500; ++trial) {
-    TaskGraph graph;
-    graph.tasks.resize(static_cast<size_t>(random.between(2, 12)));
-    for (size_t consumer = 1; consumer < graph.tasks.size(); ++consumer)
-      for (int64_t inputs = random.below(4); inputs > 0; --inputs)
-        graph.channels.push_back({static_cast<size_t>(random.below(static_cast<int64_t>(consumer))),
-                                  consumer,
-                                  static_cast<double>(random.between(1, 3) << random.below(5))});
-    std::vector<int64_t> depths;
-    graph.findDepths(depths);
-    ASSERT_TRUE(graph.canFinish(depths)) << "trial " << trial;
-  }
-}
-
-TEST(BlockSplit, AProductUsesItsUnitsWell) {
-  const Arch arch = loadArch("sn30");
-  auto matrix = [](DType type, const Shape &rows, const Shape &columns) {
-    return Access{type, {4096, 4096}, {{0, rows}, {0, columns}}};
-  };
-  const Kernel product{
-      KernelKind::Contract,
-      {{4096, 4096}, {4096, 4096}, {4096, 4096, true}},
-      {matrix(DType::BF16, {1, 0, 0}, {0, 0, 1}), matrix(DType::BF16, {0, 1, 0}, {0, 0, 1})},
-      {matrix(DType::F32, {1, 0, 0}, {0, 1, 0})}};
-  for (const int64_t units : {1, 7, 100, 1280}) {
-    const BlockSplit split = splitBlock(product, arch, units);
-    const double ideal = 4096.0 * 4096 * 4096 / static_cast<double>(192 * units);
-    EXPECT_LE(elementCount(split.parts), units);
-    EXPECT_THAT(split.cycles, testing::AllOf(testing::Ge(ideal), testing::Le(1.1 * ideal)))
-        << units;
-  }
 }
 
 /// A chain of two nests, five layers of four, and two more. Nest `i` writes `bytes[i % 4]`.

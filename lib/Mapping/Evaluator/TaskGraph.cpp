@@ -1,0 +1,292 @@
+#include "lib/Mapping/Evaluator/TaskGraph.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <utility>
+
+namespace sn {
+namespace {
+
+/// Streams take at most this share of memory from the first loads of later stages, since they soon
+/// wait for those stages.
+constexpr double mostStreamingShare = 0.5;
+/// Loads are fetched early only if memory is busy for this share of a section's time.
+constexpr double scarceMemoryShare = 0.4;
+
+/// Of a slot. Real stages keep their pace less evenly than tasks do, but with few tokens a further
+/// slot only lets the writer's streams take memory from the reader's.
+double depthMarginFor(double tokens) { return std::min(0.6, tokens / 64 - 0.2); }
+
+} // namespace
+
+/// Memory, or the links to other chips. It serves requests in turn, and a request that is ready
+/// early enough also gets the time in which it waited for another.
+class TaskGraph::SharedResource {
+public:
+  /// The idle time that a request could use before `time`.
+  double idleBefore(double time) const { return idle + std::max(0.0, time - clock); }
+
+  /// Returns when the request is done.
+  double serve(double ready, double cycles) {
+    if (ready > clock) {
+      idle += ready - clock;
+      clock = idleUntil = ready;
+    }
+    const double early = std::clamp(std::min(idle, idleUntil - ready), 0.0, cycles);
+    idle -= early;
+    clock += cycles - early;
+    return early == cycles ? ready + cycles : clock;
+  }
+
+private:
+  double clock = 0;
+  double idle = 0;
+  double idleUntil = 0;
+};
+
+void TaskGraph::setLeastDepths() {
+  // A reader trails its writer by one token's share.
+  // Sources start as late as they can, or a short side branch would pile up its blocks.
+  readPhases.assign(tasks.size(), 0);
+  for (const Channel &channel : std::views::reverse(channels))
+    readPhases[channel.producer] =
+        std::min(readPhases[channel.producer], readPhases[channel.consumer] - 1 / channel.tokens);
+  for (size_t index = 0; index < channels.size(); ++index) {
+    const Channel &channel = channels[index];
+    const double ready = readPhases[channel.producer] + 1 / channel.tokens;
+    const bool isFirst = index == 0 || channels[index - 1].consumer != channel.consumer;
+    readPhases[channel.consumer] = isFirst ? ready : std::max(readPhases[channel.consumer], ready);
+  }
+  // A load has nothing to wait for, so it too starts as late as its earliest reader allows.
+  writePhases.assign(tasks.size(), HUGE_VAL);
+  for (const Channel &channel : channels)
+    writePhases[channel.producer] =
+        std::min(writePhases[channel.producer], readPhases[channel.consumer] - 1 / channel.tokens);
+  for (const Channel &channel : channels)
+    writePhases[channel.consumer] = readPhases[channel.consumer];
+  for (Channel &channel : channels) {
+    const double trailing =
+        (readPhases[channel.consumer] - writePhases[channel.producer]) * channel.tokens;
+    channel.depth = std::min(channel.tokens, std::ceil(trailing - 1e-3) + 1);
+  }
+}
+
+bool TaskGraph::canFinish() const {
+  // Each stage goes as far through its run as tokens and credits let it, until none moves.
+  constexpr double slack = 1e-9;
+  constexpr int roundsThatShowProgress = 10'000;
+  std::vector<double> done(tasks.size());
+  std::vector<double> allowed;
+  for (int round = 0; round < roundsThatShowProgress; ++round) {
+    allowed.assign(tasks.size(), 1);
+    for (const Channel &channel : channels) {
+      const double written = std::floor((done[channel.producer] + slack) * channel.tokens);
+      const double released = std::floor((done[channel.consumer] + slack) * channel.tokens);
+      allowed[channel.consumer] = std::min(allowed[channel.consumer], written / channel.tokens);
+      allowed[channel.producer] =
+          std::min(allowed[channel.producer], (released + channel.depth) / channel.tokens);
+    }
+    if (allowed == done)
+      return std::ranges::all_of(done, [](double part) { return part == 1; });
+    std::swap(done, allowed);
+  }
+  return true;
+}
+
+void TaskGraph::connect(double roughCycles) {
+  guessedCycles = roughCycles;
+  double memoryCycles = 0;
+  for (size_t index = 0, next = 0; index < tasks.size(); ++index) {
+    Task &task = tasks[index];
+    memoryCycles += task.kind == Kind::Exchange ? 0 : task.sharedCycles;
+    task.firstChannel = next;
+    for (; next < channels.size() && channels[next].consumer == index; ++next) {
+      Channel &channel = channels[next];
+      Task &producer = tasks[channel.producer];
+      if (producer.kind == Kind::Load)
+        producer.tokens = channel.tokens;
+      task.tokens = std::max(task.tokens, channel.tokens);
+      // A token that is made of several of its producer's inputs waits for all but the first.
+      if (channel.tokens == 1)
+        channel.waitingShare = 1;
+      else if (producer.tokens > channel.tokens)
+        channel.waitingShare = (producer.tokens / channel.tokens - 1) / (producer.tokens - 1);
+    }
+    task.endChannel = next;
+  }
+  isMemoryScarce = memoryCycles > scarceMemoryShare * roughCycles;
+  loadDepths.resize(tasks.size());
+  unservedCycles.resize(tasks.size());
+  cyclesFromStart.resize(tasks.size());
+  leads.resize(tasks.size());
+}
+
+/// All loads begin at once, and fill their buffers in turn.
+void TaskGraph::timeLoad(size_t index, SharedResource &memory) {
+  Task &load = tasks[index];
+  const double ahead = std::min(1.0, loadDepths[index] / load.tokens);
+  const double cycles = load.sharedCycles / (1 - streamingShare);
+  // Its start is such that its first token leaves on time.
+  load.start = std::max(0.0, buffersFilled + (cycles - load.cycles) / load.tokens);
+  buffersFilled = std::min(buffersFilled + cycles * ahead,
+                           std::max(buffersFilled + load.sharedCycles * ahead,
+                                    memory.serve(0, load.sharedCycles * ahead)));
+  load.finish = load.served = std::max(buffersFilled, load.cycles);
+  load.prefetchable = 0;
+  unservedCycles[index] = load.sharedCycles * (1 - ahead);
+  cyclesFromStart[index] = load.cycles;
+}
+
+void TaskGraph::serveRestOfLoad(Task &load, double readerStart, SharedResource &memory,
+                                Buffers buffers) {
+  double rest = std::exchange(unservedCycles[static_cast<size_t>(&load - tasks.data())], 0);
+  if (readerStart < buffersFilled + rest)
+    streamingShare = std::min(mostStreamingShare, streamingShare + rest / guessedCycles);
+  if (buffers == Buffers::Unbounded && isMemoryScarce) {
+    const double early = std::min(rest, memory.idleBefore(readerStart));
+    load.prefetchable = early / load.sharedCycles;
+    memory.serve(0, early);
+    rest -= early;
+  }
+  load.served = memory.serve(readerStart, rest);
+  load.finish =
+      std::max({load.finish, load.served, readerStart + load.cycles * rest / load.sharedCycles});
+}
+
+double TaskGraph::finishIfStarved(size_t index) {
+  const Task &task = tasks[index];
+  const Task *stream = nullptr;
+  double lead = 0;
+  double othersDone = 0;
+  for (size_t input = task.firstChannel; input < task.endChannel; ++input) {
+    const Channel &channel = channels[input];
+    const Task &producer = tasks[channel.producer];
+    if (producer.kind == Kind::Load) {
+      if (channel.depth < channel.tokens &&
+          (!stream || producer.sharedCycles > stream->sharedCycles))
+        stream = &producer;
+    } else if (leads[channel.producer] >= 0) {
+      lead = std::max(lead, leads[channel.producer] + (channel.depth - 1) / channel.tokens);
+      othersDone = std::max(othersDone, producer.finish);
+    }
+  }
+  leads[index] = stream == nullptr && othersDone == 0 ? -1 : lead;
+  if (stream == nullptr || stream->sharedCycles >= task.cycles)
+    return 0;
+  const double left = std::min({1.0, lead, (stream->served - othersDone) / stream->sharedCycles});
+  return stream->served + std::max(0.0, left) * (task.cycles - stream->sharedCycles);
+}
+
+double TaskGraph::time(Buffers buffers) {
+  SharedResource memory;
+  SharedResource links;
+  endCycle = buffersFilled = streamingShare = 0;
+  for (const Channel &channel : channels)
+    loadDepths[channel.producer] = channel.depth;
+  for (size_t index = 0; index < tasks.size(); ++index) {
+    Task &task = tasks[index];
+    if (task.kind == Kind::Load) {
+      timeLoad(index, memory);
+      continue;
+    }
+    const auto inputs =
+        std::span(channels).subspan(task.firstChannel, task.endChannel - task.firstChannel);
+    task.start = 0;
+    for (Channel &channel : inputs) {
+      const Task &producer = tasks[channel.producer];
+      channel.firstArrival =
+          producer.start + producer.cycles / channel.tokens + producer.latency +
+          channel.waitingShare * (producer.finish - producer.start - producer.cycles);
+      task.start = std::max(task.start, channel.firstArrival);
+    }
+    double ownCycles = task.cycles;
+    task.finish = 0;
+    for (Channel &channel : inputs) {
+      Task &producer = tasks[channel.producer];
+      if (producer.kind == Kind::Load && unservedCycles[channel.producer] > 0)
+        serveRestOfLoad(producer, task.start, memory, buffers);
+      channel.lastUse = producer.finish + producer.latency + task.cycles / channel.tokens;
+      task.finish = std::max(task.finish, channel.lastUse);
+      if (buffers == Buffers::Unbounded || channel.depth >= channel.tokens)
+        continue;
+      // A writer gets only so far ahead, and a slot is free again only after its round trip.
+      const double roundTrips =
+          (producer.cycles + task.cycles + channel.tokens * (producer.latency + task.latency)) /
+          channel.depth;
+      ownCycles = std::max(ownCycles, std::max(cyclesFromStart[channel.producer], roundTrips) *
+                                          (1 - channel.depth / channel.tokens));
+    }
+    cyclesFromStart[index] = ownCycles;
+    if (buffers == Buffers::AsDeepAsGiven && isMemoryScarce)
+      task.finish = std::max(task.finish, finishIfStarved(index));
+    task.served =
+        task.kind == Kind::Compute
+            ? 0
+            : (task.kind == Kind::Exchange ? links : memory).serve(task.start, task.sharedCycles);
+    task.finish = std::max({task.finish, task.start + ownCycles, task.served});
+    endCycle = std::max(endCycle, task.finish + task.latency);
+  }
+  return endCycle;
+}
+
+void TaskGraph::findSlack() {
+  for (Task &task : tasks)
+    task.latestFinish = endCycle - task.latency;
+  latestStarts.assign(tasks.size(), HUGE_VAL);
+  for (size_t index = tasks.size(); index-- > 0;) {
+    const Task &task = tasks[index];
+    const double latestStart = std::min(latestStarts[index], task.latestFinish - task.cycles);
+    for (size_t input = task.firstChannel; input < task.endChannel; ++input) {
+      const Channel &channel = channels[input];
+      Task &producer = tasks[channel.producer];
+      const double slack = std::max(0.0, latestStart - channel.firstArrival);
+      double delay = task.latestFinish - channel.lastUse;
+      if (channel.waitingShare > 0)
+        delay = std::min(delay, slack / channel.waitingShare);
+      producer.latestFinish = std::min(producer.latestFinish, producer.finish + delay);
+      latestStarts[channel.producer] =
+          std::min(latestStarts[channel.producer], producer.start + slack);
+    }
+  }
+}
+
+void TaskGraph::findWantedDepths(std::vector<double> &depths) {
+  // Each task starts just in time for its readers and for its own end, and ends as late as it may.
+  latestStarts.assign(tasks.size(), HUGE_VAL);
+  for (size_t index = tasks.size(); index-- > 0;) {
+    const Task &task = tasks[index];
+    if (std::isinf(latestStarts[index]))
+      latestStarts[index] = task.start;
+    latestStarts[index] = std::min(latestStarts[index], task.latestFinish - task.cycles);
+    for (size_t input = task.firstChannel; input < task.endChannel; ++input) {
+      const Channel &channel = channels[input];
+      double &start = latestStarts[channel.producer];
+      start = std::min(start,
+                       tasks[channel.producer].start + latestStarts[index] - channel.firstArrival);
+    }
+  }
+  const auto periodOf = [&](size_t index, double tokens) {
+    const Task &task = tasks[index];
+    return std::max({task.latestFinish - latestStarts[index], task.cycles, 1.0}) / tokens;
+  };
+  depths.clear();
+  for (const Channel &channel : channels) {
+    const Task &writer = tasks[channel.producer];
+    const Task &reader = tasks[channel.consumer];
+    const double readerPeriod = periodOf(channel.consumer, channel.tokens);
+    const double firstRelease = latestStarts[channel.consumer] + readerPeriod + reader.latency;
+    const double atStart = (firstRelease - latestStarts[channel.producer]) /
+                           periodOf(channel.producer, channel.tokens);
+    const double atEnd =
+        1 + (reader.latestFinish + reader.latency - writer.latestFinish) / readerPeriod;
+    // A load may have to wait for a whole round of those that memory serves before it.
+    const double queued = writer.kind == Kind::Load && isMemoryScarce && channel.tokens > 4 ? 1 : 0;
+    const double depth =
+        std::ceil(queued + std::max(atStart, atEnd) + writer.prefetchable * channel.tokens +
+                  depthMarginFor(channel.tokens));
+    depths.push_back(std::clamp(depth, std::min(channel.depth, channel.tokens), channel.tokens));
+  }
+}
+
+} // namespace sn

@@ -1,0 +1,215 @@
+#include "lib/Mapping/Decisions/DecisionNames.h"
+#include "lib/Mapping/MachineReader.h"
+#include "lib/Mapping/Search/Explanations.h"
+#include "lib/Mapping/Search/SectionForming.h"
+#include "lib/Mapping/SectionWriter.h"
+#include "runtime/Base/Error.h"
+#include "sn/Mapping/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Threading.h"
+
+using namespace mlir;
+
+namespace sn {
+
+#define GEN_PASS_DEF_MAPSECTIONSPASS
+#include "sn/Mapping/Passes.h.inc"
+
+namespace {
+
+LogicalResult checkTileable(flow::StageOp stage, const Kernel &kernel) {
+  size_t rank = 0;
+  for (const Access &access : llvm::concat<const Access>(kernel.inputs, kernel.outputs))
+    rank = std::max(rank, access.shape.size());
+  if (kernel.loops.size() + rank > maxLoops)
+    return stage.emitOpError() << "has " << kernel.loops.size() << " loops over tensors of rank "
+                               << rank << ", and a unit has " << maxLoops << " counters";
+  if (!kernel.writesOffChip() && !llvm::all_of(kernel.outputs, [&](const Access &output) {
+        return coversOnce(kernel, output);
+      }))
+    return stage.emitOpError() << "must write each dimension of its outputs with one loop; run "
+                                  "--flow-refine-loops first";
+  return success();
+}
+
+/// Records the mapping of each nest in the form of a decision file.
+class DecisionRecorder {
+public:
+  void record(ArrayRef<flow::StageOp> stages, const TiledSection &tiled) {
+    for (auto [index, stage, choice] : llvm::enumerate(stages, tiled.choices)) {
+      Decision &decision = decisions.emplace_back(names.next(stage));
+      decision.beginsSection = index == 0;
+      decision.blocks = choice.blocks;
+      decision.pcus = choice.pcus;
+      decision.bufferDepth = choice.bufferDepth;
+    }
+  }
+
+  void write(const Path &path) const { writeDecisions(path, decisions); }
+
+private:
+  DecisionNames names;
+  std::vector<Decision> decisions;
+};
+
+/// Maps one function. It changes the IR only once all is decided.
+class FunctionMapper {
+public:
+  FunctionMapper(const FunctionNests &nests, const Machine &machine, size_t mostStages,
+                 SymbolTable &symbols, int64_t &sectionCount)
+      : nests(nests), machine(machine), cache(machine), prices(nests.graph, cache, mostStages),
+        former(nests.graph, machine, prices, mostStages), writer(nests, symbols),
+        sectionCount(sectionCount) {}
+
+  LogicalResult search() {
+    for (auto [stage, nest] : llvm::zip_equal(nests.stages, nests.graph.nests))
+      if (failed(checkTileable(stage, nest.kernel)))
+        return failure();
+    ranges = former.form();
+    std::map<std::vector<int64_t>, size_t> numbers;
+    for (const NestRange range : ranges) {
+      const auto [entry, isNew] =
+          numbers.try_emplace(nests.graph.structureOf(range), sections.size());
+      if (isNew && failed(addSection(range)))
+        return failure();
+      sectionOfRange.push_back(entry->second);
+      ++sections[entry->second].calls;
+    }
+    return success();
+  }
+
+  void runTrials(MLIRContext *context, Effort effort, const SectionTimer &timer) {
+    const SmallVector<Stake> stakes = llvm::map_to_vector(
+        sections, [](Section &section) { return Stake{&section.contest, section.calls}; });
+    holdContests(stakes, effort, machine.launchCycles, [&](std::span<Contest *const> contests) {
+      parallelForEach(context, contests, [&](Contest *contest) { contest->runTrial(timer); });
+    });
+  }
+
+  void write(bool explain, DecisionRecorder *recorder) {
+    for (auto [index, range] : llvm::enumerate(ranges)) {
+      Section &section = sections[sectionOfRange[index]];
+      const TiledSection &tiled = section.contest.winner();
+      if (recorder != nullptr)
+        recorder->record(ArrayRef(nests.stages).slice(range.begin, range.size()), tiled);
+      if (!section.op) {
+        section.op = writer.writeSection(range, tiled, section.name);
+        report(section, ArrayRef(ranges).drop_front(index), explain);
+      }
+      writer.replaceWithCall(range, section.op);
+    }
+  }
+
+private:
+  struct Section {
+    std::string name;
+    Contest contest;
+    double calls = 0;
+    flow::SectionOp op;
+  };
+
+  LogicalResult addSection(NestRange range) {
+    for (size_t nest = range.begin; nest < range.end; ++nest)
+      if (prices.earliestCompanionOf(nest) > range.begin)
+        return nests.stages[nest]->emitOpError()
+               << "needs a tensor complete in off-chip memory, so it must begin another section";
+    const std::string name = "section_" + std::to_string(sectionCount++);
+    const auto &[schedules, failure] = prices.schedulesOf(range);
+    if (schedules.empty())
+      return emitError(writer.locationOf(range))
+             << name << " does not fit " << machine.arch.name << ": " << failure
+             << "; use a larger chip, or relax what pins the mapping: --mapping spatial, -mb or a "
+                "decision file";
+    sections.push_back({name, Contest(nests.graph, range, cache, schedules)});
+    return success();
+  }
+
+  /// `rest` starts with the section's own range.
+  void report(Section &section, ArrayRef<NestRange> rest, bool explain) {
+    const NestRange range = rest.front();
+    const Location end = nests.stages[range.end - 1]->getLoc();
+    const Nest &first = nests.graph.nests[range.begin];
+    if (section.op.getRule() && rest.size() > 1)
+      if (const Nest &next = nests.graph.nests[range.end];
+          next.group == first.group && next.type == first.type && next.hints.sections <= 1 &&
+          !next.hints.beginsSection && !next.hints.searchesCuts)
+        emitWarning(end) << "a group of rule '" << *section.op.getRule()
+                         << "' is cut here: " << former.explainCut(range, rest[1]);
+    if (!explain)
+      return;
+    const TiledSection &tiled = section.contest.winner();
+    emitRemark(end) << section.name << " ends after " << range.size()
+                    << (range.size() == 1 ? " loop nest: " : " loop nests: ")
+                    << (rest.size() == 1 ? "the model ends here"
+                                         : former.explainCut(range, rest[1]));
+    emitRemark(section.op.getLoc()) << section.name << " " << explainTiles(tiled);
+    const size_t slowest = tiled.origins[slowestStageOf(tiled.pipeline)].nest;
+    emitRemark(nests.stages[range.begin + slowest]->getLoc())
+        << section.name << " " << explainUnits(section.contest);
+  }
+
+  const FunctionNests &nests;
+  const Machine &machine;
+  SplitCache cache;
+  RangePrices prices;
+  SectionFormer former;
+  SectionWriter writer;
+  int64_t &sectionCount;
+  std::vector<NestRange> ranges;
+  std::vector<size_t> sectionOfRange;
+  std::vector<Section> sections;
+};
+
+class MapSectionsPass : public impl::MapSectionsPassBase<MapSectionsPass> {
+public:
+  using MapSectionsPassBase::MapSectionsPassBase;
+  MapSectionsPass(MapSectionsPassOptions options, Effort effort, SectionTimer timer)
+      : MapSectionsPassBase(std::move(options)), effort(effort), timer(std::move(timer)) {}
+
+  void runOnOperation() override {
+    const FailureOr<Machine> machine = readMachine(getOperation());
+    if (failed(machine))
+      return signalPassFailure();
+    try {
+      if (failed(mapAll(*machine)))
+        signalPassFailure();
+    } catch (const Error &error) {
+      mlir::emitError(UnknownLoc::get(&getContext())) << error.what();
+      signalPassFailure();
+    }
+  }
+
+private:
+  LogicalResult mapAll(const Machine &machine) {
+    SymbolTable symbols(getOperation());
+    int64_t sectionCount = 0;
+    DecisionRecorder recorder;
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
+      const auto &nests = getChildAnalysis<NestAnalysis>(function);
+      if (failed(nests))
+        return failure();
+      FunctionMapper mapper(*nests, machine, static_cast<size_t>(std::max<int64_t>(1, maxStages)),
+                            symbols, sectionCount);
+      if (failed(mapper.search()))
+        return failure();
+      mapper.runTrials(&getContext(), effort, timer);
+      mapper.write(explain, emitDecisions.empty() ? nullptr : &recorder);
+    }
+    if (!emitDecisions.empty())
+      recorder.write(emitDecisions.getValue());
+    return success();
+  }
+
+  Effort effort = Effort::Fast;
+  SectionTimer timer;
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createMapSectionsPass(MapSectionsPassOptions options, Effort effort,
+                                            SectionTimer timer) {
+  return std::make_unique<MapSectionsPass>(std::move(options), effort, std::move(timer));
+}
+
+} // namespace sn

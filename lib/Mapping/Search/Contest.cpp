@@ -1,0 +1,97 @@
+#include "lib/Mapping/Search/Contest.h"
+
+#include "runtime/Base/Real.h"
+
+#include <algorithm>
+
+namespace sn {
+namespace {
+
+struct Limits {
+  /// In all, beyond the first of each section. The first costs little, as its routes are kept.
+  int64_t rivals;
+  /// Of the step's time: what a trial must be able to gain.
+  double leastGain;
+};
+
+constexpr Limits normalLimits{4, 0.015};
+/// It also tries mappings that the evaluator expects to lose.
+constexpr Limits bestLimits{INT64_MAX, -0.05};
+/// It is no count of threads, on which the result must not depend.
+constexpr int64_t rivalsPerRound = 2;
+/// Before any trial, the evaluator is feared to be this far too hopeful.
+constexpr double fearedError = 0.25;
+
+} // namespace
+
+Contest::Contest(const NestGraph &graph, NestRange range, SplitCache &cache,
+                 std::vector<RatedSchedule> schedules)
+    : graph(graph), range(range), cache(cache), schedules(std::move(schedules)),
+      best(write(this->schedules.front().schedule)) {}
+
+TiledSection Contest::write(const Schedule &schedule) const {
+  const SectionProblem problem(graph, range, cache.machine());
+  Evaluator evaluator(problem, cache);
+  return writePipeline(problem, schedule, evaluator.evaluate(schedule));
+}
+
+std::optional<double> Contest::hopedGain() const {
+  const auto rival = static_cast<size_t>(std::max<int64_t>(trialCount, 1));
+  if (rival >= schedules.size())
+    return std::nullopt;
+  return (trialCount == 0 ? (1 + fearedError) * schedules[0].cycles : bestCycles) -
+         schedules[rival].cycles;
+}
+
+void Contest::enterNext() {
+  entrant = trialCount == 0 ? best : write(schedules[static_cast<size_t>(trialCount)].schedule);
+}
+
+void Contest::runTrial(const SectionTimer &timer) {
+  const Machine &machine = cache.machine();
+  const auto cyclesWithResidentsIn = [&](Memory memory) {
+    std::vector<Memory> memories;
+    for (const size_t tensor : entrant.tensors)
+      memories.push_back(graph.tensors[tensor].isResident ? memory : machine.nearMemory);
+    return timer(entrant.pipeline, machine.fabric, memories).value_or(HUGE_VAL);
+  };
+  double cycles = cyclesWithResidentsIn(machine.nearMemory);
+  if (machine.spilledResidents > 0 && !std::isinf(cycles))
+    cycles += machine.spilledResidents * (cyclesWithResidentsIn(Memory::Ddr) - cycles);
+  ++trialCount;
+  if (cycles < bestCycles) {
+    bestCycles = cycles;
+    best = std::move(entrant);
+  }
+}
+
+void holdContests(std::span<const Stake> stakes, Effort effort, double launchCycles,
+                  const std::function<void(std::span<Contest *const>)> &runTrials) {
+  if (effort == Effort::Fast)
+    return;
+  auto [rivals, leastGain] = effort == Effort::Normal ? normalLimits : bestLimits;
+  double stepCycles = 0;
+  for (const auto [contest, calls] : stakes)
+    stepCycles += calls * real(contest->winner().pipeline.expectedCycles) + launchCycles;
+  for (bool isFirst = true; rivals > 0; isFirst = false) {
+    std::vector<std::pair<double, Contest *>> hopeful;
+    for (const auto [contest, calls] : stakes)
+      if (const std::optional<double> gain = contest->hopedGain();
+          gain && calls * *gain >= leastGain * stepCycles)
+        hopeful.emplace_back(calls * *gain, contest);
+    if (hopeful.empty())
+      return;
+    if (!isFirst && effort == Effort::Normal) {
+      std::ranges::stable_sort(hopeful, std::greater(), &std::pair<double, Contest *>::first);
+      hopeful.resize(
+          static_cast<size_t>(std::min<int64_t>({std::ssize(hopeful), rivalsPerRound, rivals})));
+      rivals -= std::ssize(hopeful);
+    }
+    std::vector<Contest *> entered;
+    for (const auto [gain, contest] : hopeful)
+      entered.emplace_back(contest)->enterNext();
+    runTrials(entered);
+  }
+}
+
+} // namespace sn

@@ -1,0 +1,56 @@
+#include "lib/Mapping/Search/Explanations.h"
+
+#include "runtime/Base/Text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace sn {
+
+std::string explainTiles(const TiledSection &tiled) {
+  std::string text;
+  for (const Loop &axis : tiled.axes)
+    text += fmt::format("{} {} by {}", text.empty() ? "tiles" : ", then", axis.size, axis.block);
+  if (text.empty())
+    text = "is not tiled, since its tensors fit and smaller blocks would gain little";
+  int64_t bufferBytes = 0;
+  for (const PipelineBuffer &buffer : tiled.pipeline.buffers)
+    bufferBytes += buffer.slotElements * buffer.depth * byteWidth(buffer.type);
+  int64_t resident = 0;
+  int64_t streamed = 0;
+  for (const PipelineStage &stage : tiled.pipeline.stages)
+    if (stage.kernel.kind == KernelKind::Load)
+      ++(stage.kernel.firings() == 1 ? resident : streamed);
+  return fmt::format("{}; {} {} resident and {} streamed, in {} of buffers", text, resident,
+                     resident == 1 ? "operand is" : "operands are", streamed,
+                     formatBytes(bufferBytes));
+}
+
+size_t slowestStageOf(const Pipeline &pipeline) {
+  return static_cast<size_t>(
+      std::ranges::max_element(pipeline.stages, {}, &PipelineStage::expectedCycles) -
+      pipeline.stages.begin());
+}
+
+std::string explainUnits(const Contest &contest) {
+  const Pipeline &pipeline = contest.winner().pipeline;
+  int64_t pcus = 0;
+  int64_t pmus = 0;
+  for (const PipelineStage &stage : pipeline.stages)
+    pcus += runsOnPcu(stage.kernel.kind) ? stage.units() : 0;
+  for (const PipelineBuffer &buffer : pipeline.buffers)
+    pmus += buffer.pmus;
+  const PipelineStage &slowest = pipeline.stages[slowestStageOf(pipeline)];
+  std::string text = fmt::format(
+      "gets {} PCUs and {} PMUs, and is expected to take {} cycles; its slowest stage, a {} on {} "
+      "{}, takes {}",
+      pcus, pmus, pipeline.expectedCycles, nameOf(slowest.kernel.kind), slowest.units(),
+      slowest.units() == 1 ? "unit" : "units", slowest.expectedCycles);
+  if (!std::isinf(contest.simulatedCycles()))
+    text += fmt::format("; simulated, it takes {:.0f} cycles, the least of {} tried",
+                        contest.simulatedCycles(), contest.trials());
+  return text;
+}
+
+} // namespace sn
