@@ -441,9 +441,11 @@ double SplitCurve::fullFirings(const Split &split, const PerLoop &parts) const {
     double last = std::min(1.0, real(size % block) / real(ceilDiv(block, parts[loop])));
     for (const size_t group : {rowsGroup, rowsGroup + 1})
       if (isSystolic && last > 0 && std::ranges::count(groups[group].loops, loop) != 0) {
-        const double tiles =
-            real(split.divisions[group]->volume) / real(2 * machine.arch.pcu.lanes);
-        last = roundedUp(last * tiles) / roundedUp(tiles);
+        const auto inTilesOf = [&](int64_t side) {
+          const double tiles = real(split.divisions[group]->volume) / real(side);
+          return roundedUp(last * tiles) / roundedUp(tiles);
+        };
+        last = std::max(inTilesOf(2 * machine.arch.pcu.lanes), inTilesOf(machine.arch.pcu.stages));
       }
     firings *= real(size / block) + last;
   }
