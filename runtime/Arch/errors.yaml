@@ -6,11 +6,11 @@ sn10-fitted:
   worst_other_percent: 355.7
 sn30-fitted:
   workloads: GPT-2 training
-  median_percent: 14.9
-  worst_percent: 57.9
-  worst_other_percent: 261.5
+  median_percent: 17.3
+  worst_percent: 41.5
+  worst_other_percent: 250.0
 sn40-fitted:
   workloads: Llama inference
-  median_percent: 8.6
-  worst_percent: 64.4
-  worst_other_percent: 79.9
+  median_percent: 11.7
+  worst_percent: 73.9
+  worst_other_percent: 79.6
