@@ -20,6 +20,7 @@ check_models() {
 
 check_operators() {
   .venv/bin/python bench/operator_conformance.py
+  .venv/bin/python bench/operator_conformance.py --torch-compile --samples 2
   .venv/bin/python bench/architectures.py
 }
 
@@ -30,6 +31,10 @@ check_speed() {
   .venv/bin/python bench/ui_speed.py
   .venv/bin/python bench/language_model.py
   .venv/bin/python bench/data_prep.py
+  local check
+  for check in call generate lora; do
+    .venv/bin/python bench/torch_compile.py $check
+  done
 }
 
 check_scaling() {
@@ -38,6 +43,7 @@ check_scaling() {
 
 check_validation() {
   .venv/bin/python -m validation
+  .venv/bin/python bench/mapper_error.py
   cmake --build --preset default --target RandomProgramTest
   SN_SEEDS=2000:400 build/unit/RandomProgramTest --gtest_filter='SteppedTiming.*'
 }
