@@ -107,9 +107,9 @@ ContractPlan planContraction(LoopNest &nest) {
   if (nest.box.volume(plan.rows) > nest.box.volume(plan.columns))
     plan = mirrored(plan);
 
-  if (isElementwise(nest.box, plan))
-    plan.method = ContractMethod::Elementwise;
-  else if (const std::optional<ContractMethod> method = findStreamingMethod(nest.box, plan))
+  if (const std::optional<ContractMethod> method = isElementwise(nest.box, plan)
+                                                       ? ContractMethod::Elementwise
+                                                       : findStreamingMethod(nest.box, plan))
     plan.method = *method;
   else if (plan.rows.size() == 0) // Packing would take longer than multiplying.
     plan.method = ContractMethod::Elementwise;
