@@ -9,9 +9,17 @@ from torch import Tensor
 def memory_order(tensor: Tensor) -> list[int]:
     """Its dimensions from the outermost to the innermost. Those of one element stay in place."""
     sizes, strides = tensor.shape, tensor.stride()
-    moved = [dim for dim, size in enumerate(sizes) if size > 1 and strides[dim] > 0]
+    moved = [dim for dim, size in enumerate(sizes) if size > 1 and strides[dim] and tensor.numel()]
     ordered = iter(sorted(moved, key=lambda dim: -strides[dim]))
     return [next(ordered) if dim in moved else dim for dim in range(len(sizes))]
+
+
+def expanded_dims(tensor: Tensor) -> list[int]:
+    """Those along which it repeats an element."""
+    sizes, strides = tensor.shape, tensor.stride()
+    return [
+        dim for dim, size in enumerate(sizes) if size > 1 and not strides[dim] and tensor.numel()
+    ]
 
 
 def is_dense(tensor: Tensor) -> bool:

@@ -34,7 +34,9 @@ StepOptions StepOrder::complete(StepOptions step) const {
   const bool updates = has(step, Optimizer);
   if (backward && !forward && !hasActivations)
     fail("each backward pass needs a forward pass of its own; run fwd before bckwd");
-  if (updates && !backward && !keepsGradients && (forward || !hasFreshGradients))
+  // Gradients that are constants need no backward sections.
+  if (updates && !backward && has({}, Backward) && !keepsGradients &&
+      (forward || !hasFreshGradients))
     fail("the optimizer has no gradients; run bckwd right before opt");
   if (updates && unusedPasses + (backward ? 1 : 0) > 1)
     fail("each backward pass replaces the gradients, so the optimizer would see only the last; {}"

@@ -21,7 +21,7 @@ def model():
 
 
 def test_lora_with_checkpoints_accumulation_and_a_schedule(model):
-    model.gradient_checkpointing_enable()
+    model.activation_checkpointing_enable()
     model = peft.get_peft_model(
         model, peft.LoraConfig(target_modules=["q_proj", "up_proj"])
     ).train()

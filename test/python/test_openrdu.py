@@ -106,6 +106,19 @@ def test_state_dict_follows_training_and_loads():
     assert compiled(x) == first
 
 
+def test_a_step_whose_gradient_needs_no_backward_section():
+    class Offset(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.offset = nn.Parameter(torch.zeros(()))
+
+        def forward(self):
+            return self.offset * 1
+
+    step = openrdu.compile(Offset(), (), optimizer="sgd")
+    assert [step().item(), step().item()] == pytest.approx([0, -0.001])
+
+
 def test_a_written_input_may_not_overlap_another():
     table, row = torch.zeros(2, 3), torch.ones(3)
     compiled = openrdu.compile(Function(lambda table, row: table.add_(1) * row), (table, row))

@@ -24,8 +24,10 @@ from openrdu.backend.origins import Origins, mark_arguments, name_gradients
 from openrdu.backend.running import SizedGraphs
 from openrdu.flags import flag_words, last_value
 
-# Otherwise Dynamo leaves recurrent layers to the host, and the predicted time lacks them.
+# Otherwise Dynamo leaves recurrent layers to the host, and checkpoints in which any Python object
+# changes, and the predicted time lacks them.
 torch._dynamo.config.allow_rnn = True
+torch._dynamo.config.skip_fwd_side_effects_in_bwd_under_checkpoint = True
 
 _graph_numbers = itertools.count()
 

@@ -22,16 +22,15 @@ from torch.export.graph_signature import (
 
 from openrdu.backend.splitting import Split, base_of, source_of
 from openrdu.errors import Error
-from openrdu.memory import is_dense, memory_order
+from openrdu.memory import expanded_dims, is_dense, memory_order
 
 aten = torch.ops.aten
 
 
 def as_stored(tensor: Tensor, like: Tensor) -> Tensor:
     """A view of the elements in the order of `like`'s memory, without those that `expand` made."""
-    for dim, (size, stride) in enumerate(zip(like.shape, like.stride(), strict=True)):
-        if size > 1 and stride == 0:
-            tensor = tensor.narrow(dim, 0, 1)
+    for dim in expanded_dims(like):
+        tensor = tensor.narrow(dim, 0, 1)
     tensor = tensor.permute(memory_order(like))
     return torch.view_as_real(tensor) if tensor.is_complex() else tensor
 
@@ -91,9 +90,8 @@ class _Exporter:
     def _to_stored(self, node: fx.Node) -> fx.Node:
         like = node.meta["val"]
         copy = self._copies[node]
-        for dim, (size, stride) in enumerate(zip(like.shape, like.stride(), strict=True)):
-            if size > 1 and stride == 0:
-                copy = self._call(aten.slice.Tensor, copy, dim, 0, 1)
+        for dim in expanded_dims(like):
+            copy = self._call(aten.slice.Tensor, copy, dim, 0, 1)
         copy = self._permuted(copy, memory_order(like))
         return self._call(aten.view_as_real.default, copy) if like.is_complex() else copy
 
