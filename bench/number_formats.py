@@ -10,13 +10,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import torch
 import transformers
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "test" / "python"))
 
 from precision import HOST_RATIO_LIMIT, language_model, largest_error
 
-from harness import Workspace, run_eager
+from harness import Pef, Result, Workspace, run_eager
 
 BF16 = "--graphamp-preset mp1"
 FORMATS = {
@@ -31,6 +32,17 @@ FORMATS = {
     "`fp8`, with activations": f"{BF16} --weight-type fp8 --activation-type fp8",
 }
 TIMED_STEPS = 9
+TURNS = 3
+
+
+def run_beside(pef: Pef, baseline: Pef, tokens: torch.Tensor) -> tuple[Result, float]:
+    """A run, and its host time over the baseline's. They take turns, as memory speed drifts."""
+    ratios = []
+    for _ in range(TURNS):
+        runs = [each.run([tokens], "-n", TIMED_STEPS, "--threads", 1) for each in (pef, baseline)]
+        own, wide = (statistics.median(run.report["host_seconds"]) for run in runs)
+        ratios.append(own / wide)
+    return runs[0], statistics.median(ratios)
 
 
 def main() -> int:
@@ -45,20 +57,20 @@ def main() -> int:
     (exact,) = run_eager(module, [ids])
     print("| Format | Error | Same next token | One token | The passage | Host, over FP32 |")
     print("|---" * 6 + "|")
-    baseline: list[float] = []
     worst = 0.0
     with tempfile.TemporaryDirectory() as folder:
         workspace = Workspace(Path(folder))
-        models = [(workspace.export(module, [each]), each) for each in (ids[:, :1], ids)]
+        inputs = [ids[:, :1], ids]
+        models = [workspace.export(module, [each]) for each in inputs]
+        baselines = [workspace.compile(model, "--arch", options.arch) for model in models]
         for name, flags in FORMATS.items():
-            runs = []
-            for model, tokens in models:
+            runs, ratios = [], []
+            for model, tokens, baseline in zip(models, inputs, baselines, strict=True):
                 pef = workspace.compile(model, "--arch", options.arch, *flags.split())
-                runs.append(pef.run([tokens], "-n", TIMED_STEPS, "--threads", 1))
+                run, ratio = run_beside(pef, baseline, tokens)
+                runs.append(run)
+                ratios.append(ratio)
                 pef.path.unlink()
-            host = [statistics.median(run.report["host_seconds"]) for run in runs]
-            baseline = baseline or host
-            ratios = [each / wide for each, wide in zip(host, baseline, strict=True)]
             worst = max(worst, *ratios)
             (logits,) = runs[-1].outputs
             cells = [

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <type_traits>
 
 namespace sn {
 
@@ -46,7 +47,7 @@ template <int Bits, bool IsSigned>
 struct SmallIntegerEncoding {
   using Stored = uint8_t;
   using Computed = int64_t;
-  static int64_t widen(uint8_t code) {
+  static constexpr int64_t widen(uint8_t code) {
     constexpr int sign = IsSigned ? 1 << (Bits - 1) : 0;
     return ((code & ((1 << Bits) - 1)) ^ sign) - sign;
   }
@@ -63,7 +64,7 @@ struct SmallFloatEncoding {
   static constexpr uint32_t rebias = (127 - layout.bias) << 23;
   static constexpr uint32_t leastNormal = rebias + (1 << 23);
 
-  static float widen(uint8_t code) {
+  static constexpr float widen(uint8_t code) {
     const int size = code & (layout.signBit() - 1);
     // Processors are slow on their own subnormals, so none is formed.
     const float subnormal =
@@ -106,6 +107,15 @@ struct PowerOfTwoEncoding {
     return static_cast<uint8_t>(size < 3U << 21 ? 0 : std::min((size + (1U << 22)) >> 23, 255U));
   }
 };
+
+template <typename Encoding>
+[[gnu::always_inline]] inline float widenToFloat(typename Encoding::Stored code) {
+  // Few processors convert vectors of wider integers.
+  if constexpr (sizeof code <= 2 && std::is_integral_v<typename Encoding::Computed>)
+    return static_cast<float>(static_cast<int32_t>(Encoding::widen(code)));
+  else
+    return static_cast<float>(Encoding::widen(code));
+}
 
 /// Calls `visit` with an object of the encoding of `type`.
 template <typename Visit>

@@ -2,7 +2,7 @@ find_package(hwy REQUIRED GLOBAL)
 
 sn_add_library(SNKernels
   SOURCES Body.cpp Box.cpp Chain.cpp SmallIntegers.cpp StripRoutines.cpp
-          ContractKernel.cpp ContractPlan.cpp CopyKernel.cpp CopyRoutines.cpp
+          ContractKernel.cpp ContractPlan.cpp CopyKernel.cpp CopyRoutines.cpp DecodeRoutines.cpp
           HostKernel.cpp IndirectKernel.cpp IndirectRoutines.cpp LaneRoutines.cpp LoopNest.cpp
           MapKernel.cpp Operand.cpp PiecewiseKernel.cpp ProductRoutines.cpp ReduceKernel.cpp
           VectorProgram.cpp WindowKernel.cpp WindowRoutines.cpp WorkerPool.cpp

@@ -51,23 +51,20 @@ int64_t findMaxDepth(const Kernel &kernel) {
 
 /// Has the factors read as the floats that they stand for.
 void prepareFactors(const Kernel &kernel, LoopNest &nest) {
-  const UpdateRoutines routines = findUpdateRoutines();
+  const auto termOf = [&](const Widening::Term &term) {
+    Operand *operand = term.input ? &nest.inputs[*term.input] : nullptr;
+    if (operand != nullptr)
+      operand->readAs(DType::F32);
+    return Operand::Decoding::Term{operand, static_cast<float>(term.constant)};
+  };
   for (const Widening &factor : factorsOf(kernel)) {
     Operand &codes = nest.inputs[factor.codes];
     codes.readAs(DType::F32);
-    const auto add = [&](const Widening::Term &term, CopyRoutine update) {
-      Operand *by = term.input ? &nest.inputs[*term.input] : nullptr;
-      if (by != nullptr)
-        by->readAs(DType::F32);
-      codes.corrections.push_back({update, by, static_cast<float>(term.constant)});
-    };
-    if (factor.zero)
-      add(*factor.zero, routines.subtract);
-    if (factor.rounded == DType::BF16 || factor.rounded == DType::F16)
-      add(factor.scale.value_or(Widening::Term{.constant = 1}),
-          factor.rounded == DType::BF16 ? routines.multiplyToBFloat16 : routines.multiplyToFloat16);
-    else if (factor.scale)
-      add(*factor.scale, routines.multiply);
+    if (factor.zero || factor.scale || factor.rounded)
+      codes.decoding = {termOf(factor.zero.value_or(Widening::Term{.constant = 0})),
+                        termOf(factor.scale.value_or(Widening::Term{.constant = 1})),
+                        findDecodeRoutine(codes.type, factor.rounded),
+                        findDecodeRoutine(DType::F32, factor.rounded)};
   }
 }
 

@@ -45,9 +45,10 @@ double copyCycles(const Box &box, const Operand &operand, Range outer, Range inn
   return runsAlong(outer, 1) ? 0.8 : 2;
 }
 
-bool isCorrection(const LoopNest &nest, const Operand &operand) {
+bool isZeroOrScale(const LoopNest &nest, const Operand &operand) {
   return std::ranges::any_of(std::span(nest.inputs).first(2), [&](const Operand &factor) {
-    return std::ranges::count(factor.corrections, &operand, &Operand::Correction::by) > 0;
+    return factor.decoding && (factor.decoding->zero.operand == &operand ||
+                               factor.decoding->scale.operand == &operand);
   });
 }
 
@@ -71,7 +72,7 @@ double tiledCycles(const LoopNest &nest, const ContractPlan &plan, std::array<bo
   };
   cycles += rows * columns * stagingCycles(nest.outputs[0]);
   for (const Operand &operand : std::span(nest.inputs).subspan(2))
-    cycles += isCorrection(nest, operand) ? 0 : rows * columns * stagingCycles(operand);
+    cycles += isZeroOrScale(nest, operand) ? 0 : rows * columns * stagingCycles(operand);
   return cycles;
 }
 
@@ -116,7 +117,7 @@ std::optional<int64_t> matrixStride(const Box &box, const Operand &operand, Rang
 }
 
 bool streamsInPlace(const Operand &factor) {
-  return factor.corrections.empty() && (factor.type == DType::F32 || factor.type == DType::BF16);
+  return !factor.decoding && (factor.type == DType::F32 || factor.type == DType::BF16);
 }
 
 Range findRunDims(const Box &box, const ContractPlan &plan) {

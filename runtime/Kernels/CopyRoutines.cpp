@@ -256,31 +256,13 @@ void assign(To &to, From from) {
 template <typename To, typename From, To (*convert)(From)>
 constexpr CopyRoutine convertRows = updateRows<To, From, assign<To, From, convert>>;
 
-template <typename Encoding>
-float toFloat(typename Encoding::Stored code) {
-  // Few processors convert vectors of wider integers.
-  if constexpr (sizeof code <= 2)
-    return static_cast<float>(static_cast<int32_t>(Encoding::widen(code)));
-  else
-    return static_cast<float>(Encoding::widen(code));
-}
-
-void subtract(float &to, float from) { to -= from; }
-void multiply(float &to, float from) { to *= from; }
-void multiplyToBFloat16(float &to, float from) {
-  to = BFloat16Encoding::widen(BFloat16Encoding::narrow(to * from));
-}
-void multiplyToFloat16(float &to, float from) { to = static_cast<_Float16>(to * from); }
 int64_t toInteger(float from) { return static_cast<int32_t>(from); }
 void addToInteger(int64_t &to, float from) {
   to = static_cast<int64_t>(static_cast<uint64_t>(to) + toInteger(from));
 }
 
-void chooseUpdateRoutines(UpdateRoutines *routines) {
-  *routines = {
-      updateRows<float, float, subtract>,           updateRows<float, float, multiply>,
-      updateRows<float, float, multiplyToBFloat16>, updateRows<float, float, multiplyToFloat16>,
-      updateRows<int64_t, float, addToInteger>,     convertRows<int64_t, float, toInteger>};
+void chooseIntegerRoutines(IntegerRoutines *routines) {
+  *routines = {updateRows<int64_t, float, addToInteger>, convertRows<int64_t, float, toInteger>};
 }
 
 template <typename T>
@@ -305,9 +287,9 @@ CopyRoutines routinesOf() {
   if constexpr (std::is_same_v<Computed, float>)
     routines.widenToFloat = routines.widen;
   else if constexpr (isCast && sizeof(Stored) <= 2)
-    routines.widenToFloat = Copier<float, Stored, toFloat<Encoding>>::copy;
+    routines.widenToFloat = Copier<float, Stored, widenToFloat<Encoding>>::copy;
   else if constexpr (sizeof(Computed) > 1 && !std::is_same_v<Stored, int64_t>)
-    routines.widenToFloat = convertRows<float, Stored, toFloat<Encoding>>;
+    routines.widenToFloat = convertRows<float, Stored, widenToFloat<Encoding>>;
   return routines;
 }
 
@@ -332,12 +314,12 @@ HWY_AFTER_NAMESPACE();
 namespace sn::kernels {
 
 HWY_EXPORT(chooseCopyRoutines);
-HWY_EXPORT(chooseUpdateRoutines);
+HWY_EXPORT(chooseIntegerRoutines);
 HWY_EXPORT(writePairs);
 
-UpdateRoutines findUpdateRoutines() {
-  UpdateRoutines routines{};
-  HWY_DYNAMIC_DISPATCH(chooseUpdateRoutines)(&routines);
+IntegerRoutines findIntegerRoutines() {
+  IntegerRoutines routines{};
+  HWY_DYNAMIC_DISPATCH(chooseIntegerRoutines)(&routines);
   return routines;
 }
 

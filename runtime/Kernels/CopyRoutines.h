@@ -35,19 +35,13 @@ struct CopyRoutines {
 
 CopyRoutines findCopyRoutines(DType stored);
 
-/// These change the floats of the destination, by those of the source.
-struct UpdateRoutines {
-  CopyRoutine subtract;
-  CopyRoutine multiply;
-  /// These round the product.
-  CopyRoutine multiplyToBFloat16;
-  CopyRoutine multiplyToFloat16;
-  /// The destination has `int64_t`s, and the source whole numbers below 2^31.
-  CopyRoutine addToIntegers;
-  CopyRoutine copyToIntegers;
+/// From floats that hold whole numbers below 2^31, to `int64_t`s.
+struct IntegerRoutines {
+  CopyRoutine add;
+  CopyRoutine copy;
 };
 
-UpdateRoutines findUpdateRoutines();
+IntegerRoutines findIntegerRoutines();
 
 /// Writes `count` pairs of an element of `first` and one of `second`.
 void interleave(float *to, const float *first, const float *second, int64_t count);

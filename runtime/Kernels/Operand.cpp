@@ -2,110 +2,68 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <utility>
 
 namespace sn::kernels {
 namespace {
 
-struct Axis {
-  int64_t size;
-  int64_t toStride;
-  int64_t fromStride;
-};
-
-using Axes = std::array<Axis, maxLoops>;
-
-/// Lists the dimensions in the destination's order, merged where both sides allow, and at least
-/// two of them. Returns how many there are.
-int64_t findAxes(const Box &box, const LocalAffine &to, const LocalAffine &from, Axes &axes) {
-  int64_t count = 0;
-  for (int64_t dim = 0; dim < box.rank; ++dim) {
-    if (box.sizes[dim] == 1)
-      continue;
-    int64_t slot = count++;
-    for (; slot > 0 && std::abs(axes[slot - 1].toStride) > std::abs(to.coefficients[dim]); --slot)
-      axes[slot] = axes[slot - 1];
-    axes[slot] = {box.sizes[dim], to.coefficients[dim], from.coefficients[dim]};
-  }
-  int64_t kept = std::min<int64_t>(count, 1);
-  for (int64_t index = 1; index < count; ++index) {
-    Axis &last = axes[kept - 1];
-    if (axes[index].toStride == last.toStride * last.size &&
-        axes[index].fromStride == last.fromStride * last.size)
-      last.size *= axes[index].size;
-    else
-      axes[kept++] = axes[index];
-  }
-  for (; kept < 2; ++kept)
-    axes[kept] = {1, 0, 0};
-  return kept;
-}
-
-/// Brings to position 1 the axis that makes the best plane with axis 0: one that lets it be
-/// transposed, or else one that is long enough to pay for the call.
-void chooseRows(Axes &axes, int64_t count) {
-  const bool strided = std::abs(axes[0].fromStride) > 2;
-  for (int64_t index = 2; index < count; ++index) {
-    if (strided && std::abs(axes[1].fromStride) == 1 && axes[1].size >= transposeSide)
-      return;
-    const bool transposes =
-        strided && std::abs(axes[index].fromStride) == 1 && axes[index].size >= transposeSide;
-    if (transposes || (axes[1].size < transposeSide && axes[index].size > axes[1].size))
-      std::swap(axes[1], axes[index]);
-  }
-}
-
-void correct(const Box &box, Place floats, const Operand::Correction &correction) {
-  if (correction.by == nullptr)
-    return copyBox(box, floats,
-                   Element(DType::F32, Scalar::ofReal(correction.constant)).everywhere(),
-                   correction.update);
-  if (correction.by->isPlainFloat() && correction.by->guards.empty())
-    return copyBox(box, floats, correction.by->place(), correction.update);
+/// The floats of a zero or a scale over a box: where they lie, or else in `staged`.
+Place placeOf(const Operand::Decoding::Term &term, const Box &box, std::vector<float> &staged,
+              LocalAffine &layout) {
+  if (term.operand != nullptr && term.operand->isPlainFloat() && term.operand->guards.empty())
+    return term.operand->place();
   Box distinct = box;
+  std::array<int64_t, maxLoops> used;
+  size_t count = 0;
   for (int64_t dim = 0; dim < box.rank; ++dim)
-    distinct.sizes[dim] = correction.by->uses(dim) ? box.sizes[dim] : 1;
-  LocalAffine layout;
-  distinct.layOut(layout, distinct.dims());
-  for (int64_t dim = 0; dim < box.rank; ++dim)
-    if (distinct.sizes[dim] == 1)
-      layout.offset += std::exchange(layout.coefficients[dim], 0) * distinct.starts[dim];
-  thread_local std::vector<float> staged;
+    if (term.operand != nullptr && box.sizes[dim] > 1 && term.operand->uses(dim))
+      used[count++] = dim;
+    else
+      distinct.sizes[dim] = 1;
+  // In the operand's own order, which makes the copy a plain one.
+  std::ranges::sort(std::span(used).first(count), {},
+                    [&](int64_t dim) { return std::abs(term.operand->address.coefficients[dim]); });
+  for (int64_t stride = 1; const int64_t dim : std::span(used).first(count)) {
+    layout.coefficients[dim] = stride;
+    layout.offset -= stride * box.starts[dim];
+    stride *= box.sizes[dim];
+  }
   staged.resize(std::max(staged.size(), static_cast<size_t>(distinct.volume())));
-  correction.by->read(distinct, staged.data(), layout);
-  copyBox(box, floats, {reinterpret_cast<std::byte *>(staged.data()), sizeof(float), &layout},
-          correction.update);
+  if (term.operand != nullptr)
+    term.operand->read(distinct, staged.data(), layout);
+  else
+    staged[0] = term.constant;
+  return {reinterpret_cast<std::byte *>(staged.data()), sizeof(float), &layout};
+}
+
+bool runTogether(const Box &box, const LocalAffine &one, const LocalAffine &other) {
+  for (int64_t dim = 0; dim < box.rank; ++dim)
+    if (box.sizes[dim] > 1 && one.coefficients[dim] == 1 && other.coefficients[dim] == 1)
+      return true;
+  return false;
+}
+
+void decodeBox(const Box &box, Place to, Place codes, const Operand::Decoding &decoding,
+               DecodeRoutine routine) {
+  thread_local std::array<std::vector<float>, 2> staged;
+  std::array<LocalAffine, 2> layouts{};
+  const Planes<4> planes(box, {to, codes, placeOf(decoding.zero, box, staged[0], layouts[0]),
+                               placeOf(decoding.scale, box, staged[1], layouts[1])});
+  const Plane plane = planes.plane();
+  planes.forEach([&](const auto &firsts) {
+    const auto terms = [&](size_t place) {
+      return PlaneTerms{reinterpret_cast<const float *>(firsts[place]),
+                        planes.rows().strides[place], planes.columns().strides[place]};
+    };
+    routine(reinterpret_cast<float *>(firsts[0]), firsts[1], plane, terms(2), terms(3));
+  });
 }
 
 } // namespace
 
 void copyBox(const Box &box, Place to, Place from, CopyRoutine routine) {
-  Axes axes;
-  const int64_t count = findAxes(box, *to.address, *from.address, axes);
-  chooseRows(axes, count);
-  const Plane plane{.rows = axes[1].size,
-                    .columns = axes[0].size,
-                    .toRow = axes[1].toStride,
-                    .toColumn = axes[0].toStride,
-                    .fromRow = axes[1].fromStride,
-                    .fromColumn = axes[0].fromStride};
-  int64_t toOffset = box.first(*to.address);
-  int64_t fromOffset = box.first(*from.address);
-  PerDim position;
-  std::fill_n(position.begin(), count, 0);
-  for (int64_t index = 0; index < count;) {
-    routine(to.base + toOffset * to.elementBytes, from.base + fromOffset * from.elementBytes,
-            plane);
-    for (index = 2; index < count; ++index) {
-      const Axis &axis = axes[index];
-      const int64_t steps = position[index] + 1 < axis.size ? 1 : -position[index];
-      position[index] += steps;
-      toOffset += steps * axis.toStride;
-      fromOffset += steps * axis.fromStride;
-      if (steps == 1)
-        break;
-    }
-  }
+  const Planes<2> planes(box, {to, from});
+  const Plane plane = planes.plane();
+  planes.forEach([&](const auto &firsts) { routine(firsts[0], firsts[1], plane); });
 }
 
 Element::Element(DType type, Scalar value) : bytes(byteWidth(type)) {
@@ -149,11 +107,15 @@ std::byte *Operand::inPlace(const Box &box) const {
 
 void Operand::read(Box &box, void *buffer, const LocalAffine &layout) const {
   const Place to{static_cast<std::byte *>(buffer), computeBytes, &layout};
-  if (box.coverage(guards) != Coverage::All)
+  const bool isWhole = box.coverage(guards) == Coverage::All;
+  // Widening alone is the faster where it must transpose.
+  if (isWhole && decoding && decoding->ofCodes != nullptr && runTogether(box, layout, address))
+    return decodeBox(box, to, place(), *decoding, decoding->ofCodes);
+  if (!isWhole)
     copyBox(box, to, computedFill.everywhere(), copyComputed);
   box.forEachPassing(guards, [&] { copyBox(box, to, place(), widen); });
-  for (const Correction &correction : corrections)
-    correct(box, to, correction);
+  if (decoding)
+    decodeBox(box, to, to, *decoding, decoding->ofFloats);
 }
 
 void Operand::readStored(Box &box, Place to) const {

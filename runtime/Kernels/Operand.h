@@ -2,19 +2,10 @@
 
 #pragma once
 
-#include "runtime/Kernels/Box.h"
-#include "runtime/Kernels/CopyRoutines.h"
+#include "runtime/Kernels/DecodeRoutines.h"
+#include "runtime/Kernels/Planes.h"
 
 namespace sn::kernels {
-
-/// Where each iteration of a box has its element.
-struct Place {
-  std::byte *base;
-  int64_t elementBytes;
-  const LocalAffine *address;
-
-  std::byte *first(const Box &box) const { return base + box.first(*address) * elementBytes; }
-};
 
 /// Copies in whichever order is fastest. The places do not overlap.
 void copyBox(const Box &box, Place to, Place from, CopyRoutine routine);
@@ -48,14 +39,20 @@ struct Operand {
   Element storedFill;
   Element computedFill;
 
-  /// What `read` then does to the floats of a contraction's factor, in order.
-  struct Correction {
-    CopyRoutine update;
-    /// The zeros or scales, which are read as floats; or else null.
-    const Operand *by = nullptr;
-    float constant = 0;
+  /// How `read` turns the codes of a contraction's factor into `(codes - zero) * scale`.
+  struct Decoding {
+    struct Term {
+      /// Read as floats; or else null.
+      const Operand *operand = nullptr;
+      float constant = 0;
+    };
+    Term zero;
+    Term scale;
+    /// Null if the codes must be widened first.
+    DecodeRoutine ofCodes;
+    DecodeRoutine ofFloats;
   };
-  std::vector<Correction> corrections;
+  std::optional<Decoding> decoding;
 
   std::byte *base = nullptr;
   LocalAffine address;
@@ -67,7 +64,7 @@ struct Operand {
   bool isStoredAsComputed() const {
     return type == DType::F32 || type == DType::I64 || type == DType::F64;
   }
-  bool isPlainFloat() const { return type == DType::F32 && corrections.empty(); }
+  bool isPlainFloat() const { return type == DType::F32 && !decoding; }
   bool uses(int64_t dim) const;
   /// Chooses the compute type of an input. Integers of up to 32 bits may be read as floats.
   void readAs(DType compute);

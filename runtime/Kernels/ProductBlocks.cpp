@@ -124,12 +124,11 @@ void OutputBlock::close(const Box &block, const Result &result, bool isFirst, bo
   const Operand &output = contraction.nest.outputs[0];
   if (!sumsIntegers)
     return output.write(face.box, result.out.base, face.layout);
-  const UpdateRoutines routines = findUpdateRoutines();
+  const IntegerRoutines routines = findIntegerRoutines();
   const Place sums{reinterpret_cast<std::byte *>(result.out.base), sizeof(float), &face.layout};
   face.box.forEachPassing(output.guards, [&] {
     copyBox(face.box, output.place(), sums,
-            isFirst && !contraction.call.accumulate ? routines.copyToIntegers
-                                                    : routines.addToIntegers);
+            isFirst && !contraction.call.accumulate ? routines.copy : routines.add);
   });
 }
 

@@ -12,8 +12,8 @@ namespace {
 constexpr int64_t dotElementsInCache = 6144;
 /// Keeps each running sum short, and gives threads blocks to share.
 constexpr int64_t scaledRowsAtOnce = 128;
-/// Of a block of `right` that is widened first, so that it stays in the L1 cache.
-constexpr int64_t widenedElements = 6144;
+/// Of a block of `right` that is widened first: enough to pay for setting it up.
+constexpr int64_t widenedElements = 18432;
 constexpr int64_t widenedRowsAtOnce = 32;
 
 class StreamingProduct {

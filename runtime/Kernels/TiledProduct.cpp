@@ -109,7 +109,7 @@ private:
   /// The copy has the weight's own type, and so its size.
   void findKeptRight() {
     PackedWeight *keeper = contraction.keeperOf(plan.right);
-    if (keeper == nullptr || !plan.right->guards.empty() || !plan.right->corrections.empty() ||
+    if (keeper == nullptr || !plan.right->guards.empty() || plan.right->decoding ||
         computeType(plan.right->type) != DType::F32)
       return contraction.readsInPlace(plan.right);
     const int64_t blocks = tiling.count(plan.batch) * columnBlocks * steps;
@@ -140,7 +140,7 @@ private:
     const bool panelsAreBoxes = plan.columns.size() > 0 && block.sizes[plan.columns.begin] == width;
     float *matrix = panels + depth * columns;
     // Codes are widened fastest in the order in which they lie, and floats are turned fastest.
-    const bool isNarrow = plan.right->storedBytes == 1 || !plan.right->corrections.empty();
+    const bool isNarrow = plan.right->storedBytes == 1 || plan.right->decoding;
     const bool isTurned = isNarrow && plan.depth.size() > 0 &&
                           plan.right->address.coefficients[plan.depth.begin] == 1;
     if (!isTurned && (!panelsAreBoxes || isNarrow))

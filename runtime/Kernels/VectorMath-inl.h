@@ -104,7 +104,12 @@ HWY_INLINE Vector saturating(Vector x, float limit, Coefficients... excess) {
   x = x < -limit ? -limit : x;
   x = x > limit ? limit : x;
   const Vector t = x * polynomial(x * x, excess...) + x;
-  return t / __builtin_elementwise_sqrt(t * t + 1);
+  const Vector size = __builtin_elementwise_abs(t);
+  const Vector root = __builtin_elementwise_sqrt(t * t + 1);
+  // Near 1 it is the distance from 1 that is computed, since GELU goes on to subtract the two.
+  const auto isLarge = size > 1;
+  const Vector quotient = (isLarge ? 1 : size) / (isLarge ? root * (root + size) : root);
+  return __builtin_elementwise_copysign(isLarge ? 1 - quotient : quotient, x);
 }
 
 struct Tanh {

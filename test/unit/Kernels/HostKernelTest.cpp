@@ -1,4 +1,5 @@
 #include "runtime/Base/Error.h"
+#include "runtime/Kernels/DecodeRoutines.h"
 #include "runtime/Kernels/PackedWeight.h"
 #include "test/unit/Kernels/RandomProblem.h"
 
@@ -10,6 +11,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 namespace sn::test {
 namespace {
@@ -185,23 +187,60 @@ TEST_P(HostKernels, LinearLayersMatchThePlainLoop) {
 
 TEST_P(HostKernels, CodesWithScalesInGroupsMatchThePlainLoop) {
   // Loops: row, column, group, place in the group.
-  constexpr int64_t groups = 9;
-  constexpr int64_t size = 32;
-  constexpr int64_t depth = groups * size;
-  for (const auto [m, n] : {std::array<int64_t, 2>{1, 300}, {3, 17}, {40, 70}})
-    for (const DType type : {DType::I8, DType::I4, DType::F8E4M3FN, DType::F4E2M1})
-      for (const Shape &strides : {Shape{0, depth, size, 1}, Shape{0, 1, size * n, n}}) {
-        ScalarProgram body{{DType::F32, computeType(type), DType::F32}};
-        const int codes = isFloat(type) ? 1 : body.append({Opcode::Convert, DType::F32, {1}});
-        body.results = {0, body.append({Opcode::Mul, DType::F32, {codes, 2}})};
-        Problem problem = problemOf(
-            {.kind = KernelKind::Contract,
-             .loops = {parallel(m), parallel(n), reduced(groups), reduced(size)},
-             .body = body},
-            {{DType::F32, {depth, 0, size, 1}}, {type, strides}, {DType::F32, {0, groups, 1, 0}}},
-            {{DType::F32, {n, 1, 0, 0}}});
-        ASSERT_TRUE(sameBits(problem.run(2), problem.runPlainLoop())) << m << " " << nameOf(type);
-      }
+  constexpr int64_t groups = 5;
+  for (const auto [m, n, size] : {std::array<int64_t, 3>{1, 70, 32}, {3, 17, 21}, {9, 19, 32}})
+    for (const DType type : {DType::I8, DType::I4, DType::U2, DType::F8E4M3FN, DType::F4E2M1})
+      for (const DType rounded : {DType::F32, DType::BF16, DType::F16})
+        for (const int64_t depth = groups * size;
+             const Shape &strides : {Shape{0, depth, size, 1}, Shape{0, 1, size * n, n}}) {
+          ScalarProgram body{{DType::F32, computeType(type), DType::F32, DType::F32}};
+          int weight = isFloat(type) ? 1 : body.append({Opcode::Convert, DType::F32, {1}});
+          weight = body.append({Opcode::Sub, DType::F32, {weight, 2}});
+          weight = body.append({Opcode::Mul, DType::F32, {weight, 3}});
+          if (rounded != DType::F32)
+            weight = body.append({Opcode::Round, DType::F32, {weight}, {}, rounded});
+          body.results = {0, weight};
+          Problem problem =
+              problemOf({.kind = KernelKind::Contract,
+                         .loops = {parallel(m), parallel(n), reduced(groups), reduced(size)},
+                         .body = body},
+                        {{DType::F32, {depth, 0, size, 1}},
+                         {type, strides},
+                         {DType::BF16, {0, 0, 1, 0}},
+                         {DType::F32, {0, groups, 1, 0}}},
+                        {{DType::F32, {n, 1, 0, 0}}});
+          ASSERT_TRUE(sameBits(problem.run(2), problem.runPlainLoop()))
+              << m << " " << nameOf(type) << " " << nameOf(rounded);
+        }
+}
+
+TEST_P(HostKernels, EveryCodeOfOneByteIsDecodedAsItIsLoaded) {
+  std::array<uint8_t, 256> codes{};
+  std::iota(codes.begin(), codes.end(), 0);
+  const float zero = 0;
+  const float scale = 2;
+  for (const DType type : {DType::I8, DType::U8, DType::I4, DType::U4, DType::I2, DType::F8E4M3FN,
+                           DType::F8E4M3FNUZ, DType::F8E5M2, DType::F4E2M1}) {
+    std::array<float, codes.size()> decoded{};
+    kernels::findDecodeRoutine(type, {})(decoded.data(), codes.data(), {.columns = codes.size()},
+                                         {&zero}, {&scale});
+    for (const uint8_t &code : codes) {
+      const Scalar value = loadScalar(type, &code);
+      const double expected = isFloat(type) ? value.real : static_cast<double>(value.integer);
+      EXPECT_THAT(double{decoded[code]}, testing::NanSensitiveDoubleEq(scale * expected))
+          << nameOf(type) << " " << int{code};
+    }
+  }
+}
+
+TEST_P(HostKernels, AScaleThatIsNanSurvivesRounding) {
+  const std::array<int8_t, 32> codes{1};
+  const float zero = 0;
+  const auto scale = std::bit_cast<float>(0x7FFFFFFF);
+  std::array<float, codes.size()> decoded{};
+  kernels::findDecodeRoutine(DType::I8, DType::BF16)(decoded.data(), codes.data(),
+                                                     {.columns = codes.size()}, {&zero}, {&scale});
+  EXPECT_THAT(decoded, testing::Each(testing::IsNan()));
 }
 
 TEST_P(HostKernels, LongIntegerProductsAreExact) {
