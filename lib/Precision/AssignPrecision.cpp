@@ -283,10 +283,6 @@ private:
     if (operators.facts().empty())
       emitWarning(module.getLoc()) << "precision is chosen for composites, and the model has none";
     const std::vector<Choice> chosen = resolve(policy, operators.facts());
-    const auto narrows = [](const Choice &choice) { return choice.weightType.has_value(); };
-    if (policy.weightType && llvm::none_of(chosen, narrows))
-      emitWarning(module.getLoc()) << "--weight-type has no effect: no operator multiplies by "
-                                      "weights that may be rounded, and those in FP64 may not";
     explain(module, operators, chosen);
     Assigner assigner(operators, chosen);
     assigner.markProducts(policy);

@@ -290,7 +290,8 @@ SmallVector<Value> rowsWrittenBy(graph::AssignOp assign) {
 class Quantize : public impl::QuantizeBase<Quantize> {
 public:
   using Base::Base;
-  Quantize(const Policy &policy, Calibration calibration) : calibration(std::move(calibration)) {
+  Quantize(const Policy &policy, Calibration calibration)
+      : calibration(std::move(calibration)), isAsked(policy.weightType.has_value()) {
     groupSize = policy.groupSize;
     cacheType = policy.cacheType ? formatNameOf(*policy.cacheType) : "";
   }
@@ -320,7 +321,6 @@ private:
 
   void quantizeLayers(ModuleOp module) {
     DenseMap<Attribute, std::pair<DType, Quantization>> weights;
-    bool isAsked = false;
     for (func::FuncOp function : module.getOps<func::FuncOp>()) {
       const bool trains = !function.isExternal() && isTrainingStep(function.front());
       for (graph::ContractOp product : llvm::to_vector(function.getOps<graph::ContractOp>())) {
@@ -343,8 +343,9 @@ private:
       }
     }
     if (isAsked && weights.empty())
-      emitWarning(module.getLoc()) << "no weight takes the narrow type: it is for floats that a "
-                                      "contraction reads and that are not trained";
+      emitWarning(module.getLoc())
+          << "no weight takes the narrow type: it is for weights that a product reads, unless they "
+             "are trained, in FP64, or spared by an override";
     module.walk([&](ParameterOp weight) {
       if (const auto found = weights.find(weight.getNames());
           found != weights.end() && !calibration.measures)
@@ -450,6 +451,8 @@ private:
   }
 
   Calibration calibration;
+  /// Whether the policy or a mark names a type for weights.
+  bool isAsked = false;
   DenseSet<Attribute> assigned;
   /// By function and operator.
   std::map<std::string, int64_t> productsAt;

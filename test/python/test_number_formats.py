@@ -327,5 +327,5 @@ def test_wrong_flags_name_the_cure(flags, message):
 
 
 def test_a_weight_type_says_that_doubles_keep_theirs():
-    with pytest.warns(UserWarning, match="--weight-type has no effect"):
+    with pytest.warns(UserWarning, match="no weight takes the narrow type"):
         openrdu.compile(layers().double(), torch.randn(1, 96).double(), weight_type="int8")

@@ -69,10 +69,12 @@ Policy PrecisionFlags::readPolicy() const {
     policy.activationType = parseActivationType(activationType);
   if (!cacheType.empty())
     policy.cacheType = parseActivationType(cacheType);
-  if (!groupSize.empty())
+  if (!groupSize.empty()) {
     policy.groupSize = parseInteger(groupSize).value_or(0);
-  if (!groupSize.empty() && policy.groupSize < 1)
-    throw UsageError("--group-size takes a number of weights such as 128, not " + quote(groupSize));
+    if (policy.groupSize < 1)
+      throw UsageError("--group-size takes a number of weights such as 128, not " +
+                       quote(groupSize));
+  }
   if (preset.empty() || preset == searchPreset)
     return policy;
   try {
