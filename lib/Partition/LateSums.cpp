@@ -71,13 +71,15 @@ std::optional<LateSum> matchLateSum(const Plan &plan, graph::ContractOp product)
   return std::nullopt;
 }
 
-/// With the views and lookups that only it reads, whose operands are less to send.
+/// With the views, lookups and weights that only it reads, which leaves less or nothing to send.
 void makeWhole(Operation *op, Plan &plan) {
   plan.choice[plan.numberOf(op)].clear();
   for (Value operand : op->getOperands())
     if (Operation *writer = operand.getDefiningOp();
         operand.hasOneUse() &&
-        (graph::isView(writer) || isa_and_present<graph::GatherOp, graph::CastOp>(writer)))
+        (graph::isView(writer) || isa_and_present<graph::GatherOp, graph::CastOp>(writer) ||
+         (isa_and_present<graph::ParameterOp>(writer) && !plan.nodeOf(writer).isPinned &&
+          !plan.isAssigned(writer))))
       makeWhole(writer, plan);
 }
 

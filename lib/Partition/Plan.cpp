@@ -58,8 +58,16 @@ graph::Factors factorsByParts(Operation *op) {
   return factors;
 }
 
-/// The last runs along the piece.
-graph::Factors factorsOfPiece(graph::SliceOp slice) {
+/// As `x[..., 1::2]` does, so that each part of the result comes from the same part of the operand.
+bool takesOneOfEachRun(Operation *op) {
+  auto slice = dyn_cast<graph::SliceOp>(op);
+  return slice && slice.getStep() > 1 &&
+         sizesOf(slice)[slice.getDim()] * slice.getStep() ==
+             sizesOf(slice.getInput())[slice.getDim()];
+}
+
+/// The last runs along the slice.
+graph::Factors factorsAlongSlice(graph::SliceOp slice) {
   graph::Factors factors = slice.getFactors();
   factors.operands[0][slice.getDim()] = factors.results[0][slice.getDim()] = factors.factors.size();
   factors.factors.push_back({sizesOf(slice)[slice.getDim()]});
@@ -84,8 +92,8 @@ graph::Factors factorsOf(Operation *op) {
     return factorsByParts(op);
   if (auto gather = dyn_cast<graph::GatherOp>(op))
     return factorsOf(gather);
-  if (countPieces(op) > 1)
-    return factorsOfPiece(cast<graph::SliceOp>(op));
+  if (countPieces(op) > 1 || takesOneOfEachRun(op))
+    return factorsAlongSlice(cast<graph::SliceOp>(op));
   return cast<graph::Primitive>(op).getFactors();
 }
 

@@ -167,7 +167,7 @@ std::vector<Region> planMemory(const MemoryProblem &problem) {
     // A temporary leaves its room to others for the rest of the step.
     std::ranges::stable_sort(order, std::greater(), [&](size_t index) {
       const Allocation &allocation = problem.allocations[index];
-      return allocation.trafficBytes / real(std::max<int64_t>(allocation.bytes, 1)) /
+      return allocation.trafficShare / real(std::max<int64_t>(allocation.bytes, 1)) /
              real(std::max<int64_t>(allocation.lifetime.value_or(Range{0, duration}).size(), 1));
     });
     const auto staying = std::ranges::stable_partition(

@@ -1,5 +1,7 @@
 #include "lib/PlaceRoute/ProgramMemory.h"
 
+#include "llvm/ADT/MapVector.h"
+
 using namespace mlir;
 
 namespace sn {
@@ -54,10 +56,16 @@ public:
     if (result.wasInterrupted())
       return failure();
     for (int64_t now = 0; Operation *event : events) {
+      currentGraph = event->getParentOfType<tile::GraphOp>();
       if (auto launch = dyn_cast<tile::LaunchOp>(event))
         read(launch, now++);
       else
         read(cast<tile::CopyOp>(event), now++);
+    }
+    for (const auto &[graph, traffic] : trafficOfGraphs) {
+      const double total = llvm::sum_of(llvm::make_second_range(traffic), 1.0);
+      for (const auto &[tensor, bytes] : traffic)
+        allocationOf(tensor).trafficShare += bytes / total;
     }
     program.walk([&](tile::OutputOp output) {
       allocationOf(tile::placeOf(output.getStorage()).tensor).lifetime.reset();
@@ -99,6 +107,7 @@ private:
   void use(tile::Tensor tensor, Range time, double bytes) {
     Allocation &allocation = allocationOf(tensor);
     allocation.trafficBytes += bytes;
+    trafficOfGraphs[currentGraph][tensor] += bytes;
     if (std::optional<Range> &lifetime = allocation.lifetime)
       lifetime = {lifetime->size() > 0 ? lifetime->begin : time.begin, time.end};
   }
@@ -133,6 +142,8 @@ private:
   SymbolTable symbols;
   std::vector<StageMemory> stages;
   DenseMap<Operation *, Declaration> declarations;
+  Operation *currentGraph = nullptr;
+  llvm::MapVector<Operation *, llvm::MapVector<tile::Tensor, double>> trafficOfGraphs;
   /// The time of each block.
   DenseMap<Block *, Range> spans;
   DenseMap<Attribute, std::vector<ArgumentTraffic>> traffics;

@@ -4,6 +4,7 @@
 
 #include "dialects/Graph/RaggedOp.h"
 #include "dialects/Graph/ScalarRegion.h"
+#include "dialects/Graph/Sections.h"
 #include "lib/Catalog/Compute.h"
 #include "lib/Streaming/RowTiles.h"
 #include "lib/Streaming/Rowwise.h"
@@ -430,6 +431,17 @@ bool sharesMatrices(int64_t rows, int64_t groups) {
   return real(rows) >= leastSharing * distinct;
 }
 
+/// Whatever stood between them could end the section, and the matrices would then be stored.
+void moveToReader(Operation *op) {
+  if (!op->hasOneUse())
+    return;
+  Operation *reader = *op->user_begin();
+  if (graph::isView(reader) || isPointwise(reader))
+    moveToReader(reader);
+  if (reader->getBlock() == op->getBlock() && graph::mayShareSection(op, reader))
+    op->moveBefore(reader);
+}
+
 struct GroupRowsPass : impl::GroupRowsPassBase<GroupRowsPass> {
   using GroupRowsPassBase::GroupRowsPassBase;
 
@@ -442,6 +454,9 @@ struct GroupRowsPass : impl::GroupRowsPassBase<GroupRowsPass> {
             if (const Value ids = gather.getIndices().front();
                 graph::looksUpMatrices(gather) && seen.insert(ids).second)
               hasGrouped |= group(block, ids, sizesOf(gather.getTable()).front());
+          for (graph::GatherOp gather : llvm::to_vector(block.getOps<graph::GatherOp>()))
+            if (graph::looksUpMatrices(gather))
+              moveToReader(gather);
         })))
       return signalPassFailure();
     if (parts > 1 && !hasGrouped)

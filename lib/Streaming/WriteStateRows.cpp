@@ -111,6 +111,51 @@ void rewrite(RowWrite &write) {
   write.assign.getValueMutable().set(unwrap(forwards ? scatterIntoState(late, write, rows) : seen));
 }
 
+/// The operations that do nothing but write buffers which the step does not read.
+DenseSet<Operation *> findBlindWrites(Block &block) {
+  DenseSet<Operation *> writes;
+  const auto onlyWrites = [&](Operation *op) {
+    return !op->use_empty() &&
+           llvm::all_of(op->getUsers(), [&](Operation *user) { return writes.contains(user); });
+  };
+  for (Operation &op : llvm::reverse(block)) {
+    auto assign = dyn_cast<graph::AssignOp>(op);
+    if (!graph::mayShareSection(&op, block.getTerminator()))
+      continue;
+    if (assign ? assign.getParameter().getDefiningOp<graph::ParameterOp>().getRole() ==
+                     graph::Role::Buffer
+               : isa<graph::Primitive, graph::ParameterOp>(op) && !isa<graph::ContractOp>(op) &&
+                     onlyWrites(&op))
+      writes.insert(&op);
+  }
+  return writes;
+}
+
+/// Moves each such write up to the last value that it needs, which then need not wait in memory.
+void writeEarly(Block &block) {
+  const DenseSet<Operation *> writes = findBlindWrites(block);
+  for (graph::AssignOp assign : llvm::to_vector(block.getOps<graph::AssignOp>())) {
+    if (!writes.contains(assign) || !writes.contains(assign.getParameter().getDefiningOp()))
+      continue;
+    SetVector<Operation *> own;
+    own.insert(assign);
+    Operation *needed = nullptr;
+    for (size_t next = 0; next < own.size(); ++next)
+      for (Value operand : own[next]->getOperands())
+        if (Operation *source = operand.getDefiningOp(); writes.contains(source))
+          own.insert(source);
+        else if (source != nullptr && (needed == nullptr || needed->isBeforeInBlock(source)))
+          needed = source;
+    if (needed == nullptr)
+      continue;
+    SmallVector<Operation *> late = own.takeVector();
+    llvm::erase_if(late, [&](Operation *op) { return op->isBeforeInBlock(needed); });
+    llvm::sort(late, [](Operation *a, Operation *b) { return b->isBeforeInBlock(a); });
+    for (Operation *op : late)
+      op->moveAfter(needed);
+  }
+}
+
 struct WriteStateRowsPass : impl::WriteStateRowsPassBase<WriteStateRowsPass> {
   void runOnOperation() override {
     if (failed(rewriteFunctions(getOperation(), [](Block &block, const flow::Target &) {
@@ -118,6 +163,10 @@ struct WriteStateRowsPass : impl::WriteStateRowsPassBase<WriteStateRowsPass> {
             if (std::optional<RowWrite> write = matchRowWrite(assign))
               rewrite(*write);
         })))
+      return signalPassFailure();
+    // Only now are the scatters that were replaced gone.
+    if (failed(rewriteFunctions(getOperation(),
+                                [](Block &block, const flow::Target &) { writeEarly(block); })))
       signalPassFailure();
   }
 };

@@ -94,6 +94,10 @@ void Operand::readAs(DType compute) {
 }
 
 bool Operand::uses(int64_t dim) const {
+  if (decoding)
+    for (const Operand *term : {decoding->zero.operand, decoding->scale.operand})
+      if (term != nullptr && term->uses(dim))
+        return true;
   return address.coefficients[dim] != 0 || std::ranges::any_of(guards, [&](const Bound &guard) {
            return guard.index.coefficients[dim] != 0;
          });

@@ -56,6 +56,15 @@ def test_each_row_meets_only_its_own_matrices(workspace, tokens, flags):
         assert result.report["flops"] == tokens * CHOSEN * EXPERT_FLOPS
 
 
+def test_each_tile_of_rows_takes_the_scales_of_its_own_expert(workspace):
+    model, inputs = Mixture(), routed(300)
+    with torch.no_grad():
+        for weight, summed in ((model.up, 1), (model.down, 2)):
+            scales = weight.abs().amax(summed, keepdim=True) / 448
+            weight.copy_((weight / scales).to(torch.float8_e4m3fn).float() * scales)
+    workspace.check(model, inputs, "--weight-type", "fp8", "--arch", "tiny")
+
+
 def test_rows_stay_sorted_between_an_experts_layers(workspace):
     report = workspace.compile(workspace.export(Mixture(), routed(37))).run_timing().report
     # One sorts, one runs the experts, and one gives the tokens their rows back.
@@ -96,23 +105,29 @@ def test_chips_divide_the_experts(workspace, tokens, chips):
 class Gated(Mixture):
     """With both layers' weights in one tensor, and a bias ahead of the sum."""
 
-    def __init__(self):
+    def __init__(self, alternates):
         super().__init__()
+        self.alternates = alternates
         self.up = nn.Parameter(torch.randn(EXPERTS, WIDTH, 2 * HIDDEN) / 4)
         self.bias = nn.Parameter(torch.randn(EXPERTS, WIDTH))
 
     def forward(self, x, scores):
         weights, chosen = scores.softmax(-1).topk(CHOSEN)
         ids, rows = chosen.flatten(), x.repeat_interleave(CHOSEN, 0)
-        gate, values = torch.bmm(rows[:, None], self.up[ids])[:, 0].chunk(2, -1)
+        both = torch.bmm(rows[:, None], self.up[ids])[:, 0]
+        gate, values = (both[:, ::2], both[:, 1::2]) if self.alternates else both.chunk(2, -1)
         rows = torch.bmm(self.down[ids], (gate.tanh() * values)[..., None])[..., 0] + self.bias[ids]
         return (rows.view(-1, CHOSEN, WIDTH) * weights[..., None]).sum(1)
 
 
-@pytest.mark.parametrize(("tokens", "chips"), [(1, 2), (37, 3)])
-def test_chips_that_divide_each_expert_exchange_one_row_a_token(workspace, tokens, chips):
+@pytest.mark.parametrize(
+    ("tokens", "chips", "alternates"), [(1, 2, False), (37, 3, False), (1, 2, True), (37, 5, True)]
+)
+def test_chips_that_divide_each_expert_exchange_one_row_a_token(
+    workspace, tokens, chips, alternates
+):
     flags = ("--n-chips", chips, "--tensor-parallel", "weight")
-    report = workspace.check(Gated(), routed(tokens), *flags).run_timing().report
+    report = workspace.check(Gated(alternates), routed(tokens), *flags).run_timing().report
     stages = [stage for each in report["sections"] for stage in each["stages"]]
     sent = [stage["name"] for stage in stages if stage["kind"] == "exchange"]
     assert sent and not any(name.startswith("all_to_all") for name in sent)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import zipfile
 from xml.etree import ElementTree
 
 import huggingface_hub
@@ -360,6 +361,16 @@ def test_copied_layers_give_the_plan_of_a_full_trace(openrdu, tmp_path, job):
     small_config("gemma2", num_hidden_layers=5, layer_types=kinds).save_pretrained(tmp_path)
     command = ("plan", tmp_path, "--input-tokens", 8, *(job or ["--output-tokens", 4]))
     assert openrdu(*command) == openrdu(*command, "--trace-every-layer")
+
+
+def test_layers_repeat_although_each_converts_a_tensor_that_all_read(tmp_path):
+    """Llama 4 moves the rotary angles to its own device in each layer."""
+    sizes = SMALL | EXPERTS | {"num_hidden_layers": 3, "intermediate_size_mlp": 48}
+    config = transformers.AutoConfig.for_model("llama4_text", **sizes, no_rope_layer_interval=9)
+    model = Checkpoint("small").without_weights(config)
+    export = exporting.export(model, exporting.Request(1, 6, 2), tmp_path, True, only="prefill")
+    with zipfile.ZipFile(export.files["prefill"]) as archive:
+        assert any(name.endswith("openrdu_layers.json") for name in archive.namelist())
 
 
 @pytest.mark.parametrize("kind", ["gpt_neox", pytest.param("llama", marks=pytest.mark.slow)])

@@ -13,11 +13,14 @@ struct Allocation {
   int64_t bytes = 0;
   /// The launches during which it holds a value; unset if it always does.
   std::optional<Range> lifetime;
-  /// Read and written in one step.
-  double trafficBytes = 0;
+  /// Its share of the traffic of each graph, summed. So what a short step reads, such as decoding,
+  /// counts for more than what a long one does.
+  double trafficShare = 0;
   /// It would be divided among chips by `--tensor-parallel weight`.
   bool isWeight = false;
   bool staysInDdr = false;
+  /// Read and written in one step.
+  double trafficBytes = 0;
 };
 
 struct MemoryProblem {
@@ -38,8 +41,8 @@ struct OutOfMemory : Error {
 };
 
 /// A region per allocation. Permanent ones come first, in their order, and the others share the
-/// rest by lifetime. What HBM cannot hold spills to DDR, least traffic per byte and time first. If
-/// that is not enough it throws `OutOfMemory`, saying by how much and what would help.
+/// rest by lifetime. What HBM cannot hold spills to DDR, least `trafficShare` per byte and time
+/// first. If that is not enough it throws `OutOfMemory`, saying by how much and what would help.
 std::vector<Region> planMemory(const MemoryProblem &problem);
 
 /// Says where regions are too small, misaligned, out of bounds or in use twice at once.

@@ -39,6 +39,9 @@ def GroupRowsPass : Pass<"graph-group-rows", "::mlir::ModuleOp"> {
     repeated on the tiles. Other readers get the rows back in their own order. The matrices'
     gradient becomes one product for each tile. A `graph.ragged` says which tiles and rows are in use.
 
+    Grouped or not, matrices are looked up right before their product, so that no section ends
+    between the two.
+
     With `parts`, each equal run of the matrices has its own tiles, for `graph-partition` to give to
     one group of chips.
   }];
@@ -58,6 +61,9 @@ def WriteStateRowsPass : Pass<"graph-write-state-rows", "::mlir::ModuleOp"> {
     readers go through the whole state anyway, they get a map that selects the new row as the old
     state streams past. The scatter then moves to the assignment, where those of all layers share a
     section. Run `graph-expand-primitives` afterwards, for scatters with many indices.
+
+    A buffer that the step writes but never reads, as a prompt does its cache, is written as soon as
+    its rows are there. The rows of all layers then need not wait in memory for the last.
   }];
 }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
 
 from openrdu import tracing
@@ -179,14 +179,24 @@ class Export:
     forms: list[Form]
 
 
+def _is_idle_conversion(node: fx.Node) -> bool:
+    """`x.to(...)` that gives `x`. Later readers of `x` would seem to need the caller's layer."""
+    if getattr(node.target, "overloadpacket", None) is not torch.ops.aten.to:
+        return False
+    result, source = node.meta["val"], node.all_input_nodes[0].meta["val"]
+    return bool(result.dtype == source.dtype and torch._C._is_alias_of(result, source))
+
+
 def _trace(steps: dict[str, Step]) -> dict[str, ExportedProgram]:
     programs = {name: tracing.export(step.module, (), step.example) for name, step in steps.items()}
-    # Some models make a mask of the cache's length, which the replaced attention never reads.
     for program in programs.values():
-        for node in program.graph.find_nodes(
-            op="call_function", target=torch.ops.aten.ones.default
-        ):
-            if not node.users:
+        results = program.graph.output_node().all_input_nodes
+        for node in list(program.graph.nodes):
+            if _is_idle_conversion(node) and node not in results:
+                node.replace_all_uses_with(node.all_input_nodes[0])
+                program.graph.erase_node(node)
+            # Some models make a mask of the cache's length, which our attention never reads.
+            elif node.target is torch.ops.aten.ones.default and not node.users:
                 program.graph.erase_node(node)
     return programs
 

@@ -27,6 +27,25 @@ func.func @pieces(%x: tensor<64x512xf32>) -> tensor<64x512xf32> {
 
 // -----
 
+// Where gate and values alternate, each chip has pairs of them.
+// CHECK-LABEL: func.func @alternating(
+// CHECK-NOT:   graph.exchange
+// CHECK:       graph.slice %{{.+}} dim 1 start 1 step 2 : tensor<64x2048xf32> -> tensor<64x1024xf32>
+// CHECK-NOT:   graph.exchange
+// CHECK:       graph.contract
+func.func @alternating(%x: tensor<64x512xf32>) -> tensor<64x512xf32> {
+  %fused = graph.parameter weight ["gate_up"] : tensor<4096x512xf32>
+  %down = graph.parameter weight ["down"] : tensor<512x2048xf32>
+  %both = graph.contract %x [0, 2], %fused [1, 2] -> [0, 1]
+      : (tensor<64x512xf32>, tensor<4096x512xf32>) -> tensor<64x4096xf32>
+  %up = graph.slice %both dim 1 start 1 step 2 : tensor<64x4096xf32> -> tensor<64x2048xf32>
+  %y = graph.contract %up [0, 2], %down [1, 2] -> [0, 1]
+      : (tensor<64x2048xf32>, tensor<512x2048xf32>) -> tensor<64x512xf32>
+  return %y : tensor<64x512xf32>
+}
+
+// -----
+
 // The result is seen whole too, so its order must be the model's.
 // CHECK-LABEL: func.func @pieces_that_escape(
 // CHECK-NOT:   pieces>

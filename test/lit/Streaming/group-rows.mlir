@@ -56,3 +56,17 @@ func.func @example(%sizes: tensor<4xi64>, %groups: tensor<1x5xi64>, %rows: tenso
       : tensor<4xi64>, tensor<1x5xi64>, tensor<1x5x8xi64>
   return %r : tensor<1x5x8xi64>
 }
+
+// -----
+
+// CHECK-LABEL: func.func @lookup_moves_to_its_product(
+// CHECK:         graph.cast
+// CHECK-NEXT:    graph.gather
+// CHECK-NEXT:    graph.contract
+func.func @lookup_moves_to_its_product(%x: tensor<1x16xbf16>, %ids: tensor<1xi64>) -> tensor<1x32xf32> {
+  %w = graph.parameter weight ["w"] : tensor<6x16x32xf32>
+  %matrices = graph.gather %w[%ids] : (tensor<6x16x32xf32>, tensor<1xi64>) -> tensor<1x16x32xf32>
+  %wide = graph.cast %x : tensor<1x16xbf16> -> tensor<1x16xf32>
+  %y = graph.contract %wide [0, 2], %matrices [0, 2, 1] -> [0, 1] : (tensor<1x16xf32>, tensor<1x16x32xf32>) -> tensor<1x32xf32>
+  return %y : tensor<1x32xf32>
+}

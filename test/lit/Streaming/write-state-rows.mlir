@@ -49,3 +49,18 @@ func.func @gathered(%at: tensor<1xi64>, %row: tensor<1x3x16xf32>) -> tensor<1x3x
   graph.assign %state = %new : !table
   return %read : tensor<1x3x16xf32>
 }
+
+// CHECK-LABEL: func.func @unread_state_is_written_early(
+// CHECK-NEXT:    %[[ROWS:.+]] = graph.contract
+// CHECK-NEXT:    graph.parameter
+// CHECK-NEXT:    graph.scatter {{.+}}, %[[ROWS]]
+// CHECK-NEXT:    graph.assign
+// CHECK-NEXT:    graph.contract
+func.func @unread_state_is_written_early(%at: tensor<2xi64>, %x: tensor<2x3x16xf32>, %w: tensor<16x16xf32>) -> tensor<2x3x16xf32> {
+  %rows = graph.contract %x [0, 1, 3], %w [3, 2] -> [0, 1, 2] : (tensor<2x3x16xf32>, tensor<16x16xf32>) -> tensor<2x3x16xf32>
+  %y = graph.contract %rows [0, 1, 3], %w [3, 2] -> [0, 1, 2] : (tensor<2x3x16xf32>, tensor<16x16xf32>) -> tensor<2x3x16xf32>
+  %state = graph.parameter buffer ["unread"] : !table
+  %new = graph.scatter %state[%at], %rows : (!table, tensor<2xi64>, tensor<2x3x16xf32>) -> !table
+  graph.assign %state = %new : !table
+  return %y : tensor<2x3x16xf32>
+}
