@@ -1,16 +1,17 @@
 #!/usr/bin/env bash
 # Usage: scripts/fuzz.sh [TARGET...]
-# Fuzzes the readers of files under ASan and UBSan, each for $FUZZ_SECONDS (600 by default). The
-# targets are the folders of test/fuzz/seeds, and the default is all. The corpus, the logs and what
-# is found stay in build-sanitizers/fuzz.
+# Fuzzes the readers of files, those in C++ under ASan and UBSan, each for $FUZZ_SECONDS (600 by
+# default). The targets are the folders of test/fuzz/seeds and test/fuzz/python/seeds, and the
+# default is all. The corpus, the logs and what is found stay in build-sanitizers/fuzz.
 # It needs libclang-rt-22-dev and .venv, which scripts/setup.sh --python installs.
 
 source "$(dirname "$0")/common.sh"
 
 targets=("$@")
-((${#targets[@]})) || mapfile -t targets < <(ls test/fuzz/seeds)
+((${#targets[@]})) || mapfile -t targets < <(basename -a test/fuzz/{,python/}seeds/*)
 for target in "${targets[@]}"; do
-  [[ $target && -d test/fuzz/seeds/$target ]] || reject_arguments "${target:-''}"
+  [[ $target && (-d test/fuzz/seeds/$target || -d test/fuzz/python/seeds/$target) ]] ||
+    reject_arguments "${target:-''}"
 done
 
 heading "Building the fuzzer"
@@ -31,10 +32,16 @@ for target in "${targets[@]}"; do
   heading "$target"
   mkdir -p "$work/corpus/$target"
   log=$work/$target.log
-  if time build-sanitizers/bin/fuzz --target="$target" -max_total_time="${FUZZ_SECONDS:-600}" \
-    -max_len=32768 -timeout=60 -malloc_limit_mb=1024 -rss_limit_mb=3072 \
-    -dict="test/fuzz/dictionaries/$target.dict" -artifact_prefix="$work/$target-" \
-    "$work/corpus/$target" "test/fuzz/seeds/$target" &>"$log"; then
+  if [[ -d test/fuzz/seeds/$target ]]; then
+    fuzzer=(build-sanitizers/bin/fuzz --target="$target" -dict="test/fuzz/dictionaries/$target.dict")
+    seeds=test/fuzz/seeds/$target
+  else
+    fuzzer=(.venv/bin/python test/fuzz/python/readers.py "$target")
+    seeds=test/fuzz/python/seeds/$target
+  fi
+  if time "${fuzzer[@]}" -max_total_time="${FUZZ_SECONDS:-600}" -max_len=32768 -timeout=60 \
+    -malloc_limit_mb=1024 -rss_limit_mb=3072 -artifact_prefix="$work/$target-" \
+    "$work/corpus/$target" "$seeds" &>"$log"; then
     grep -w DONE "$log"
   else
     grep -E '^SUMMARY|Test unit written' "$log" || true

@@ -147,6 +147,9 @@ def test_a_trace_names_its_models_and_leaves_out_failed_requests(tmp_path):
         (AZURE + "1,5\n", "trace:2: GeneratedTokens is missing"),
         (AZURE + "1,5,5,5\n", "trace:2: the row has 4 cells"),
         (AZURE + "17:04.0,5,5\n", "trace:2: '17:04.0' is no number"),
+        (AZURE + "2" * 40 + "M0 18:15:46,5,5\n", "trace:2: '222"),
+        (AZURE + "1e308,5,5\n-1e308,5,5\n", "trace:2: '1e308' is no number"),
+        pytest.param(AZURE + "1" * 200_000, "trace:2: this is no line of text", id="long"),
         (AZURE + "1/2/2024 1:00:00,5,5\n2/2/2024 1:00:00,5,5\n", "the day or the month first"),
         (
             '{"timestamp": 0, "input_length": 1, "output_length": 1, "hash_ids": 3}',

@@ -179,16 +179,10 @@ def _traffic(args: argparse.Namespace) -> Traffic:
 
 def _confirming_command(args: argparse.Namespace, setup: "Setup") -> str:
     """A later flag overrides an earlier one, so the user's own limit on a batch goes."""
-    words = iter(args.words)
-    kept = []
-    for word in words:
-        name, equals, _ = word.partition("=")
-        if len(name) > 4 and "--max-batch-size".startswith(name) and not equals:
-            next(words)
-        if len(name) < 5 or not any(
-            f.startswith(name) for f in ("--fewest-chips", "--max-batch-size")
-        ):
-            kept.append(word)
+    replaced = argparse.ArgumentParser(add_help=False)
+    replaced.add_argument("--fewest-chips", action="store_true")
+    replaced.add_argument("--max-batch-size")
+    _, kept = replaced.parse_known_args(args.words)
     policy = setup.policy
     chosen = f"--n-chips {setup.chips} --replicas {policy.replicas}"
     return f"openrdu {shlex.join(kept)} {chosen} --max-batch-size {policy.max_batch_size}"

@@ -37,6 +37,10 @@ def describe(point: Point) -> str:
     return f"{outcome}  {settings}".rstrip()
 
 
+def _is_no_worse(one: list[float], other: list[float]) -> bool:
+    return all(map(float.__le__, one, other))
+
+
 @dataclass(frozen=True)
 class Findings:
     study: Study
@@ -47,34 +51,29 @@ class Findings:
     earlier: list[Point]
     """All that earlier runs measured, whether they still apply or not."""
 
+    def _is_allowed(self, point: Point) -> bool:
+        return bool(point.measurements) and not point.excess(self.study.limits)
+
+    def _objectives(self, point: Point) -> list[float]:
+        return [point.figures[name] for name in self.study.minimize]
+
     @functools.cached_property
     def front(self) -> list[Point]:
         """Those within the limits that no other beats in one objective and equals in the rest."""
-        study = self.study
-        ranked = sorted(
-            (tuple(point.figures[name] for name in study.minimize), index)
-            for index, point in enumerate(self.points)
-            if point.measurements and not point.excess(study.limits)
-        )
-        best: list[tuple[tuple[float, ...], int]] = []
-        for values, index in ranked:
-            if not any(
-                other != values and all(map(float.__le__, other, values)) for other, _ in best
-            ):
-                best.append((values, index))
-        return [self.points[index] for _, index in best]
+        best: list[tuple[list[float], Point]] = []
+        for point in sorted(filter(self._is_allowed, self.points), key=self._objectives):
+            own = self._objectives(point)
+            if not any(other != own and _is_no_worse(other, own) for other, _ in best):
+                best.append((own, point))
+        return [point for _, point in best]
 
     @property
     def remarks(self) -> list[str]:
         """What a reader of the front alone would miss."""
         study, found = self.study, []
-
-        def values(point: Point) -> list[float]:
-            return [point.figures[name] for name in study.minimize]
-
-        if self.front and self.start.measurements and not self.start.excess(study.limits):
-            start = values(self.start)
-            if all(all(map(float.__le__, start, values(point))) for point in self.front):
+        if self.front and self._is_allowed(self.start):
+            start = self._objectives(self.start)
+            if all(_is_no_worse(start, self._objectives(point)) for point in self.front):
                 found.append(f"No point is better than {study.arch} as it is.")
         measured = [point for point in self.points if point.measurements]
         for name in (each.name for each in study.variables):

@@ -121,10 +121,10 @@ class _Run:
         self.study, self.show = study, show
         self.store, self.proposer = Store(study, folder), Proposer(study)
         self.wanted = min(study.trials, study.size)
-        self.saved = saved = self.store.load()
-        self.start = next((point for point in saved if not point.settings), None)
-        self.points = [point for point in saved if self.proposer.holds(point)]
-        self.count = len(saved)
+        self.saved = self.store.load()
+        self.start = next((point for point in self.saved if not point.settings), None)
+        self.points = [point for point in self.saved if self.proposer.holds(point)]
+        self.count = len(self.saved)
         for point in self.points:
             self.proposer.learn(point)
         if self.points:

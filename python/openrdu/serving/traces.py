@@ -4,7 +4,6 @@ import contextlib
 import csv
 import itertools
 import json
-import math
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,7 +16,8 @@ import dateutil.parser
 from openrdu.errors import Error
 from openrdu.serving.traffic import MOST_REQUESTS, MOST_TOKENS, Request, Traffic
 
-_MOST_LINE_CHARACTERS = 1 << 20
+_MOST_LINE_CHARACTERS = csv.field_size_limit()
+_MOST_TICKS = 1e20
 _MOST_TITLE_LINES = 20
 _MOONCAKE_BLOCK_TOKENS = 512
 
@@ -119,11 +119,11 @@ def _seconds_of(moment: datetime) -> float:
 def _time(text: str, ticks_per_second: float) -> tuple[float, float]:
     """In seconds: if a date has its month first, and if it has its day first."""
     with contextlib.suppress(ValueError):
-        if math.isfinite(ticks := float(text.replace(",", "."))):
+        if abs(ticks := float(text.replace(",", "."))) < _MOST_TICKS:
             return ticks / ticks_per_second, ticks / ticks_per_second
     with contextlib.suppress(ValueError):
         return (_seconds_of(datetime.fromisoformat(text)),) * 2
-    with contextlib.suppress(ValueError, OverflowError):
+    with contextlib.suppress(ValueError, ArithmeticError):
         if re.search(r"\d:\d\d:\d\d", text):
             may_swap = not re.match(r"\d{4}", text)
             return (
