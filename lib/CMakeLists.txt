@@ -1,6 +1,7 @@
 add_subdirectory(Builder)
 add_subdirectory(Catalog)
 add_subdirectory(Import)
+add_subdirectory(Upstream)
 add_subdirectory(Eval)
 add_subdirectory(Fusion)
 add_subdirectory(Simplify)

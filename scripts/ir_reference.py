@@ -11,8 +11,8 @@ ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "docs" / "internals"
 DIALECTS = ("Graph", "Flow", "Tile")
 NOTICE = (
-    "`scripts/ir_reference.py` writes this page from the `.td` files. The IR and its passes are\n"
-    "[internal](../reference/compatibility.md)."
+    "`scripts/ir_reference.py` writes this page from the `.td` files. Only\n"
+    "[part of it](../plugins.md#what-a-plugin-may-rely-on) stays the same between releases."
 )
 
 Record = dict[str, Any]

@@ -6,7 +6,7 @@ source "$(dirname "$0")/common.sh"
 reject_arguments "$@"
 
 mapfile -t cpp_files < <(
-  find bench cmake dialects include lib python runtime test tools -name '*.cpp' -o -name '*.h'
+  find bench cmake dialects examples include lib python runtime test tools -name '*.cpp' -o -name '*.h'
 )
 
 status=0

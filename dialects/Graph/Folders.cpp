@@ -31,8 +31,9 @@ bool isExact(CastOp cast) {
   return from == DType::Bool || (areOfOneKind(from, to) && holdsAll(to, from));
 }
 
-/// Replaces an operation whose body yields its results by one without those that nothing reads.
-LogicalResult dropDeadResults(Operation *op, PatternRewriter &rewriter) {
+/// Only for maps. A composite keeps all its results, since its gradient and its notes depend on
+/// them.
+LogicalResult dropDeadResults(MapOp op, PatternRewriter &rewriter) {
   llvm::BitVector dead(op->getNumResults());
   for (OpResult result : op->getResults())
     dead[result.getResultNumber()] = result.use_empty();
@@ -106,10 +107,6 @@ OpFoldResult ConcatOp::fold(FoldAdaptor) { return keepsType(*this) ? getOperand(
 LogicalResult MapOp::canonicalize(MapOp op, PatternRewriter &rewriter) {
   return success(succeeded(dropDeadResults(op, rewriter)) ||
                  succeeded(dropUnreadInputs(op, rewriter)));
-}
-
-LogicalResult CompositeOp::canonicalize(CompositeOp op, PatternRewriter &rewriter) {
-  return dropDeadResults(op, rewriter);
 }
 
 } // namespace sn::graph

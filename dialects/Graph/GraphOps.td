@@ -440,7 +440,6 @@ def Graph_CompositeOp : Graph_Op<"composite", [IsolatedFromAbove, RecursiveMemor
     `:` functional-type($inputs, $outputs) `` custom<Body>($body)
   }];
   let hasRegionVerifier = 1;
-  let hasCanonicalizeMethod = 1;
 }
 
 def Graph_YieldOp : Graph_Op<"yield", [Pure, Terminator]> {

@@ -128,51 +128,53 @@ bool isComputeType(Type type) {
   return type.isF32() || type.isF64() || type.isSignlessInteger(64) || type.isSignlessInteger(1);
 }
 
-/// Completes an instruction whose type and operands are set; false if no opcode stands for `op`.
-bool decode(Operation *op, Instruction &instruction) {
-  if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
-    instruction.constant = scalarOf(constant.getValue());
-    return true;
-  }
-  if (auto round = dyn_cast<RoundOp>(op)) {
-    instruction.opcode = Opcode::Round;
-    instruction.stored = dtypeOf(round.getStored());
-    return true;
-  }
-  if (op->getNumOperands() == 0)
-    return false;
-  const DType operand = dtypeOf(op->getOperands().back());
-  for (const Spelling &spelling : spellings) {
-    if (spelling.op == op->getName().getTypeID() && spelling.takes(operand, instruction.type)) {
-      instruction.opcode = spelling.opcode;
-      return true;
-    }
-  }
-  auto ofReals = dyn_cast<arith::CmpFOp>(op);
-  auto ofIntegers = dyn_cast<arith::CmpIOp>(op);
-  for (const Comparison &comparison : comparisons) {
-    if ((ofReals && ofReals.getPredicate() == comparison.ofReals) ||
-        (ofIntegers && ofIntegers.getPredicate() == comparison.of(operand))) {
-      instruction.opcode = comparison.opcode;
-      if (comparison.swapsOperands)
-        std::swap(instruction.operands[0], instruction.operands[1]);
-      return true;
-    }
-  }
-  return false;
+CmpFPredicate negationOf(CmpFPredicate predicate) {
+  using enum CmpFPredicate;
+  constexpr std::array<std::pair<CmpFPredicate, CmpFPredicate>, 7> negations = {
+      {{UEQ, ONE},
+       {UGT, OLE},
+       {UGE, OLT},
+       {ULT, OGE},
+       {ULE, OGT},
+       {ORD, UNO},
+       {AlwaysFalse, AlwaysTrue}}};
+  return std::ranges::find(negations, predicate, &std::pair<CmpFPredicate, CmpFPredicate>::first)
+      ->second;
 }
 
-FailureOr<Instruction> readInstruction(Operation *op, ArrayRef<int> operands) {
-  Instruction instruction;
-  if (op->getNumResults() == 1 && operands.size() <= instruction.operands.size()) {
+/// By the few predicates that are opcodes, and their negations.
+int appendFloatComparison(ScalarProgram &program, CmpFPredicate predicate, int lhs, int rhs) {
+  for (const Comparison &each : comparisons)
+    if (each.ofReals == predicate)
+      return program.append(
+          {each.opcode, boolean, {each.swapsOperands ? rhs : lhs, each.swapsOperands ? lhs : rhs}});
+  const auto either = [&](CmpFPredicate inner, std::array<int, 4> sides) {
+    const int first = appendFloatComparison(program, inner, sides[0], sides[1]);
+    const int second = appendFloatComparison(program, inner, sides[2], sides[3]);
+    return program.append({Opcode::Or, boolean, {first, second}});
+  };
+  if (predicate == CmpFPredicate::ONE)
+    return either(CmpFPredicate::OLT, {lhs, rhs, rhs, lhs});
+  if (predicate == CmpFPredicate::UNO)
+    return either(CmpFPredicate::UNE, {lhs, lhs, rhs, rhs});
+  const int always = program.append({Opcode::Constant, boolean, {}, Scalar::ofInteger(1)});
+  if (predicate == CmpFPredicate::AlwaysTrue)
+    return always;
+  const CmpFPredicate negation = negationOf(predicate);
+  return program.append(
+      {Opcode::Xor, boolean, {appendFloatComparison(program, negation, lhs, rhs), always}});
+}
+
+FailureOr<int> readOperation(ScalarProgram &program, Operation *op, ArrayRef<int> operands) {
+  if (op->getNumResults() == 1) {
     const Type type = op->getResult(0).getType();
     if (!isComputeType(type))
       return op->emitOpError() << "gives " << type
                                << ", but a scalar region computes in f32, f64, i64 and i1";
-    instruction.type = dtypeOf(type);
-    llvm::copy(operands, instruction.operands.begin());
-    if (decode(op, instruction))
-      return instruction;
+    if (auto constant = dyn_cast<arith::ConstantOp>(op))
+      return program.append({Opcode::Constant, dtypeOf(type), {}, scalarOf(constant.getValue())});
+    if (const std::optional<int> result = appendOperation(program, op, operands, dtypeOf(type)))
+      return *result;
   }
   return op->emitOpError("is not an instruction that a PCU has, with these types and attributes");
 }
@@ -216,6 +218,35 @@ Value buildInstruction(OpBuilder &builder, Location location, const Instruction 
 
 } // namespace
 
+std::optional<int> appendOperation(ScalarProgram &program, Operation *op, ArrayRef<int> operands,
+                                   DType type) {
+  Instruction instruction{.type = type};
+  if (operands.empty() || operands.size() > instruction.operands.size())
+    return std::nullopt;
+  llvm::copy(operands, instruction.operands.begin());
+  const DType operand = program.typeOf(operands.back());
+  if (auto round = dyn_cast<RoundOp>(op))
+    return program.append({Opcode::Round, type, {operands[0]}, {}, dtypeOf(round.getStored())});
+  if (auto ofReals = dyn_cast<arith::CmpFOp>(op))
+    return appendFloatComparison(program, ofReals.getPredicate(), operands[0], operands[1]);
+  for (const Spelling &spelling : spellings) {
+    if (spelling.op == op->getName().getTypeID() && spelling.takes(operand, type)) {
+      instruction.opcode = spelling.opcode;
+      return program.append(instruction);
+    }
+  }
+  auto ofIntegers = dyn_cast<arith::CmpIOp>(op);
+  for (const Comparison &comparison : comparisons) {
+    if (ofIntegers && ofIntegers.getPredicate() == comparison.of(operand)) {
+      instruction.opcode = comparison.opcode;
+      if (comparison.swapsOperands)
+        std::swap(instruction.operands[0], instruction.operands[1]);
+      return program.append(instruction);
+    }
+  }
+  return std::nullopt;
+}
+
 FailureOr<ScalarProgram> readScalarProgram(Region &region) {
   ScalarProgram program;
   if (region.empty())
@@ -245,10 +276,10 @@ FailureOr<ScalarProgram> readScalarProgram(Region &region) {
       program.results.assign(operands.begin(), operands.end());
       break;
     }
-    const FailureOr<Instruction> instruction = readInstruction(&op, operands);
-    if (failed(instruction))
+    const FailureOr<int> result = readOperation(program, &op, operands);
+    if (failed(result))
       return failure();
-    registers[op.getResult(0)] = program.append(*instruction);
+    registers[op.getResult(0)] = *result;
   }
   return program;
 }

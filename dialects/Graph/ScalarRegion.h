@@ -1,7 +1,7 @@
 // Between regions of scalar operations and the programs that a PCU runs.
 //
-// These operations have `Opcode`'s meaning, so `arith`'s folders and patterns, which assume that
-// undefined cases never occur, must not run on them. Rewrite the `ScalarProgram` instead.
+// These operations have `Opcode`'s meaning, which agrees with `arith`'s wherever that is defined.
+// All that MLIR's folders and patterns make of them can be read again.
 
 #pragma once
 
@@ -15,6 +15,11 @@ namespace sn::graph {
 /// Reads one block that ends in `graph.yield`, or reports an error at the first operation that has
 /// no opcode. An empty region gives an empty program.
 mlir::FailureOr<ScalarProgram> readScalarProgram(mlir::Region &region);
+
+/// Appends what stands for `op` on these registers, with a result of this compute type, and gives
+/// that result's register. Nothing if no instructions do. The types in `op` itself are ignored.
+std::optional<int> appendOperation(ScalarProgram &program, mlir::Operation *op,
+                                   llvm::ArrayRef<int> operands, DType type);
 
 /// For a region that has been verified.
 ScalarProgram programOf(mlir::Region &region);

@@ -12,6 +12,8 @@
 #include "llvm/Support/InterleavedRange.h"
 #include "llvm/Support/SaveAndRestore.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace sn::graph;
 
@@ -372,6 +374,17 @@ Tensor Builder::transpose(Tensor operand, const Shape &permutation) {
 Tensor Builder::broadcast(Tensor operand, const Shape &shape) {
   const Type type = state->tensorType(operand.type(), shape);
   return state->addUnlessIdentity<BroadcastOp>(operand, type, true);
+}
+
+Tensor Builder::spread(Tensor operand, const Shape &places, const Shape &shape) {
+  Shape order(places.size());
+  std::iota(order.begin(), order.end(), 0);
+  llvm::stable_sort(order, [&](int64_t lhs, int64_t rhs) { return places[lhs] < places[rhs]; });
+  Shape sparse(shape.size(), 1);
+  for (auto [place, size] : llvm::zip_equal(places, operand.shape()))
+    if (size != 1)
+      sparse[place] = size;
+  return broadcast(reshape(transpose(operand, order), sparse), shape);
 }
 
 Tensor Builder::slice(Tensor operand, int64_t dim, int64_t start, int64_t size, int64_t step) {

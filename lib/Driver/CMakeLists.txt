@@ -12,6 +12,7 @@ sn_add_mlir_library(SNRegistration
     SNPrecision
     SNSimplify
     SNStreaming
+    SNUpstream
   PRIVATE SNSim)
 
 sn_add_mlir_library(SNDriver

@@ -2,6 +2,7 @@
 
 #include "dialects/Flow/Target.h"
 #include "dialects/Graph/GraphOps.h"
+#include "dialects/Tile/TileOps.h"
 #include "lib/Driver/Frontend.h"
 #include "lib/Driver/MacResources.h"
 #include "lib/Driver/PartitionTrials.h"
@@ -23,7 +24,6 @@
 #include "sn/Partition/Passes.h"
 
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/FileUtilities.h"
 
 using namespace mlir;
 
@@ -44,6 +44,9 @@ std::vector<std::string> findIdleFlags(ModuleOp module, const CompileOptions &op
     add(options.fusion == FusionLevel::Rules, "-o1 and its rules");
   }
   if (phaseOf(module) >= Phase::Flow) {
+    add(llvm::any_of(options.userPasses,
+                     [&](const UserPasses &each) { return each.after <= phaseOf(module); }),
+        "--passes-after");
     const MappingOptions &mapping = options.mapping;
     add(options.training.has_value(), "the training flags");
     add(options.recompute != Recompute::Auto, "--recompute");
@@ -68,34 +71,56 @@ std::vector<std::string> findIdleFlags(ModuleOp module, const CompileOptions &op
   return flags;
 }
 
+/// Loads the plugins, and refuses a wrong pipeline before any long work.
+void prepareUserPasses(const CompileOptions &options) {
+  if (options.userPasses.empty() && options.plugins.empty())
+    return;
+  registerPasses();
+  for (const std::string &plugin : options.plugins)
+    loadPassPlugin(plugin);
+  for (const UserPasses &each : options.userPasses) {
+    OpPassManager unused(ModuleOp::getOperationName());
+    addUserPasses(unused, each.after, options);
+  }
+}
+
+/// A folder for drafts, which is made when it is first written to, and goes with all that it holds.
+class ScratchFolder {
+public:
+  ScratchFolder() { llvm::sys::fs::createUniquePath("sn-compile-%%%%%%%%%%%%%%%%", name, true); }
+  ScratchFolder(const ScratchFolder &) = delete;
+  ScratchFolder &operator=(const ScratchFolder &) = delete;
+  ~ScratchFolder() { (void)llvm::sys::fs::remove_directories(name); }
+
+  Path path() const { return name.str().str(); }
+
+private:
+  SmallString<128> name;
+};
+
 /// The mapper writes its decisions before the compile is sure to succeed, so it is given a draft.
 class DecisionsFile {
 public:
   /// Points `path` at the draft.
-  explicit DecisionsFile(std::string &path) : file(path) {
-    if (const std::error_code error =
-            llvm::sys::fs::createTemporaryFile("decisions", "json", draft))
-      fail("{}: cannot create a temporary file for it: {}", path, error.message());
-    remover.setFile(draft);
-    path = draft.str();
+  DecisionsFile(std::string &path, Path draft) : file(path), draft(std::move(draft)) {
+    path = this->draft;
   }
 
   void commit() {
-    file.write(readTextFile(draft.c_str()));
+    file.write(readTextFile(draft));
     file.commit();
   }
 
 private:
   AtomicFile file;
-  SmallString<128> draft;
-  llvm::FileRemover remover;
+  Path draft;
 };
 
 class Compilation {
 public:
   Compilation(const CompileOptions &options, const CompileListener &listener)
       : options(options), context(makeRegistry()), messages(context, listener, options.explain) {
-    context.loadAllAvailableDialects();
+    context.loadDialect<graph::GraphDialect, flow::FlowDialect, tile::TileDialect>();
     context.printOpOnDiagnostic(false);
     if (std::error_code ignored; is_directory(Path(options.model), ignored))
       fail("{} is a folder; give the model's .pt2 or .onnx file", options.model);
@@ -103,13 +128,16 @@ public:
     if (name.empty() || name == "." || name == ".." || name.find('/') != std::string::npos)
       fail("{} cannot name a PEF; give --pef-name a plain name, and folders to --output-folder",
            quote(name));
+    prepareUserPasses(options);
   }
 
   void load() {
     modelStamps[options.model] = FileStamp::of(options.model);
     for (const GraphFile &other : options.otherGraphs)
       modelStamps[other.model] = FileStamp::of(other.model);
-    module = loadModel(context, options, messages);
+    // IR that is written refers to its weights, so those stay beside it.
+    module = loadModel(context, options, messages,
+                       options.stopAfter ? resultPath("") : scratch.path() / name);
     requireSameModels();
   }
 
@@ -118,7 +146,9 @@ public:
     const flow::Target target = flow::readTarget(*module).value_or(flow::Target());
     options.target.chips = target.chips * target.pipelineStages;
     options.target.pipelineStages = target.pipelineStages;
-    wasMapped = phaseOf(*module) >= Phase::Flow;
+    mayBeEdited = phaseOf(*module) >= Phase::Flow ||
+                  llvm::any_of(options.userPasses,
+                               [](const UserPasses &each) { return each.after >= Phase::Flow; });
     const Phase last = options.stopAfter.value_or(Phase::Tile);
     if (phaseOf(*module) > last)
       fail("{}: it is already past the phase '{}'", options.model,
@@ -214,7 +244,7 @@ private:
     if (phaseOf(*module) >= Phase::Flow)
       fail("{}: it is already mapped, so --emit-decisions has none to record; start from the model",
            options.model);
-    decisionsFile.emplace(options.mapping.emitDecisions);
+    decisionsFile.emplace(options.mapping.emitDecisions, scratch.path() / "decisions.json");
   }
 
   void writeRules(const fusion::WrittenRules &rules) {
@@ -266,7 +296,7 @@ private:
       addReplicaTransfers(*program);
     for (Resident &resident : program->residents)
       resident.hasValues &= !options.timingOnly || resident.role != Resident::Role::Parameter;
-    if (wasMapped)
+    if (mayBeEdited)
       tryLoading(*program);
     // The small files are written first and appear last, so that a full disk harms no earlier set.
     AtomicFile summary(resultPath(".compile.json"));
@@ -289,13 +319,14 @@ private:
   }
 
   CompileOptions options;
+  ScratchFolder scratch;
   MLIRContext context;
   Messages messages;
   std::string name;
   std::map<Path, FileStamp> modelStamps;
   OwningOpRef<ModuleOp> module;
-  /// When it was read.
-  bool wasMapped = false;
+  /// After it was mapped, by hand or by a pass of the user's.
+  bool mayBeEdited = false;
   std::optional<fusion::RuleRecorder> ruleRecorder;
   MacResources resources;
   std::optional<AtomicFile> rulesFile;

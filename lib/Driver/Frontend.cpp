@@ -17,14 +17,35 @@
 #include "sn/Import/Pt2.h"
 #include "sn/Mapping/Passes.h"
 #include "sn/Precision/Passes.h"
+#include "sn/Upstream/Passes.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/Support/MemoryBufferRef.h"
 
 using namespace mlir;
 
 namespace sn {
 namespace {
+
+std::string readIr(const Path &path) {
+  if (std::error_code ignored; is_regular_file(path, ignored))
+    if (const MappedFile file(path); isBytecode(llvm::MemoryBufferRef(asText(file.bytes()), "")))
+      return std::string(asText(file.bytes()));
+  return readTextFile(path);
+}
+
+/// Rewords the diagnostic, and leaves it to the next handler.
+LogicalResult adviseOnUnknownDialect(Diagnostic &diagnostic) {
+  const std::string text = diagnostic.str();
+  if (llvm::any_of(std::array{"not found for custom op", "unregistered dialect", "' is unknown"},
+                   [&](const char *words) { return StringRef(text).contains(words); }))
+    diagnostic << "; lower the model to linalg on tensors, or to tosa, with the tools of the "
+                  "framework that wrote it";
+  return failure();
+}
 
 OwningOpRef<ModuleOp> parseModule(MLIRContext &context, const CompileOptions &options,
                                   const Messages &messages) {
@@ -34,12 +55,26 @@ OwningOpRef<ModuleOp> parseModule(MLIRContext &context, const CompileOptions &op
   if (!options.constants.empty())
     fail("{}: --constant needs a .pt2 or ONNX file; in an .mlir file, write the constant",
          options.model);
-  const std::string text = readTextFile(options.model);
-  checkNesting(text, options.model);
-  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(text, &context, options.model);
+  const std::string content = readIr(options.model);
+  checkNesting(content, options.model);
+  OwningOpRef<ModuleOp> module;
+  {
+    const ScopedDiagnosticHandler advice(&context, adviseOnUnknownDialect);
+    module = parseSourceString<ModuleOp>(content, &context, options.model);
+  }
+  // Bytecode has no lines, and so its errors no place.
+  if (!module && isBytecode(llvm::MemoryBufferRef(content, "")))
+    emitError(UnknownLoc::get(&context))
+        << options.model << " cannot be read by MLIR " << LLVM_VERSION_MAJOR
+        << "; if a later one wrote it, give it as text";
   messages.check(success(static_cast<bool>(module)));
   if (phaseOf(*module) != Phase::Tile && module->getOps<func::FuncOp>().empty())
     fail("{}: there is no function; a model is a 'func.func @main'", options.model);
+  if (phaseOf(*module) == Phase::Import && needsImport(*module)) {
+    PassManager passes(&context);
+    buildPhase(passes, Phase::Import, options, nullptr);
+    messages.check(passes.run(*module));
+  }
   return module;
 }
 
@@ -106,18 +141,25 @@ void chooseTarget(ModuleOp module, const CompileOptions &options, Messages &mess
 } // namespace
 
 OwningOpRef<ModuleOp> loadModel(MLIRContext &context, const CompileOptions &options,
-                                Messages &messages) {
-  const bool isMlir = StringRef(options.model).ends_with_insensitive(".mlir");
+                                Messages &messages, const Path &weightsStem) {
+  const StringRef file = options.model;
+  const bool isMlir = file.ends_with_insensitive(".mlir") || file.ends_with_insensitive(".mlirbc");
   if (!options.otherGraphs.empty() && (isMlir || options.training))
     fail("{}: several graphs are {}", options.model,
          isMlir ? "several functions in an .mlir file, so leave --graph out"
                 : "for inference only; compile a training step on its own");
   OwningOpRef<ModuleOp> module =
       isMlir ? parseModule(context, options, messages) : importModule(context, options, messages);
+  outlineWeights(*module, weightsStem);
   bindRegions(*module, options.regions);
   if (!options.otherGraphs.empty() || !options.regions.empty())
     shareParameters(*module);
   chooseTarget(*module, options, messages);
+  if (phaseOf(*module) == Phase::Import) {
+    PassManager passes(&context);
+    addUserPasses(passes, Phase::Import, options);
+    messages.check(passes.empty() ? success() : passes.run(*module));
+  }
   messages.check(unrollForFlags(*module, options));
   return module;
 }

@@ -7,8 +7,10 @@
 
 namespace sn {
 
-/// Reads the model, whatever its format, into a verified module that has a target.
+/// Reads the model, whatever its format, into a verified module that has a target. Weights that
+/// lie in a file of IR are written to a file whose path starts with `weightsStem`.
 mlir::OwningOpRef<mlir::ModuleOp> loadModel(mlir::MLIRContext &context,
-                                            const CompileOptions &options, Messages &messages);
+                                            const CompileOptions &options, Messages &messages,
+                                            const Path &weightsStem);
 
 } // namespace sn

@@ -2,12 +2,17 @@
 
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
+#include "sn/Driver/Registration.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "llvm/Support/Errno.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
 #include <algorithm>
 #include <cctype>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 #include <unordered_map>
 
 namespace sn {
@@ -166,14 +171,60 @@ private:
   Extent *defined = nullptr;
 };
 
+/// Whether the IR could be printed and read back. If it cannot be read at all, the caller's own
+/// attempt says why.
+bool printsWithinLimits(std::string_view bytecode) try {
+  mlir::DialectRegistry registry;
+  registerDialects(registry);
+  mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
+  const mlir::ScopedDiagnosticHandler silence(&context, [](mlir::Diagnostic &) {});
+  mlir::Block block;
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  if (succeeded(mlir::readBytecodeFile({bytecode, ""}, &block, mlir::ParserConfig(&context))))
+    for (mlir::Operation &op : block)
+      op.print(stream, mlir::OpPrintingFlags()
+                           .printGenericOpForm()
+                           .enableDebugInfo()
+                           .elideLargeElementsAttrs()
+                           .elideLargeResourceString(0));
+  NestingChecker(text, "").run();
+  return true;
+} catch (const std::exception &) {
+  return false;
+}
+
+/// Only reading bytecode shows its depth, and MLIR's reader trusts its input. So a child process
+/// reads it first, with so much time and memory as an honest file of this size needs.
+void checkBytecode(std::string_view bytecode, std::string_view file) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const rlimit seconds{20 + (bytecode.size() >> 20), 20 + (bytecode.size() >> 20)};
+    const rlimit bytes{(rlim_t{1} << 30) + 64 * bytecode.size(), RLIM_INFINITY};
+    const rlimit none{};
+    setrlimit(RLIMIT_CPU, &seconds);
+    setrlimit(RLIMIT_CORE, &none);
+    // A sanitizer has reserved far more already.
+    if (!LLVM_ADDRESS_SANITIZER_BUILD)
+      setrlimit(RLIMIT_DATA, &bytes);
+    close(STDERR_FILENO);
+    _exit(printsWithinLimits(bytecode) ? 0 : 1);
+  }
+  int status = 0;
+  if (child < 0 || llvm::sys::RetryAfterSignal(-1, waitpid, child, &status, 0) < 0)
+    fail("{}: cannot start a process to check it: {}", file, llvm::sys::StrError());
+  if (status != 0)
+    fail("{}: this bytecode is damaged, or nests more than {} deep; write it again, or as text",
+         file, deepestNesting);
+}
+
 } // namespace
 
-void checkNesting(std::string_view text, std::string_view file) {
-  if (mlir::isBytecode(llvm::MemoryBufferRef(text, file)))
-    fail("{}: it is MLIR bytecode, and only the text of IR is read; write it without "
-         "--emit-bytecode",
-         file);
-  NestingChecker(text, file).run();
+void checkNesting(std::string_view content, std::string_view file) {
+  if (mlir::isBytecode({content, file}))
+    checkBytecode(content, file);
+  else
+    NestingChecker(content, file).run();
 }
 
 } // namespace sn

@@ -76,6 +76,7 @@ LogicalResult PhaseRunner::runPhase(Phase phase) {
   PassManager passes(module->getContext());
   passes.addInstrumentation(std::make_unique<PassWatcher>(messages, failedPass));
   buildPhase(passes, phase, options, solved);
+  addUserPasses(passes, phase, options);
   return passes.run(*module);
 }
 

@@ -3,6 +3,8 @@
 #include "dialects/Tile/TileOps.h"
 #include "lib/Driver/SectionTiming.h"
 #include "lib/Driver/Unrolling.h"
+#include "runtime/Base/Error.h"
+#include "runtime/Base/Text.h"
 #include "sn/Autodiff/Passes.h"
 #include "sn/Eval/Passes.h"
 #include "sn/Fusion/Passes.h"
@@ -13,6 +15,7 @@
 #include "sn/Precision/Passes.h"
 #include "sn/Simplify/Passes.h"
 #include "sn/Streaming/Passes.h"
+#include "sn/Upstream/Passes.h"
 
 #include "mlir/Pass/PassRegistry.h"
 
@@ -37,6 +40,11 @@ void addRowGrouping(OpPassManager &passes, const CompileOptions &options, int64_
   // Lookups are grouped together if they have the same indices, which each has wrapped for itself.
   passes.addPass(createEliminateDuplicates());
   passes.addPass(createGroupRowsPass({.parts = parts, .explain = options.explain}));
+}
+
+void buildImportPhase(OpPassManager &passes) {
+  buildUpstreamConversion(passes);
+  passes.addPass(createCanonicalize());
 }
 
 void buildGraphPhase(OpPassManager &passes, const CompileOptions &options) {
@@ -157,13 +165,28 @@ void buildPhase(OpPassManager &passes, Phase phase, const CompileOptions &option
                 const std::shared_ptr<SolvedSections> &solved) {
   switch (phase) {
   case Phase::Import:
-    return;
+    return buildImportPhase(passes);
   case Phase::Graph:
     return buildGraphPhase(passes, options);
   case Phase::Flow:
     return buildFlowPhase(passes, options, solved);
   case Phase::Tile:
     return buildTilePhase(passes, options, solved);
+  }
+}
+
+void addUserPasses(OpPassManager &passes, Phase phase, const CompileOptions &options) {
+  for (const auto &[after, pipeline] : options.userPasses) {
+    if (after != phase)
+      continue;
+    std::string reason;
+    llvm::raw_string_ostream stream(reason);
+    if (failed(parsePassPipeline(pipeline, passes, stream)))
+      fail("--passes-after: {} is no pipeline; load its plugin with --load-pass-plugin, and see "
+           "sn-opt --help for the passes\n{}",
+           quote(pipeline), StringRef(reason).rtrim().str());
+    if (phase == Phase::Tile)
+      passes.addPass(createTileCheckLegality());
   }
 }
 
@@ -174,6 +197,8 @@ Phase phaseOf(ModuleOp module) {
 }
 
 void registerPipelines() {
+  PassPipelineRegistration<>("sn-import", "From tosa, linalg, tensor, arith and math to composites",
+                             buildImportPhase);
   PassPipelineRegistration<GraphOptions>(
       "sn-graph", "From composites to the primitives that the mapper takes",
       [](OpPassManager &passes, const GraphOptions &given) {

@@ -2,6 +2,7 @@
 
 #include "dialects/Graph/GraphOps.h"
 #include "dialects/Tile/TileOps.h"
+#include "runtime/Base/Error.h"
 #include "sn/Autodiff/Passes.h"
 #include "sn/Driver/Pipelines.h"
 #include "sn/Eval/Passes.h"
@@ -13,10 +14,15 @@
 #include "sn/Precision/Passes.h"
 #include "sn/Simplify/Passes.h"
 #include "sn/Streaming/Passes.h"
+#include "sn/Upstream/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Tools/Plugins/PassPlugin.h"
+#include "mlir/Transforms/Passes.h"
+
+#include <filesystem>
 
 namespace sn {
 
@@ -24,13 +30,17 @@ void registerDialects(mlir::DialectRegistry &registry) {
   registry.insert<mlir::arith::ArithDialect, mlir::func::FuncDialect, mlir::math::MathDialect>();
   registry.insert<graph::GraphDialect>();
   registry.insert<flow::FlowDialect, tile::TileDialect>();
+  registerUpstreamDialects(registry);
 }
 
-// MLIR's `canonicalize` is left out on purpose: see `graph-canonicalize`.
 void registerPasses() {
+  static bool isDone = false;
+  if (std::exchange(isDone, true))
+    return;
   registerAutodiffPasses();
   registerEvalPasses();
   registerFusionPasses();
+  registerUpstreamPasses();
   registerPartitionPasses();
   registerPipeliningPasses();
   registerPlaceRoutePasses();
@@ -39,6 +49,18 @@ void registerPasses() {
   registerStreamingPasses();
   registerMappingPasses();
   registerPipelines();
+  mlir::registerCanonicalizerPass();
+  mlir::registerCSEPass();
+}
+
+void loadPassPlugin(const std::string &file) {
+  // The loader would look for a bare name among the system's libraries.
+  llvm::Expected<mlir::PassPlugin> plugin = mlir::PassPlugin::load(std::filesystem::absolute(file));
+  if (!plugin)
+    fail(
+        "--load-pass-plugin: {}; build the plugin against this release, with find_package(OpenRDU)",
+        llvm::toString(plugin.takeError()));
+  plugin->registerPassRegistryCallbacks();
 }
 
 } // namespace sn

@@ -36,7 +36,7 @@ constexpr Signature signatures[] = {
     {4, "TFL3", "a TensorFlow Lite model", convert},
     {4, "ORTM", "in ONNX Runtime's own format", "give the .onnx file that it was made from"},
     {0, "ir_version:", "an ONNX model as text", "load it with onnx.load, and save it as .onnx"},
-    {0, "ML\xefR", "MLIR bytecode", "give the text of the IR, in a file that ends in .mlir"},
+    {0, "ML\xefR", "MLIR bytecode", "give it a name that ends in .mlirbc"},
     {0, "{", "JSON, not a .pt2 or binary ONNX file",
      "give a language model's config.json to 'openrdu plan', or export the model"},
 };

@@ -90,8 +90,7 @@ void rewriteGraph(Operation *root, RewritePatternSet patterns) {
   llvm::move(patterns.getNativePatterns(), std::back_inserter(all.getNativePatterns()));
 
   // Scalar operations are not listed, and are built without a listener, so the driver never sees
-  // one. It starts from the last, so a composite drops its dead results before its body does. With
-  // no limit on rewrites, it cannot fail.
+  // one. With no limit on rewrites, it cannot fail.
   GreedyRewriteConfig config;
   config.setStrictness(GreedyRewriteStrictness::ExistingAndNewOps);
   (void)applyOpPatternsGreedily(tensorOperations<WalkOrder::PostOrder>(root), std::move(all),

@@ -287,7 +287,7 @@ private:
   /// `holds` has the leading dimensions of `x`.
   static Tensor zeroUnless(catalog::Builder &builder, Tensor holds, Tensor x) {
     catalog::Scope scope(builder);
-    const Tensor mask = spread(builder, holds, firstDims(holds.rank()), x.shape());
+    const Tensor mask = builder.spread(holds, firstDims(holds.rank()), x.shape());
     return catalog::elementwise(x.type(), {scope.wrap(mask), scope.wrap(x)},
                                 [](Expr keeps, Expr e) { return where(keeps, e, 0); })
         .tensor();
@@ -343,7 +343,7 @@ private:
   std::pair<Tensor, Tensor> restoreInParts(catalog::Builder &builder, Rows rows) {
     catalog::Scope scope(builder);
     const Shape shape{grouping.parts, grouping.rows};
-    const auto inEachPart = [&](Tensor byRow) { return spread(builder, byRow, {1}, shape); };
+    const auto inEachPart = [&](Tensor byRow) { return builder.spread(byRow, {1}, shape); };
     const catalog::Value isOwn =
         catalog::elementwise({scope.wrap(tiles.partOfRow), scope.iota(shape, graph::partDim)},
                              [](Expr its, Expr each) { return its == each; });
@@ -392,16 +392,17 @@ private:
     auto reduce = cast<graph::ReduceOp>(chain.back()->getOwner());
     catalog::Builder builder = buildInPlaceOf(reduce);
     auto [values, isOwn] = restoreInParts(builder, rows);
-    isOwn = spread(builder, isOwn, {0, 1}, values.shape());
+    isOwn = builder.spread(isOwn, {0, 1}, values.shape());
     for (OpOperand *use : ArrayRef(chain).drop_back()) {
       Operation *op = use->getOwner();
       const Shape shape = joined({grouping.parts}, graph::shapeOf(op->getResult(0)));
       isOwn = builder.reshape(isOwn, shape);
       Tensors operands;
       for (OpOperand &each : op->getOpOperands())
-        operands.push_back(&each == use ? builder.reshape(values, shape)
-                                        : spread(builder, wrap(each.get()),
-                                                 catalog::dimRange(1, std::ssize(shape)), shape));
+        operands.push_back(
+            &each == use
+                ? builder.reshape(values, shape)
+                : builder.spread(wrap(each.get()), catalog::dimRange(1, std::ssize(shape)), shape));
       values = isPointwise(op) ? repeatPointwise(builder, op, operands) : operands.front();
     }
     Shape dims{graph::partDim};

@@ -46,7 +46,7 @@ void averageHiddenRows(const HiddenRows &hidden) {
   Shape places;
   for (const int64_t label : ArrayRef(rowLabels).drop_back())
     places.push_back(positionOf(mixing.getResultLabels(), label).value_or(0));
-  const Tensor peaks = spread(builder, builder.reshape(wrap(attention.peaks), rows), places, shape);
+  const Tensor peaks = builder.spread(builder.reshape(wrap(attention.peaks), rows), places, shape);
   const Tensors chosen =
       builder.map({peaks, wrap(mixing.getResult()), builder.broadcast(mean, shape)},
                   chooseByPeak(hidden.score), {DType::F32});

@@ -137,7 +137,7 @@ Tensor KeyBlocks::rebuild(catalog::Builder &builder, Value value, const Shape &p
       stored = split(builder, stored, position);
       splitPlaces.insert(splitPlaces.begin() + position + 1, keyPlace + 1);
     }
-  return spread(builder, stored, splitPlaces, shape);
+  return builder.spread(stored, splitPlaces, shape);
 }
 
 } // namespace sn::streaming

@@ -89,7 +89,7 @@ public:
     const int64_t keyDim = scores.rank() - 1;
     const Tensor peaks =
         softmax.reduce({scores}, {keyDim}, combinerOf(Opcode::Max), {minusInfinity}).front();
-    const Tensors operands{scores, spread(softmax, peaks, firstDims(keyDim), scores.shape())};
+    const Tensors operands{scores, softmax.spread(peaks, firstDims(keyDim), scores.shape())};
     Tensor powers =
         softmax.map(operands, powerProgram(), {graph::dtypeOf(attention.softmax->getResult(0))})[0];
     for (Operation *op : attention.conversions)
@@ -182,8 +182,8 @@ private:
     Shape places;
     for (const int64_t label : rowLabels)
       places.push_back(positionOf(labels, label).value_or(0));
-    const Tensors perBlock{spread(builder, peaks, places, mixed.shape()),
-                           spread(builder, sums, places, mixed.shape()), mixed};
+    const Tensors perBlock{builder.spread(peaks, places, mixed.shape()),
+                           builder.spread(sums, places, mixed.shape()), mixed};
     const Tensors merged =
         builder.reduce(perBlock, {0}, runningSoftmax(), {minusInfinity, Scalar(), Scalar()});
     const float ofMaskedRow = attention.zeroesMaskedRows ? 0 : Limits::quiet_NaN();

@@ -44,16 +44,6 @@ catalog::Builder buildInPlaceOf(Operation *op) {
   return catalog::buildAt(OpBuilder(op), op->getLoc(), graph::inheritedAttributes(op));
 }
 
-Tensor spread(catalog::Builder &builder, Tensor tensor, const Shape &places, const Shape &shape) {
-  Shape order = firstDims(tensor.rank());
-  llvm::stable_sort(order, [&](int64_t lhs, int64_t rhs) { return places[lhs] < places[rhs]; });
-  Shape sparse(shape.size(), 1);
-  for (auto [place, size] : llvm::zip_equal(places, tensor.shape()))
-    if (size != 1)
-      sparse[place] = size;
-  return builder.broadcast(builder.reshape(builder.transpose(tensor, order), sparse), shape);
-}
-
 Tensor repeatPointwise(catalog::Builder &builder, Operation *op, const Tensors &operands) {
   const DType type = graph::dtypeOf(op->getResult(0));
   if (auto map = dyn_cast<graph::MapOp>(op))

@@ -20,10 +20,6 @@ rewriteFunctions(mlir::ModuleOp module,
 /// Builds before `op`, with its location and inherited attributes.
 catalog::Builder buildInPlaceOf(mlir::Operation *op);
 
-/// A view of `shape`, in which dimension `i` of `tensor` is dimension `places[i]`. It repeats along
-/// the others. The places of dimensions of size 1 are ignored.
-Tensor spread(catalog::Builder &builder, Tensor tensor, const Shape &places, const Shape &shape);
-
 /// Repeats a map with one result, or a cast, on other operands.
 Tensor repeatPointwise(catalog::Builder &builder, mlir::Operation *op, const Tensors &operands);
 

@@ -132,8 +132,7 @@ private:
     auto broadcast = operand.getDefiningOp<graph::BroadcastOp>();
     auto isRepeated = [&](int64_t dim) { return sizesOf(broadcast.getInput())[dim] == 1; };
     if (broadcast && llvm::all_of(image.operandDims, isRepeated))
-      return spread(builder, wrap(broadcast.getInput()), shifted(firstDims(rankOf(operand))),
-                    shape);
+      return builder.spread(wrap(broadcast.getInput()), shifted(firstDims(rankOf(operand))), shape);
     return cutIntoTiles(operand);
   }
 
@@ -202,7 +201,7 @@ private:
     const int goesOn = code.apply(Opcode::Less, 1, code.integer(length - tiling.range.begin));
     const int isInside = code.apply(Opcode::And, hasBegun, goesOn);
     const int masked = code.select(isInside, 0, code.constant(type, fill));
-    return builder.map({tiles, spread(builder, pixels, places, tiles.shape())},
+    return builder.map({tiles, builder.spread(pixels, places, tiles.shape())},
                        code.finish({masked}), {tiles.type()})[0];
   }
 

@@ -77,7 +77,7 @@ Tensor scatterIntoState(catalog::Builder &builder, RowWrite &write, Tensor rows)
   Tensors indices;
   for (int64_t dim = 0; dim < write.dim(); ++dim)
     indices.push_back(builder.iota(places, dim));
-  indices.push_back(spread(builder, write.positions(), {write.dim()}, places));
+  indices.push_back(builder.spread(write.positions(), {write.dim()}, places));
   return builder.scatter(wrap(write.assign.getParameter()), indices, rows, {});
 }
 
@@ -88,7 +88,7 @@ Tensor selectRow(catalog::Builder &builder, RowWrite &write, Tensor row) {
   const DType type = computeType(old.type());
   ProgramWriter code({DType::I64, DType::I64, type, type});
   const Tensors operands{builder.iota(shape, write.dim()),
-                         spread(builder, write.positions(), {write.dim()}, shape),
+                         builder.spread(write.positions(), {write.dim()}, shape),
                          builder.broadcast(row, shape), old};
   return builder
       .map(operands, code.finish({code.select(code.apply(Opcode::Equal, 0, 1), 2, 3)}),

@@ -20,7 +20,8 @@ bool isThere(const Path &path) {
 }
 
 bool isModelFile(const Path &path) {
-  return path.extension() == ".pt2" || path.extension() == ".onnx" || path.extension() == ".mlir";
+  return path.extension() == ".pt2" || path.extension() == ".onnx" || path.extension() == ".mlir" ||
+         path.extension() == ".mlirbc";
 }
 
 Path useSample(const Path &sample, std::string_view asked) {

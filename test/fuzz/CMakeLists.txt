@@ -1,6 +1,6 @@
 sn_add_mlir_library(SNFuzzModelTargets
   SOURCES ModelTargets.cpp
-  PRIVATE SNBuilder SNEval SNImport SNOnnx)
+  PRIVATE SNBuilder SNEval SNImport SNOnnx SNRegistration)
 sn_add_library(SNFuzzTargets
   SOURCES Bundle.cpp Runner.cpp Targets.cpp
   PUBLIC SNBase

@@ -1,9 +1,14 @@
+#include "runtime/Base/Error.h"
 #include "sn/Catalog/IrBuilder.h"
+#include "sn/Driver/Nesting.h"
+#include "sn/Driver/Pipelines.h"
+#include "sn/Driver/Registration.h"
 #include "sn/Eval/Constants.h"
 #include "sn/Import/Onnx.h"
 #include "test/fuzz/Targets.h"
 
 #include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
 
 using namespace mlir;
 
@@ -15,8 +20,11 @@ MLIRContext &recentContext() {
   constexpr int usesPerContext = 256;
   static std::optional<MLIRContext> context;
   static int uses = 0;
-  if (uses++ % usesPerContext == 0)
-    context.emplace(MLIRContext::Threading::DISABLED);
+  if (uses++ % usesPerContext == 0) {
+    DialectRegistry registry;
+    registerDialects(registry);
+    context.emplace(registry, MLIRContext::Threading::DISABLED);
+  }
   return *context;
 }
 
@@ -39,6 +47,22 @@ void readOnnx(const Path &file) {
   importAndVerify([&](catalog::Builder &builder, MLIRContext &context) {
     importOnnx(file, {}, builder, std::bind_front(eval::evaluateConstants, std::ref(context)));
   });
+}
+
+void readMlir(const Path &file) {
+  const std::string content(asText(MappedFile(file).bytes()));
+  checkNesting(content, file.string());
+  MLIRContext &context = recentContext();
+  std::string said;
+  const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &each) { said = each.str(); });
+  const OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(content, &context);
+  PassManager passes(&context);
+  passes.enableVerifier(false);
+  buildPhase(passes, Phase::Import, {}, nullptr);
+  if (!module || failed(passes.run(*module)))
+    throw Error(said);
+  if (llvm::all_of(module->getOps(), llvm::IsaPred<func::FuncOp>) && failed(verify(*module)))
+    throw BrokenPromise("the IR is not valid: " + said);
 }
 
 } // namespace sn::fuzz

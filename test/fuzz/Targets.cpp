@@ -136,8 +136,8 @@ void readPef(const Path &file) {
 
 const std::map<std::string, Target, std::less<>> &allTargets() {
   static const std::map<std::string, Target, std::less<>> targets = {
-      {"chip", readChip},     {"onnx", readOnnx},   {"pef", readPef},        {"pt2", readPt2},
-      {"report", readReport}, {"rules", readRules}, {"tensors", readTensors}};
+      {"chip", readChip}, {"mlir", readMlir},     {"onnx", readOnnx},   {"pef", readPef},
+      {"pt2", readPt2},   {"report", readReport}, {"rules", readRules}, {"tensors", readTensors}};
   return targets;
 }
 

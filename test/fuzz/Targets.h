@@ -16,9 +16,10 @@ using Target = void (*)(const Path &file);
 /// By the name of their folders in `seeds` and `findings`.
 const std::map<std::string, Target, std::less<>> &allTargets();
 
-/// These two are in a file of their own, as they need MLIR.
+/// These are in a file of their own, as they need MLIR.
 void readPt2(const Path &file);
 void readOnnx(const Path &file);
+void readMlir(const Path &file);
 
 /// A reader accepted a file, but what it gave is not as it promises.
 struct BrokenPromise : std::logic_error {

@@ -1,7 +1,8 @@
 """The commands that the README and the docs show work, and their links lead somewhere.
 
 A page's `sh` and `python` blocks run in order, in one empty folder that has `examples`, `test`
-and the tools. A fragment that cannot run takes another tag, such as `text` or `py`.
+and the build. A fragment that cannot run takes another tag, such as `text` or `py`. A listing or a
+picture that follows `<!-- FILE -->` must be found in that file, once the page's commands have run.
 """
 
 import itertools
@@ -20,14 +21,26 @@ BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SCRIPT = re.compile(r"^(?:scripts/|\.ci/)\S+", re.MULTILINE)
 # These fetch, build, test or measure the project itself, which a test of it cannot do.
 DEVELOPMENT_COMMAND = re.compile(
-    r"^(scripts/|\.ci/|\.venv/|(git|pip|cmake|ctest|ninja|pytest) ).*$", re.MULTILINE
+    r"^(scripts/|\.ci/|\.venv/|(git|pip|cmake .*--preset|ctest|ninja|pytest) ).*$", re.MULTILINE
 )
+LISTING = re.compile(r"^<!-- (\S+) -->\n(?:```\w+\n(.*?)^```|!\[.*?\]\((.*?)\))", re.M | re.S)
 LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 INDEX = ROOT / "docs" / "README.md"
 MANUAL = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
 PAGES = [page for page in MANUAL if BLOCK.search(page.read_text(encoding="utf-8"))]
 # Each of their commands imports PyTorch and transformers anew.
 SLOW_PAGES = {"apps.md", "cluster.md"}
+
+
+def check_listings(page, folder):
+    """Blanks do not count, and `...` stands for anything."""
+    for name, listing, picture in LISTING.findall(page.read_text(encoding="utf-8")):
+        actual = (folder / name).read_text(encoding="utf-8")
+        shown = (page.parent / picture).read_text(encoding="utf-8") if picture else listing
+        rest = "".join(actual.split())
+        for piece in "".join(shown.split()).split("..."):
+            _, found, rest = rest.partition(piece) if piece else ("", True, rest)
+            assert found, f"{page.name} shows {piece[:300]}, but {name} has\n{actual[:5000]}"
 
 
 def marked(page):
@@ -40,8 +53,7 @@ def marked(page):
 def test_commands_of_page(page, tmp_path):
     for folder in ("examples", "test"):
         (tmp_path / folder).symlink_to(ROOT / folder)
-    (tmp_path / "build").mkdir()
-    (tmp_path / "build" / "bin").symlink_to(TOOLS)
+    (tmp_path / "build").symlink_to(TOOLS.parent)
     path = os.pathsep.join([str(TOOLS), str(Path(sys.executable).parent), os.environ["PATH"]])
 
     for language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
@@ -62,6 +74,7 @@ def test_commands_of_page(page, tmp_path):
             timeout=HANG_SECONDS,
         )
         assert process.returncode == 0, f"{code}\n{process.stderr}"
+    check_listings(page, tmp_path)
 
 
 def test_the_references_of_the_ir_are_current():

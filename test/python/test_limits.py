@@ -76,13 +76,15 @@ def test_ir_that_nests_too_deep_is_refused(kind, workspace):
         assert cause in message
 
 
-def test_bytecode_is_refused_as_its_depth_is_hidden(workspace):
-    text, binary = workspace.folder / "m.mlir", workspace.folder / "m.mlirbc"
-    text.write_text("module {}")
-    run_tool("sn-opt", text, "--emit-bytecode", "-o", binary)
-    assert "MLIR bytecode" in tool_error("sn-opt", binary)
-    assert "MLIR bytecode" in workspace.compile_error(binary)
-    assert "text" in workspace.compile_error(binary.replace(text))
+def test_bytecode_that_nests_too_deep_is_refused(workspace):
+    from jaxlib.mlir import ir
+
+    file = workspace.folder / "deep.mlirbc"
+    with ir.Context(), file.open("wb") as stream:
+        deep = ir.Module.parse(f"module attributes {{x.a = {'[' * 300}{']' * 300}}} {{}}")
+        deep.operation.write_bytecode(stream)
+    for message in (workspace.compile_error(file), tool_error("sn-opt", file)):
+        assert "deep.mlirbc: this bytecode is damaged, or nests more than 200 deep" in message
 
 
 def test_ir_at_the_limits_is_read(tmp_path):

@@ -1,4 +1,4 @@
 sn_add_tool(sn-compile
   SOURCES FusionFlags.cpp Main.cpp MappingFlags.cpp MultigraphFlags.cpp
           PrecisionFlags.cpp TrainingFlags.cpp
-  LINK SNCommandLine SNDriver)
+  LINK OpenRDU::Compiler)

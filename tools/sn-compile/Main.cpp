@@ -28,6 +28,7 @@ struct RawFlags {
   ParallelFlags parallel;
   PrecisionFlags precision;
   TrainingFlags training;
+  std::vector<std::string> userPasses;
   std::string stopAfter;
   bool check = false;
   bool listOperators = false;
@@ -37,7 +38,8 @@ struct RawFlags {
 };
 
 void declareOptions(CommandLine &line, CompileOptions &options, RawFlags &flags) {
-  line.option("MODEL", "FILE", options.model, "A .pt2 from torch.export.save, .onnx or .mlir");
+  line.option("MODEL", "FILE", options.model,
+              "A .pt2 from torch.export.save, .onnx, .mlir or .mlirbc");
   line.flag("--check", flags.check, "Only read the model, and list all that is not supported");
   line.flag("--list-operators", flags.listOperators, "List the supported operators");
   line.option("--dim", "NAME=N", flags.dims, "Bind a dynamic dimension; repeatable");
@@ -62,6 +64,12 @@ void declareOptions(CommandLine &line, CompileOptions &options, RawFlags &flags)
   line.group("Mapping");
   flags.mapping.declare(line, options.mapping);
   line.option("--seed", "N", options.seed, "Selects the placement and stochastic rounding's draws");
+
+  line.group("Your own passes");
+  line.option("--load-pass-plugin", "FILE.so", options.plugins,
+              "Load a library of passes; repeatable");
+  line.option("--passes-after", "PHASE=PIPELINE", flags.userPasses,
+              "Run passes after import, graph, flow or tile; repeatable");
 
   line.group("Results");
   line.option("--pef-name", "NAME", options.name, "By default the model's stem");
@@ -94,6 +102,13 @@ void checkEmittedFiles(const CompileOptions &options) {
                          {{"--emit-rules", options.rules.emit}, {"--emit-decisions", decisions}});
 }
 
+Phase phaseNamed(const std::string &name) {
+  const auto found = std::ranges::find(phaseNames, name);
+  if (found == phaseNames.end())
+    throw UsageError(fmt::format("{} is no phase; they are {}", quote(name), join(phaseNames)));
+  return static_cast<Phase>(found - phaseNames.begin());
+}
+
 void interpret(const RawFlags &flags, CompileOptions &options) {
   flags.multigraph.interpret(options);
   if (options.model.empty())
@@ -115,8 +130,14 @@ void interpret(const RawFlags &flags, CompileOptions &options) {
     options.constants[name] = text;
   }
   if (!flags.stopAfter.empty())
-    options.stopAfter =
-        static_cast<Phase>(std::ranges::find(phaseNames, flags.stopAfter) - phaseNames.begin());
+    options.stopAfter = phaseNamed(flags.stopAfter);
+  for (const std::string &passes : flags.userPasses) {
+    const auto [phase, pipeline] = parseAssignment(passes, "--passes-after");
+    options.userPasses.push_back({phaseNamed(phase), pipeline});
+    if (options.userPasses.back().after > options.stopAfter.value_or(Phase::Tile))
+      throw UsageError(fmt::format("--passes-after {} comes later than --compile-to {}", phase,
+                                   flags.stopAfter));
+  }
   flags.fusion.interpret(options);
   checkEmittedFiles(options);
   if (options.stopAfter && options.plot)

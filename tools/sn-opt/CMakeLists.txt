@@ -1,1 +1,1 @@
-sn_add_tool(sn-opt SOURCES Main.cpp LINK SNRegistration SNMlir)
+sn_add_tool(sn-opt SOURCES Main.cpp LINK OpenRDU::Compiler)

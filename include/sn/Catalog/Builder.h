@@ -128,6 +128,9 @@ public:
   Tensor transpose(Tensor operand, const Shape &permutation);
   /// To a shape of the same rank; only dimensions of size 1 grow.
   Tensor broadcast(Tensor operand, const Shape &shape);
+  /// A view of `shape`, in which dimension `i` of the operand is dimension `places[i]`. It repeats
+  /// along the others. The places of dimensions of size 1 are ignored.
+  Tensor spread(Tensor operand, const Shape &places, const Shape &shape);
   /// Element `i` along `dim` is the operand's `start + i * step`. The step may be negative.
   Tensor slice(Tensor operand, int64_t dim, int64_t start, int64_t size, int64_t step = 1);
   /// By amounts that are not negative.

@@ -20,10 +20,17 @@ public:
   int select(int condition, int ifTrue, int ifFalse) {
     return program.append({Opcode::Select, program.typeOf(ifTrue), {condition, ifTrue, ifFalse}});
   }
+  int apply(Opcode opcode, int operand) {
+    return program.append({opcode, program.typeOf(operand), {operand}});
+  }
   int apply(Opcode opcode, int lhs, int rhs) {
     const bool compares = opcode >= Opcode::Equal && opcode <= Opcode::LessEqual;
     return program.append({opcode, compares ? DType::Bool : program.typeOf(lhs), {lhs, rhs}});
   }
+
+  DType typeOf(int value) const { return program.typeOf(value); }
+  /// For the instructions that have no method here.
+  ScalarProgram &written() { return program; }
 
   ScalarProgram finish(std::vector<int> results) {
     program.results = std::move(results);

@@ -6,8 +6,8 @@
 
 namespace sn {
 
-/// Throws `Error`, with the line, if this text of IR could overflow the stack. Whether its syntax
-/// is right is left to the parser. Bytecode is refused, since only reading it shows its depth.
-void checkNesting(std::string_view text, std::string_view file);
+/// Throws `Error` if this text or bytecode could overflow the stack, with the line for a text.
+/// Whether it is otherwise right is left to the parser.
+void checkNesting(std::string_view content, std::string_view file);
 
 } // namespace sn

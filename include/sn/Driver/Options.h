@@ -92,6 +92,12 @@ struct RegionBinding {
   std::string region;
 };
 
+/// A pipeline in MLIR's own syntax, which runs on the module.
+struct UserPasses {
+  Phase after = Phase::Import;
+  std::string pipeline;
+};
+
 struct CompileOptions {
   std::string model;
   std::string graphName = "main";
@@ -120,6 +126,9 @@ struct CompileOptions {
   bool tileConvolutions = false;
   MappingOptions mapping;
   int64_t seed = 0;
+  /// Shared libraries that register passes.
+  std::vector<std::string> plugins;
+  std::vector<UserPasses> userPasses;
 
   std::optional<Phase> stopAfter;
   bool timingOnly = false;

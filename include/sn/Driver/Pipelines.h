@@ -1,5 +1,5 @@
-// The compiler's phases as pass pipelines. `sn-opt` knows them as `--sn-graph`, `--sn-flow` and
-// `--sn-tile`.
+// The compiler's phases as pass pipelines. `sn-opt` knows them as `--sn-import`, `--sn-graph`,
+// `--sn-flow` and `--sn-tile`.
 
 #pragma once
 
@@ -17,6 +17,9 @@ class SolvedSections;
 /// the phase `tile` work.
 void buildPhase(mlir::OpPassManager &passes, Phase phase, const CompileOptions &options,
                 const std::shared_ptr<SolvedSections> &solved);
+
+/// Adds those that the user wants after the phase. Throws `Error` if one is not known.
+void addUserPasses(mlir::OpPassManager &passes, Phase phase, const CompileOptions &options);
 
 /// The last phase whose result the module holds. Never `Graph`, which leaves no mark and may be run
 /// again.

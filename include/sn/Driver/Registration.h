@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <string>
+
 namespace mlir {
 class DialectRegistry;
 } // namespace mlir
@@ -10,7 +12,10 @@ namespace sn {
 
 void registerDialects(mlir::DialectRegistry &registry);
 
-/// Registers passes and pipelines under their command-line names.
+/// Registers passes and pipelines under their command-line names, once.
 void registerPasses();
+
+/// Registers the passes of a shared library that defines `mlirGetPassPluginInfo`. Throws `Error`.
+void loadPassPlugin(const std::string &file);
 
 } // namespace sn

@@ -21,9 +21,8 @@ def InlineComposites : Pass<"graph-inline-composites"> {
 def Canonicalize : Pass<"graph-canonicalize"> {
   let summary = "Fold views and casts, and remove dead results";
   let description = [{
-    Applies the graph dialect's folders and canonicalizations. MLIR's own `canonicalize` must not be
-    used, because it would rewrite scalar regions by `arith`'s rules, into operations that a PCU
-    lacks.
+    Applies the graph dialect's folders and canonicalizations. Unlike MLIR's own `canonicalize`, it
+    leaves scalar regions as they were written.
   }];
 }
 

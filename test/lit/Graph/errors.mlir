@@ -190,11 +190,11 @@ func.func @no_opcode(%a: tensor<4xf32>) {
 
 // -----
 
-func.func @no_such_predicate(%a: tensor<4xf32>) {
-  %0 = graph.map %a : (tensor<4xf32>) -> tensor<4xf32> with (%x: f32) {
+func.func @no_such_predicate(%a: tensor<4xi64>) {
+  %0 = graph.map %a : (tensor<4xi64>) -> tensor<4xi64> with (%x: i64) {
     // expected-error @+1 {{is not an instruction that a PCU has}}
-    %y = arith.cmpf ult, %x, %x : f32
-    graph.yield %x : f32
+    %y = arith.cmpi ult, %x, %x : i64
+    graph.yield %x : i64
   }
   return
 }

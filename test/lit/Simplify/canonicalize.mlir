@@ -63,23 +63,30 @@ func.func @rounding_stays(%x: tensor<4xf32>) -> tensor<4xi64> {
 
 // CHECK-LABEL: func.func @dead_results(
 // CHECK-SAME:    %[[X:[^:]+]]:
-// CHECK-NEXT:    graph.composite "pair" %[[X]] group 3 : (tensor<4xf32>) -> tensor<4xf32> with (%[[A:.+]]: tensor
-// CHECK-NEXT:      graph.map %[[A]] {graph.rule = "r"} : (tensor<4xf32>) -> tensor<4xf32>
-// CHECK-NEXT:        %[[LOG:.+]] = math.log
-// CHECK-NEXT:        graph.yield %[[LOG]] : f32
+// CHECK-NEXT:    graph.map %[[X]] {graph.rule = "r"} : (tensor<4xf32>) -> tensor<4xf32>
+// CHECK-NEXT:      %[[LOG:.+]] = math.log
+// CHECK-NEXT:      graph.yield %[[LOG]] : f32
 func.func @dead_results(%x: tensor<4xf32>) -> tensor<4xf32> {
-  %r:2 = graph.composite "pair" %x group 3 : (tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>)
-      with (%a: tensor<4xf32>) {
-    %b = graph.slice %a dim 0 start 3 step -1 : tensor<4xf32> -> tensor<4xf32>
-    %m:2 = graph.map %b, %a {graph.rule = "r"}
-        : (tensor<4xf32>, tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) with (%p: f32, %q: f32) {
-      %exp = math.exp %p : f32
-      %log = math.log %q : f32
-      graph.yield %exp, %log : f32, f32
-    }
-    graph.yield %m#0, %m#1 : tensor<4xf32>, tensor<4xf32>
+  %b = graph.slice %x dim 0 start 3 step -1 : tensor<4xf32> -> tensor<4xf32>
+  %m:2 = graph.map %b, %x {graph.rule = "r"}
+      : (tensor<4xf32>, tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) with (%p: f32, %q: f32) {
+    %exp = math.exp %p : f32
+    %log = math.log %q : f32
+    graph.yield %exp, %log : f32, f32
   }
-  return %r#1 : tensor<4xf32>
+  return %m#1 : tensor<4xf32>
+}
+
+// The gradient of a maximum depends on whether it also gives positions.
+// CHECK-LABEL: func.func @composites_keep_their_results(
+// CHECK-NEXT:    :2 = graph.composite
+func.func @composites_keep_their_results(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %r:2 = graph.composite "max" %x : (tensor<4xf32>) -> (tensor<4xf32>, tensor<4xi64>)
+      with (%a: tensor<4xf32>) {
+    %places = graph.iota dim 0 : tensor<4xi64>
+    graph.yield %a, %places : tensor<4xf32>, tensor<4xi64>
+  }
+  return %r#0 : tensor<4xf32>
 }
 
 // arith would turn this into an extension, and reorder or fold the rest.

@@ -31,6 +31,10 @@ protected:
       chooseMesh(options);
     if (random.below(hasRepeats() ? 8 : 3) == 0)
       addPipeline(options);
+    // MLIR's own clean-ups must be safe after each phase.
+    for (const Phase phase : {Phase::Import, Phase::Graph, Phase::Flow, Phase::Tile})
+      if (GetParam() % 4 == 1)
+        options.userPasses.push_back({phase, "canonicalize,cse"});
     if (const int64_t phase = random.below(8); phase <= static_cast<int64_t>(Phase::Tile)) {
       options.stopAfter = static_cast<Phase>(phase);
       options.model = compile(options, {}).file;

@@ -1,0 +1,352 @@
+#include "lib/Upstream/Reductions.h"
+
+#include "runtime/Base/Error.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace sn::upstream {
+namespace {
+
+/// An associative and commutative operation.
+struct Monoid {
+  Opcode opcode;
+  Scalar identity;
+};
+
+std::optional<Monoid> monoidOf(Operation *op) {
+  if (op == nullptr || op->getNumResults() != 1)
+    return std::nullopt;
+  const auto real = Scalar::ofReal;
+  const auto integer = Scalar::ofInteger;
+  if (op->getResult(0).getType().isInteger(1))
+    return llvm::TypeSwitch<Operation *, std::optional<Monoid>>(op)
+        .Case<arith::OrIOp, arith::MaxUIOp>([&](auto) { return Monoid{Opcode::Or, integer(0)}; })
+        .Case<arith::XOrIOp, arith::AddIOp>([&](auto) { return Monoid{Opcode::Xor, integer(0)}; })
+        .Case<arith::AndIOp, arith::MulIOp, arith::MinUIOp>(
+            [&](auto) { return Monoid{Opcode::And, integer(1)}; })
+        .Default(std::nullopt);
+  return llvm::TypeSwitch<Operation *, std::optional<Monoid>>(op)
+      .Case([&](arith::AddFOp) { return Monoid{Opcode::Add, real(0)}; })
+      .Case([&](arith::MulFOp) { return Monoid{Opcode::Mul, real(1)}; })
+      .Case([&](arith::MaximumFOp) { return Monoid{Opcode::Max, real(-HUGE_VAL)}; })
+      .Case([&](arith::MinimumFOp) { return Monoid{Opcode::Min, real(HUGE_VAL)}; })
+      .Case([&](arith::AddIOp) { return Monoid{Opcode::Add, integer(0)}; })
+      .Case([&](arith::MulIOp) { return Monoid{Opcode::Mul, integer(1)}; })
+      .Case([&](arith::MaxSIOp) { return Monoid{Opcode::Max, integer(INT64_MIN)}; })
+      .Case([&](arith::MinSIOp) { return Monoid{Opcode::Min, integer(INT64_MAX)}; })
+      .Case([&](arith::AndIOp) { return Monoid{Opcode::And, integer(-1)}; })
+      .Case([&](arith::OrIOp) { return Monoid{Opcode::Or, integer(0)}; })
+      .Case([&](arith::XOrIOp) { return Monoid{Opcode::Xor, integer(0)}; })
+      .Default(std::nullopt);
+}
+
+/// Its result is one of its operands.
+bool choosesAnOperand(Operation *op) {
+  return isa_and_present<arith::SelectOp, arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp,
+                         arith::MinNumFOp, arith::MaxSIOp, arith::MinSIOp, arith::MaxUIOp,
+                         arith::MinUIOp>(op);
+}
+
+bool decides(Operation *op) {
+  return isa<arith::CmpFOp, arith::CmpIOp>(op) ||
+         (isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op) &&
+          op->getResult(0).getType().isInteger(1));
+}
+
+Value nextOf(linalg::LinalgOp op, unsigned result) {
+  return op.getBlock()->getTerminator()->getOperand(result);
+}
+
+/// The accumulators, and the values that follow from them.
+DenseSet<Value> findCarried(linalg::LinalgOp op) {
+  DenseSet<Value> carried(llvm::from_range, op.getRegionOutputArgs());
+  op.getBlock()->walk([&](Operation *each) {
+    for (const Value result : each->getResults())
+      if (llvm::any_of(sourcesOf(result), [&](Value from) { return carried.contains(from); }))
+        carried.insert(result);
+  });
+  return carried;
+}
+
+/// `accumulator + a + b`, for any one monoid. A term may also be subtracted, or be an `fma`'s.
+struct Fold {
+  Monoid monoid;
+  /// One value, or the two factors of a product.
+  struct Term {
+    SmallVector<Value, 2> factors;
+    bool isSubtracted = false;
+  };
+  SmallVector<Term> terms;
+};
+
+std::optional<Fold> matchFold(linalg::LinalgOp op, unsigned result) {
+  const DenseSet<Value> carried = findCarried(op);
+  std::optional<Fold> fold;
+  for (Value sum = nextOf(op, result); sum != op.getRegionOutputArgs()[result];) {
+    Operation *step = sum.getDefiningOp();
+    const bool subtracts =
+        isa_and_present<arith::SubFOp, arith::SubIOp>(step) && !sum.getType().isInteger(1);
+    const bool isFused = isa_and_present<math::FmaOp>(step);
+    const std::optional<Monoid> monoid =
+        subtracts || isFused ? Monoid{Opcode::Add} : monoidOf(step);
+    if (!monoid || (fold && fold->monoid.opcode != monoid->opcode))
+      return std::nullopt;
+    SmallVector<Value, 2> factors(step->getOperands());
+    const size_t own = isFused ? 2 : (subtracts || carried.contains(factors[0]) ? 0 : 1);
+    sum = factors[own];
+    factors.erase(&factors[own]);
+    if (llvm::any_of(factors, [&](Value each) { return carried.contains(each); }))
+      return std::nullopt;
+    if (Operation *product = factors[0].getDefiningOp();
+        !isFused && isa_and_present<arith::MulFOp, arith::MulIOp>(product) &&
+        product->getBlock() == op.getBlock() && monoid->opcode == Opcode::Add)
+      factors.assign(product->operand_begin(), product->operand_end());
+    fold = fold.value_or(Fold{*monoid});
+    fold->terms.push_back({factors, subtracts});
+  }
+  return fold;
+}
+
+class Reducer {
+public:
+  Reducer(Operator &source, LoopBody &body, const Shape &kept)
+      : source(source), builder(source.builder), op(cast<linalg::LinalgOp>(source.op)), body(body),
+        kept(kept) {
+    for (auto [loop, kind] : llvm::enumerate(op.getIteratorTypesArray()))
+      if (kind == utils::IteratorType::reduction)
+        reduced.push_back(static_cast<int64_t>(loop));
+    reduced = body.longLoops(reduced);
+  }
+
+  Tensor run(unsigned result) {
+    const std::optional<Fold> fold = matchFold(op, result);
+    if (!fold)
+      return select(result);
+    const Tensor first = source[op.getDpsInits()[result]];
+    Tensor total;
+    if (startsFrom(result) != asStored(first.type(), fold->monoid.identity))
+      total = first;
+    for (const Fold::Term &term : fold->terms) {
+      const Tensor part = builder.reshape(combine(term, fold->monoid), first.shape());
+      if (!total && !term.isSubtracted) {
+        total = part;
+        continue;
+      }
+      ProgramWriter code({part.type(), part.type()});
+      const int next = code.apply(term.isSubtracted ? Opcode::Sub : fold->monoid.opcode, 0, 1);
+      total = builder.map({total ? total : first, part}, code.finish({next}), {part.type()})[0];
+    }
+    return builder.cast(total, first.type());
+  }
+
+private:
+  std::optional<Scalar> startsFrom(unsigned result) const {
+    return splatOf(source[op.getDpsInits()[result]]);
+  }
+
+  /// Those of `kept` that any of the values has, and then all reduced ones.
+  std::pair<Shape, Shape> loopsAround(ArrayRef<Looped> values) const {
+    const Shape used = body.loopsOf(values);
+    Shape own = kept;
+    std::erase_if(own, [&](int64_t loop) { return !llvm::is_contained(used, loop); });
+    Shape all = own;
+    llvm::append_range(all, reduced);
+    return {own, all};
+  }
+
+  Tensors reduceAll(ArrayRef<Looped> values, const ScalarProgram &combiner,
+                    const std::vector<Scalar> &initial) {
+    auto [own, all] = loopsAround(values);
+    // As they lie, if that spares a transpose.
+    if (std::ranges::is_permutation(all, values[0].loops))
+      all = values[0].loops;
+    Shape dims;
+    own.clear();
+    for (auto [dim, loop] : llvm::enumerate(all))
+      llvm::is_contained(reduced, loop) ? dims.push_back(static_cast<int64_t>(dim))
+                                        : own.push_back(loop);
+    Tensors operands;
+    for (const Looped &value : values)
+      operands.push_back(body.spread(value, all));
+    Tensors results = builder.reduce(operands, dims, combiner, initial);
+    for (Tensor &result : results)
+      result = body.spread({result, own}, kept);
+    return results;
+  }
+
+  /// A contraction widens its factors by itself.
+  Looped factorOf(Value value) {
+    while (isa_and_present<arith::ExtFOp, arith::ExtSIOp>(value.getDefiningOp()) &&
+           value.getParentBlock() == op.getBlock()) {
+      const Value narrow = value.getDefiningOp()->getOperand(0);
+      if (computeType(storedTypeOf(narrow.getType())) != computeType(storedTypeOf(value.getType())))
+        break;
+      value = narrow;
+    }
+    return body.evaluate(value);
+  }
+
+  Tensor combine(const Fold::Term &term, const Monoid &monoid) {
+    SmallVector<Looped, 2> factors;
+    for (const Value factor : term.factors)
+      factors.push_back(factorOf(factor));
+    const DType type = computeType(factors[0].tensor.type());
+    if (factors.size() == 2 && term.factors[0] != term.factors[1] && !reduced.empty())
+      return contract(factors);
+    if (factors.size() == 2) {
+      const Shape loops = body.loopsOf(factors);
+      ProgramWriter code({type, type});
+      factors = {{builder.map({body.spread(factors[0], loops), body.spread(factors[1], loops)},
+                              code.finish({code.apply(Opcode::Mul, 0, 1)}), {type})[0],
+                  loops}};
+    }
+    ProgramWriter code({type, type});
+    return reduceAll(factors, code.finish({code.apply(monoid.opcode, 0, 1)}), {monoid.identity})[0];
+  }
+
+  Tensor contract(MutableArrayRef<Looped> factors) {
+    const Shape own = loopsAround(factors).first;
+    for (Looped &factor : factors) {
+      Shape loops = factor.loops;
+      llvm::copy_if(reduced, std::back_inserter(loops),
+                    [&](int64_t loop) { return !llvm::is_contained(factor.loops, loop); });
+      factor = {body.spread(factor, loops), loops};
+    }
+    return body.spread({builder.contract(factors[0].tensor, factors[0].loops, factors[1].tensor,
+                                         factors[1].loops, own),
+                        own},
+                       kept);
+  }
+
+  [[noreturn]] static void refuse() {
+    fail("its reduction cannot be reordered; it may add, multiply, combine bits, or choose among "
+         "values from a constant start");
+  }
+
+  /// The value of each step that may take the accumulator's place.
+  Value candidateFor(unsigned result, const DenseSet<Value> &carried) const {
+    SetVector<Value> reached;
+    reached.insert(nextOf(op, result));
+    SmallVector<Value> candidates;
+    for (size_t next = 0; next < reached.size(); ++next) {
+      const Value each = reached[next];
+      if (!carried.contains(each))
+        candidates.push_back(each);
+      else if (Operation *choice = each.getDefiningOp(); choosesAnOperand(choice))
+        reached.insert_range(choice->getOperands().take_back(2));
+      else if (each != op.getRegionOutputArgs()[result])
+        refuse();
+    }
+    if (candidates.size() != 1)
+      refuse();
+    return candidates[0];
+  }
+
+  /// For accumulators that only ever take a step's values, as those of an arg max do. Their start
+  /// may then be merged in any number of times, which is all that `graph.reduce` needs of it.
+  Tensor select(unsigned result) {
+    const DenseSet<Value> carried = findCarried(op);
+    SetVector<unsigned> results;
+    SetVector<Value> reached;
+    results.insert(result);
+    reached.insert(nextOf(op, result));
+    SmallVector<Value> fromOutside;
+    for (size_t next = 0; next < reached.size(); ++next) {
+      const Value each = reached[next];
+      if (!carried.contains(each)) {
+        fromOutside.push_back(each);
+      } else if (const auto accumulator = dyn_cast<BlockArgument>(each)) {
+        const unsigned number = accumulator.getArgNumber() - op.getRegionInputArgs().size();
+        results.insert(number);
+        reached.insert(nextOf(op, number));
+      } else if (choosesAnOperand(each.getDefiningOp()) || decides(each.getDefiningOp())) {
+        reached.insert_range(sourcesOf(each));
+      } else {
+        refuse();
+      }
+    }
+    SmallVector<Value> candidates;
+    SmallVector<Looped> values;
+    std::vector<Scalar> initial;
+    for (const unsigned each : results) {
+      const std::optional<Scalar> start = startsFrom(each);
+      if (!start)
+        refuse();
+      initial.push_back(*start);
+      values.push_back(body.evaluate(candidates.emplace_back(candidateFor(each, carried))));
+    }
+    llvm::erase_if(fromOutside, [&](Value each) { return llvm::is_contained(candidates, each); });
+    const Tensor chosen =
+        reduceAll(values, combinerOf(results.getArrayRef(), candidates, fromOutside), initial)[0];
+    const Tensor first = source[op.getDpsInits()[result]];
+    return builder.cast(builder.reshape(chosen, first.shape()), first.type());
+  }
+
+  /// A body settles a tie by the order of the steps, so a position among the accumulators says
+  /// which of two partial results counts as the earlier.
+  ScalarProgram combinerOf(ArrayRef<unsigned> results, ArrayRef<Value> candidates,
+                           ArrayRef<Value> constants) const {
+    const int count = static_cast<int>(results.size());
+    std::vector<DType> types;
+    for (int index = 0; index < 2 * count; ++index)
+      types.push_back(computeType(storedTypeOf(candidates[index % count].getType())));
+    ProgramWriter code(types);
+    std::optional<int> isSwapped;
+    if (const std::optional<int> position = findPosition(results, candidates))
+      isSwapped = code.apply(Opcode::Less, count + *position, *position);
+    DenseMap<Value, int> registers;
+    SmallVector<Value> next;
+    for (int index = 0; index < count; ++index) {
+      const auto choose = [&](int usual, int other) {
+        return isSwapped ? code.select(*isSwapped, other, usual) : usual;
+      };
+      registers[op.getRegionOutputArgs()[results[index]]] = choose(index, count + index);
+      if (!registers.try_emplace(candidates[index], choose(count + index, index)).second)
+        refuse();
+      next.push_back(nextOf(op, results[index]));
+    }
+    for (const Value each : constants) {
+      const std::optional<Scalar> constant = constantOf(each);
+      if (!constant)
+        refuse();
+      registers[each] = code.constant(computeType(storedTypeOf(each.getType())), *constant);
+    }
+    return code.finish(body.write(code, next, std::move(registers)));
+  }
+
+  /// An integer that only goes along with the choice of another accumulator.
+  std::optional<int> findPosition(ArrayRef<unsigned> results, ArrayRef<Value> candidates) const {
+    for (int index = 0; index < std::ssize(results) && results.size() > 1; ++index)
+      if (const Value accumulator = op.getRegionOutputArgs()[results[index]];
+          computeType(storedTypeOf(candidates[index].getType())) == DType::I64 &&
+          llvm::all_of(accumulator.getUsers(), llvm::IsaPred<arith::SelectOp>))
+        return index;
+    return std::nullopt;
+  }
+
+  Operator &source;
+  catalog::Builder &builder;
+  mutable linalg::LinalgOp op;
+  LoopBody &body;
+  const Shape &kept;
+  Shape reduced;
+};
+
+} // namespace
+
+bool sumsProducts(linalg::LinalgOp op, unsigned result) {
+  const std::optional<Fold> fold = matchFold(op, result);
+  return fold && llvm::all_of(fold->terms, [](const Fold::Term &term) {
+           return term.factors.size() == 2 && term.factors[0] != term.factors[1];
+         });
+}
+
+Tensor reduce(Operator &source, LoopBody &body, unsigned result, const Shape &kept) {
+  return Reducer(source, body, kept).run(result);
+}
+
+} // namespace sn::upstream
