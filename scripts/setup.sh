@@ -25,6 +25,10 @@ is_debian_12() {
   grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release
 }
 
+list_packages() {
+  dpkg-query --show | sort
+}
+
 install_packages() {
   if ! is_debian_12; then
     echo "This is not Debian 12, so nothing is installed. The build needs the equivalents of:" >&2
@@ -46,6 +50,8 @@ install_packages() {
     fi
     as_root=(sudo)
   fi
+  local before
+  before=$(list_packages)
   # One unreachable third-party source fails the update, though Debian's own lists have arrived.
   "${as_root[@]}" apt-get update -qq || echo "warning: some package lists are out of date" >&2
   (
@@ -62,7 +68,9 @@ install_packages() {
     [[ " ${missing[*]} " != *" $package "* ]] || "${as_root[@]}" update-rc.d "$package" disable
   done
   # An upgraded system header keeps its package's old date, so Ninja would not see the change.
-  [[ ! -d build ]] || find build -name '*.pch' -delete
+  if [[ -d build && $(comm -23 <(echo "$before") <(list_packages)) ]]; then
+    find build -name '*.pch' -delete
+  fi
 }
 
 # PyTorch takes several GB, so all clones share one environment, and it borrows the PyTorch of

@@ -1,6 +1,7 @@
 #include "lib/Autodiff/TrainingStep.h"
 
 #include "runtime/Base/Error.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Program/Training.h"
 

@@ -2,6 +2,7 @@
 
 #include "dialects/Graph/GraphOps.h"
 #include "runtime/Base/Error.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 #include "sn/Catalog/IrBuilder.h"
 #include "sn/Emit/ResidentValues.h"

@@ -5,7 +5,7 @@ file(CONFIGURE OUTPUT BuiltinRules.inc CONTENT "R\"yaml(@builtin_rules@)yaml\"\n
 
 sn_add_library(SNFusionRules
   SOURCES Contraction.cpp Declared.cpp GraphIndex.cpp Groups.cpp LaunchGroups.cpp Matcher.cpp
-          NearMiss.cpp OperatorNames.cpp Pattern.cpp RuleLoader.cpp RuleWriter.cpp Search.cpp
+          NearMiss.cpp OperatorNames.cpp Pattern.cpp RuleLoader.cpp RuleWriter.cpp PatternSearch.cpp
   PUBLIC SNBase SNCompilerHeaders)
 target_include_directories(SNFusionRules PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 

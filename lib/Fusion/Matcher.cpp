@@ -3,7 +3,7 @@
 #include "lib/Fusion/Contraction.h"
 #include "lib/Fusion/Declared.h"
 #include "lib/Fusion/NearMiss.h"
-#include "lib/Fusion/Search.h"
+#include "lib/Fusion/PatternSearch.h"
 #include "runtime/Base/Text.h"
 
 #include <fmt/core.h>
@@ -82,13 +82,13 @@ private:
 
   /// Returns an operator at which a search was cut short, if any was.
   std::optional<OperatorId> apply(size_t rule) {
-    const Search::Client client{[&](OperatorId id) { return isFree(id); },
-                                [&](const Match &match) { return tryTake(rule, match); }};
+    const PatternSearch::Client client{[&](OperatorId id) { return isFree(id); },
+                                       [&](const Match &match) { return tryTake(rule, match); }};
     std::optional<OperatorId> abandoned;
     int abandonedCount = 0;
     for (const Pattern &pattern : resolveChoices(rules[rule]))
       for (const size_t anchor : anchorsOf(pattern)) {
-        Search search(graph, pattern, anchor, client);
+        PatternSearch search(graph, pattern, anchor, client);
         for (const OperatorId start : graph.ofTypes(pattern.nodes[anchor].tracedNames)) {
           if (search.runFrom(start) || search.steps() <= maxSearchSteps)
             continue;

@@ -3,7 +3,7 @@
 
 #include "lib/Fusion/NearMiss.h"
 
-#include "lib/Fusion/Search.h"
+#include "lib/Fusion/PatternSearch.h"
 #include "runtime/Base/Text.h"
 
 #include <fmt/core.h>
@@ -70,7 +70,8 @@ Finding findNearest(const GraphIndex &graph, const Rule &rule,
       }
     };
     for (size_t node = 0; node < pattern.nodes.size(); ++node) {
-      Search search(graph, pattern, node, {[](OperatorId) { return true; }, accept, onDeadEnd});
+      PatternSearch search(graph, pattern, node,
+                           {[](OperatorId) { return true; }, accept, onDeadEnd});
       for (const OperatorId start : graph.ofTypes(pattern.nodes[node].tracedNames)) {
         if (search.runFrom(start))
           return nearest;

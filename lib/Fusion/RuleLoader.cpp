@@ -1,5 +1,6 @@
 #include "lib/Fusion/OperatorNames.h"
 #include "runtime/Base/Error.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Base/Version.h"
 #include "runtime/Base/Yaml.h"

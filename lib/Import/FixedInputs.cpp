@@ -1,6 +1,7 @@
 #include "lib/Import/FixedInputs.h"
 
 #include "lib/Catalog/Value.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 
 #include <algorithm>

@@ -47,7 +47,7 @@ sn_add_mlir_library(SNMapping
     Nests/MarkExtents.cpp
     Nests/NestAnalysis.cpp
     Nests/NestBuilder.cpp
-    Nests/Pullback.cpp
+    Nests/ViewFolding.cpp
     Nests/RefineLoops.cpp
     Nests/UpdateInPlace.cpp
     SectionWriter.cpp

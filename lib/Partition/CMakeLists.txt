@@ -4,7 +4,7 @@ sn_tablegen(SNPartitionIncGen ${PROJECT_SOURCE_DIR}/include/sn/Partition/Passes.
 # The solver needs only LLVM's containers.
 sn_add_library(SNPartitionSolver
   SOURCES Solver/Cluster.cpp Solver/Expansion.cpp Solver/Layout.cpp Solver/MinCut.cpp
-          Solver/Problem.cpp Solver/Search.cpp Solver/Strategies.cpp Solver/Ties.cpp
+          Solver/Problem.cpp Solver/DivisionSearch.cpp Solver/Strategies.cpp Solver/Ties.cpp
   PUBLIC SNArch SNMlir)
 
 sn_add_mlir_library(SNPartition

@@ -5,6 +5,7 @@
 #include "dialects/Graph/Sections.h"
 #include "dialects/Graph/WholeFactors.h"
 #include "runtime/Base/Error.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 
 #include "llvm/ADT/MapVector.h"

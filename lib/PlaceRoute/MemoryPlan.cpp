@@ -1,12 +1,12 @@
 #include "sn/PlaceRoute/MemoryPlan.h"
 
 #include "runtime/Arch/Limits.h"
+#include "runtime/Base/Heap.h"
 #include "runtime/Base/Real.h"
 #include "runtime/Base/Text.h"
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 namespace sn {
 namespace {
@@ -14,55 +14,6 @@ namespace {
 int64_t footprint(const Allocation &allocation) {
   return roundUp(allocation.bytes, tensorAlignmentBytes);
 }
-
-/// A best-fit allocator that grows when no gap will do.
-class Heap {
-public:
-  int64_t allocate(int64_t bytes) {
-    if (const auto fit = gapsBySize.lower_bound({bytes, 0}); fit != gapsBySize.end()) {
-      const auto [size, address] = *fit;
-      closeGap(address);
-      if (size > bytes)
-        openGap(address + bytes, size - bytes);
-      return address;
-    }
-    top += bytes;
-    peak = std::max(peak, top);
-    return top - bytes;
-  }
-
-  void release(int64_t address, int64_t bytes) {
-    if (gaps.contains(address + bytes))
-      bytes += closeGap(address + bytes);
-    if (const auto after = gaps.lower_bound(address); after != gaps.begin())
-      if (const auto before = std::prev(after); before->first + before->second == address) {
-        address = before->first;
-        bytes += closeGap(address);
-      }
-    if (address + bytes == top)
-      top = address;
-    else
-      openGap(address, bytes);
-  }
-
-  int64_t peakBytes() const { return peak; }
-
-private:
-  void openGap(int64_t address, int64_t bytes) {
-    gaps.emplace(address, bytes);
-    gapsBySize.emplace(bytes, address);
-  }
-  int64_t closeGap(int64_t address) {
-    const int64_t bytes = gaps.extract(address).mapped();
-    gapsBySize.erase({bytes, address});
-    return bytes;
-  }
-
-  std::map<int64_t, int64_t> gaps;
-  std::set<std::pair<int64_t, int64_t>> gapsBySize;
-  int64_t top = 0;
-  int64_t peak = 0;
-};
 
 /// Writes the regions of the `chosen` allocations, and returns the bytes that they span.
 int64_t pack(const MemoryProblem &problem, std::span<const size_t> chosen, Memory memory,

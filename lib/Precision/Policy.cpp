@@ -2,6 +2,7 @@
 
 #include "lib/Precision/Patterns.h"
 #include "runtime/Base/Error.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 
 #include <algorithm>

@@ -77,10 +77,10 @@ Group fillKnapsack(const std::vector<Step> &steps, double allowedSquaredError) {
   return taken;
 }
 
-class Search {
+class PolicySearch {
 public:
-  Search(std::span<const OperatorFacts> operators, const Policy &fixed, double budget,
-         const std::function<Measurement(const Policy &)> &measure)
+  PolicySearch(std::span<const OperatorFacts> operators, const Policy &fixed, double budget,
+               const std::function<Measurement(const Policy &)> &measure)
       : operators(operators), fixed(fixed), budget(budget), measure(measure) {}
 
   SearchResult run() {
@@ -196,7 +196,7 @@ private:
 
 SearchResult search(std::span<const OperatorFacts> operators, const Policy &fixed,
                     double errorBudget, const std::function<Measurement(const Policy &)> &measure) {
-  return Search(operators, fixed, errorBudget, measure).run();
+  return PolicySearch(operators, fixed, errorBudget, measure).run();
 }
 
 } // namespace sn::precision

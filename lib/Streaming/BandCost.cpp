@@ -92,7 +92,7 @@ double BandCost::cyclesOf(Operation *op) const {
 double BandCost::cyclesOf(const ScoreRegion &region) const {
   double cycles = 0;
   for (const auto &[member, division] : region.members())
-    cycles += division.axes.isSquare() ? cyclesOf(member) : 0;
+    cycles += division.scoreDims.isSquare() ? cyclesOf(member) : 0;
   return cycles;
 }
 

@@ -74,7 +74,7 @@ std::optional<Passage> follow(OpOperand &operand, int64_t dim) {
       .Default([](Operation *) { return Result(); });
 }
 
-/// The reader of `operand`, which is an image with these axes.
+/// The reader of `operand`, which is an image with these spatial dimensions.
 std::optional<ImageOp> describe(OpOperand &operand, const PerAxis &dims, const PerAxis &pitch) {
   Operation *op = operand.getOwner();
   if (op->getNumResults() != 1 || !isa<graph::Primitive>(op) ||
@@ -101,7 +101,7 @@ bool isFirstWindow(Operation *op) {
 }
 
 /// The dimensions along which `first` and the windows of it slide.
-PerAxis axesOf(Operation *first) {
+PerAxis spatialDimsOf(Operation *first) {
   PerAxis dims;
   auto window = cast<graph::WindowOp>(first);
   while (window && dims.size() < mostAxes && window.getDim() < rankOf(first->getOperand(0)) &&
@@ -142,7 +142,7 @@ private:
 
   bool fitsRun(Operation *window) const {
     return graph::mayShareSection(window, open.ops.front().op) &&
-           axesOf(window) == open.ops.front().operandDims;
+           spatialDimsOf(window) == open.ops.front().operandDims;
   }
 
   void add(ImageOp image) {
@@ -170,7 +170,7 @@ private:
 
   /// Starts at a window, or at the concatenation before it, which then need not be stored.
   void begin(Operation *window) {
-    const PerAxis dims = axesOf(window);
+    const PerAxis dims = spatialDimsOf(window);
     const Value image = stripPadding(window->getOperand(0));
     auto concat = image.getDefiningOp<graph::ConcatOp>();
     SmallVector<Operation *> ops{window};

@@ -21,7 +21,7 @@ struct Reach {
 /// An operation with one result, which can be computed tile by tile.
 struct ImageOp {
   mlir::Operation *op = nullptr;
-  /// Which dimensions of the result the axes are.
+  /// Which dimensions of the result the spatial dimensions are.
   PerAxis dims;
   /// Likewise of the operands, all of which are images unless `op` is a contraction.
   PerAxis operandDims;
@@ -42,8 +42,8 @@ struct ImageRun {
   int64_t batchSize = 1;
 };
 
-/// The longest runs of operations in one group that agree on their axes. A run ends where
-/// something reads one of its images in another way.
+/// The longest runs of operations in one group that agree on their spatial dimensions. A run ends
+/// where something reads one of its images in another way.
 std::vector<ImageRun> findImageRuns(mlir::Block &block);
 
 } // namespace sn::streaming

@@ -91,66 +91,67 @@ public:
     if (isAmong && !graph::mayShareSection(op, end))
       copy->setDiscardableAttrs(graph::inheritedAttributes(end));
     for (auto [result, part] : llvm::zip_equal(op->getResults(), copy->getResults())) {
-      const Axes axes = division.ofResult(result);
-      part.setType(cast<RankedTensorType>(result.getType()).clone(shapeOfPart(result, axes)));
-      parts[{result.getAsOpaquePointer(), axes}] = part;
+      const ScoreDims scoreDims = division.ofResult(result);
+      part.setType(cast<RankedTensorType>(result.getType()).clone(shapeOfPart(result, scoreDims)));
+      parts[{result.getAsOpaquePointer(), scoreDims}] = part;
     }
   }
 
   /// Of a member's result, with zeros for the keys that the band leaves out.
-  Tensor withAllKeys(catalog::Builder &builder, Value result, Axes axes) const {
+  Tensor withAllKeys(catalog::Builder &builder, Value result, ScoreDims scoreDims) const {
     Shape low(rankOf(result));
     Shape high = low;
-    if (axes.key) {
-      low[*axes.key] = band.keys.begin;
-      high[*axes.key] = graph::sizesOf(result)[*axes.key] - band.keys.end;
+    if (scoreDims.key) {
+      low[*scoreDims.key] = band.keys.begin;
+      high[*scoreDims.key] = graph::sizesOf(result)[*scoreDims.key] - band.keys.end;
     }
-    return builder.pad(wrap(parts.at({result.getAsOpaquePointer(), axes})), low, high, Scalar());
+    return builder.pad(wrap(parts.at({result.getAsOpaquePointer(), scoreDims})), low, high,
+                       Scalar());
   }
 
 private:
-  Shape shapeOfPart(Value value, Axes axes) const {
+  Shape shapeOfPart(Value value, ScoreDims scoreDims) const {
     Shape shape;
-    for (const Range range : axes.boxOf(value, band.queries, band.keys))
+    for (const Range range : scoreDims.boxOf(value, band.queries, band.keys))
       shape.push_back(range.size());
     return shape;
   }
 
-  Value partOf(Value value, Axes axes, const Run &run, int depth) {
-    const std::pair key(value.getAsOpaquePointer(), axes);
+  Value partOf(Value value, ScoreDims scoreDims, const Run &run, int depth) {
+    const std::pair key(value.getAsOpaquePointer(), scoreDims);
     if (!parts.contains(key))
-      parts[key] = makePart(value, axes, run, depth);
+      parts[key] = makePart(value, scoreDims, run, depth);
     return parts[key];
   }
 
   /// Of what is not a member. A mask is computed only where the band reads it.
-  Value makePart(Value value, Axes axes, const Run &run, int depth) {
+  Value makePart(Value value, ScoreDims scoreDims, const Run &run, int depth) {
     Operation *op = value.getDefiningOp();
-    if (!axes.isSquare() || depth > mostMaskDepth || !(isPointwise(op) || graph::isView(op)))
-      return cut(value, axes);
+    if (!scoreDims.isSquare() || depth > mostMaskDepth || !(isPointwise(op) || graph::isView(op)))
+      return cut(value, scoreDims);
     const bool isAmong = run.among.contains(op);
     if (auto reshape = dyn_cast<graph::ReshapeOp>(op);
-        reshape && !Division::byResult(op->getResult(0), axes) &&
+        reshape && !Division::byResult(op->getResult(0), scoreDims) &&
         isPointwise(reshape.getInput().getDefiningOp()))
       op = reshapeOperands(reshape).getDefiningOp();
-    const std::optional<Division> division = Division::byResult(op->getResult(0), axes);
+    const std::optional<Division> division = Division::byResult(op->getResult(0), scoreDims);
     if (!division)
-      return cut(value, axes);
+      return cut(value, scoreDims);
     repeat(op, *division, run, isAmong, depth + 1);
-    return parts.at({op->getResult(0).getAsOpaquePointer(), axes});
+    return parts.at({op->getResult(0).getAsOpaquePointer(), scoreDims});
   }
 
   /// A view.
-  Value cut(Value value, Axes axes) const {
+  Value cut(Value value, ScoreDims scoreDims) const {
     Operation *op = value.getDefiningOp();
     OpBuilder at(value.getContext());
     at.setInsertionPointAfterValue(value);
     catalog::Builder builder = catalog::buildAt(
         at, value.getLoc(), op ? graph::inheritedAttributes(op) : SmallVector<NamedAttribute>());
-    const Shape shape = shapeOfPart(value, axes);
+    const Shape shape = shapeOfPart(value, scoreDims);
     if (const std::optional<Scalar> splat = graph::splatValueOf(value))
       return unwrap(builder.splat(graph::dtypeOf(value), shape, *splat));
-    const Box box = axes.boxOf(value, band.queries, band.keys);
+    const Box box = scoreDims.boxOf(value, band.queries, band.keys);
     if (auto iota = value.getDefiningOp<graph::IotaOp>();
         iota && graph::dtypeOf(value) == DType::I64) {
       const auto dim = static_cast<int64_t>(iota.getDim());
@@ -163,7 +164,7 @@ private:
   }
 
   Band band;
-  std::map<std::pair<void *, Axes>, Value> parts;
+  std::map<std::pair<void *, ScoreDims>, Value> parts;
   /// The copies that stand at the end of a run.
   llvm::DenseSet<Operation *> moved;
 };
@@ -232,10 +233,12 @@ private:
         addPiece(band, cast<OpResult>(result), its);
     }
     for (auto &[result, its] : pieces) {
-      const Axes axes = divisionOf(result.getDefiningOp()).ofResult(cast<OpResult>(result));
+      const ScoreDims scoreDims =
+          divisionOf(result.getDefiningOp()).ofResult(cast<OpResult>(result));
       catalog::Builder builder = builderFor(result);
-      const Tensor whole =
-          axes.query ? join(builder, its, static_cast<int64_t>(*axes.query)) : its.front();
+      const Tensor whole = scoreDims.query
+                               ? join(builder, its, static_cast<int64_t>(*scoreDims.query))
+                               : its.front();
       result.replaceUsesWithIf(unwrap(whole), [&](OpOperand &use) { return leaves(use); });
     }
     run = {};
@@ -243,10 +246,10 @@ private:
 
   /// A result with queries has a piece for each band. A sum over the queries has only its total.
   void addPiece(const BandParts &band, OpResult result, Tensors &pieces) const {
-    const Axes axes = divisionOf(result.getOwner()).ofResult(result);
+    const ScoreDims scoreDims = divisionOf(result.getOwner()).ofResult(result);
     catalog::Builder builder = builderFor(result);
-    pieces.push_back(band.withAllKeys(builder, result, axes));
-    if (!axes.query && pieces.size() == 2) {
+    pieces.push_back(band.withAllKeys(builder, result, scoreDims));
+    if (!scoreDims.query && pieces.size() == 2) {
       const DType type = pieces[0].type();
       pieces = builder.map(pieces, combinerOf(type == DType::Bool ? Opcode::Or : Opcode::Add, type),
                            {type});
@@ -271,9 +274,9 @@ private:
 void loadKeysOnce(const ScoreRegion &region) {
   for (const auto &[member, division] : region.members())
     for (OpOperand &operand : member->getOpOperands()) {
-      const Axes axes = division.ofOperand(operand);
+      const ScoreDims scoreDims = division.ofOperand(operand);
       const Value source = graph::stripViews<graph::SliceOp>(operand.get());
-      if (!isa<graph::ContractOp>(member) || !axes.key || axes.query ||
+      if (!isa<graph::ContractOp>(member) || !scoreDims.key || scoreDims.query ||
           !isa<BlockArgument>(graph::stripViews(source)) ||
           graph::sectionTypeOf(member) != SectionType::Forward ||
           !graph::mayShareSection(member, region.members().front().first))

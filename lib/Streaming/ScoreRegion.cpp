@@ -14,10 +14,11 @@ bool isDivisible(Operation *op) {
          isa<graph::MapOp, graph::CastOp, graph::ConcatOp, graph::ReduceOp, graph::ContractOp>(op);
 }
 
-std::optional<Division> divide(graph::Factors factors, const graph::DimFactors &dims, Axes axes) {
-  const Axes own{axes.query ? dims[*axes.query] : std::nullopt,
-                 axes.key ? dims[*axes.key] : std::nullopt};
-  if ((axes.query && !own.query) || (axes.key && !own.key))
+std::optional<Division> divide(graph::Factors factors, const graph::DimFactors &dims,
+                               ScoreDims scoreDims) {
+  const ScoreDims own{scoreDims.query ? dims[*scoreDims.query] : std::nullopt,
+                      scoreDims.key ? dims[*scoreDims.key] : std::nullopt};
+  if ((scoreDims.query && !own.query) || (scoreDims.key && !own.key))
     return std::nullopt;
   return Division{std::move(factors), own};
 }
@@ -34,7 +35,7 @@ std::optional<size_t> ownDimOf(graph::ContractOp product, ArrayRef<int64_t> othe
 
 } // namespace
 
-Box Axes::boxOf(Value tensor, Range queries, Range keys) const {
+Box ScoreDims::boxOf(Value tensor, Range queries, Range keys) const {
   Box box = wholeBoxOf(tensor);
   if (query)
     box[*query] = queries;
@@ -43,28 +44,28 @@ Box Axes::boxOf(Value tensor, Range queries, Range keys) const {
   return box;
 }
 
-std::optional<Division> Division::byOperand(OpOperand &operand, Axes axes) {
+std::optional<Division> Division::byOperand(OpOperand &operand, ScoreDims scoreDims) {
   if (!isDivisible(operand.getOwner()))
     return std::nullopt;
   const graph::Factors factors = graph::wholeFactorsOf(cast<graph::Primitive>(operand.getOwner()));
-  return divide(factors, factors.operands[operand.getOperandNumber()], axes);
+  return divide(factors, factors.operands[operand.getOperandNumber()], scoreDims);
 }
 
-std::optional<Division> Division::byResult(OpResult result, Axes axes) {
+std::optional<Division> Division::byResult(OpResult result, ScoreDims scoreDims) {
   if (!isDivisible(result.getOwner()))
     return std::nullopt;
   const graph::Factors factors = graph::wholeFactorsOf(cast<graph::Primitive>(result.getOwner()));
-  return divide(factors, factors.results[result.getResultNumber()], axes);
+  return divide(factors, factors.results[result.getResultNumber()], scoreDims);
 }
 
-Axes Division::ofOperand(OpOperand &operand) const {
+ScoreDims Division::ofOperand(OpOperand &operand) const {
   const graph::DimFactors &dims = factors.operands[operand.getOperandNumber()];
-  return {graph::dimWith(dims, axes.query), graph::dimWith(dims, axes.key)};
+  return {graph::dimWith(dims, scoreDims.query), graph::dimWith(dims, scoreDims.key)};
 }
 
-Axes Division::ofResult(OpResult result) const {
+ScoreDims Division::ofResult(OpResult result) const {
   const graph::DimFactors &dims = factors.results[result.getResultNumber()];
-  return {graph::dimWith(dims, axes.query), graph::dimWith(dims, axes.key)};
+  return {graph::dimWith(dims, scoreDims.query), graph::dimWith(dims, scoreDims.key)};
 }
 
 std::optional<ScoreRegion> ScoreRegion::around(graph::ContractOp product,
@@ -105,29 +106,31 @@ bool ScoreRegion::staysInside(OpOperand &use) const {
   const auto *reader = divisions.find(use.getOwner());
   if (writer == divisions.end() || reader == divisions.end())
     return false;
-  const Axes written = writer->second.ofResult(cast<OpResult>(use.get()));
+  const ScoreDims written = writer->second.ofResult(cast<OpResult>(use.get()));
   return written.query && written == reader->second.ofOperand(use);
 }
 
 bool ScoreRegion::joinReaders(Operation *member) {
   for (OpResult result : member->getResults())
-    if (const Axes axes = divisions.find(member)->second.ofResult(result); axes.isSquare())
+    if (const ScoreDims scoreDims = divisions.find(member)->second.ofResult(result);
+        scoreDims.isSquare())
       for (OpOperand &use : result.getUses())
         if (!divisions.contains(use.getOwner()))
-          if (std::optional<Division> division = Division::byOperand(use, axes))
+          if (std::optional<Division> division = Division::byOperand(use, scoreDims))
             divisions.insert({use.getOwner(), std::move(*division)});
   return divisions.size() <= mostMembers;
 }
 
 /// Says whether `value` comes from a member or from a product of queries and keys.
-bool ScoreRegion::joinSources(Value value, Axes axes, int depth, DenseSet<Value> &foreign) {
+bool ScoreRegion::joinSources(Value value, ScoreDims scoreDims, int depth,
+                              DenseSet<Value> &foreign) {
   Operation *op = value.getDefiningOp();
-  if (op == nullptr || !axes.query || divisions.contains(op))
-    return axes.query && divisions.contains(op);
+  if (op == nullptr || !scoreDims.query || divisions.contains(op))
+    return scoreDims.query && divisions.contains(op);
   if (depth > mostSourceDepth || foreign.contains(value) || isa<graph::ReduceOp>(op))
     return false;
-  std::optional<Division> division = Division::byResult(cast<OpResult>(value), axes);
-  bool joins = division && isa<graph::ContractOp>(op) && axes.isSquare();
+  std::optional<Division> division = Division::byResult(cast<OpResult>(value), scoreDims);
+  bool joins = division && isa<graph::ContractOp>(op) && scoreDims.isSquare();
   if (division && !isa<graph::ContractOp>(op))
     for (OpOperand &operand : op->getOpOperands())
       joins |= joinSources(operand.get(), division->ofOperand(operand), depth + 1, foreign);

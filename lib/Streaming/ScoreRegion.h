@@ -10,27 +10,27 @@
 namespace sn::streaming {
 
 /// Which dimensions of a tensor, or which factors of an operation, count the queries and the keys.
-struct Axes {
+struct ScoreDims {
   std::optional<size_t> query;
   std::optional<size_t> key;
 
   bool isSquare() const { return query && key; }
   /// Of a tensor that has these dimensions.
   Box boxOf(mlir::Value tensor, Range queries, Range keys) const;
-  auto operator<=>(const Axes &) const = default;
+  auto operator<=>(const ScoreDims &) const = default;
 };
 
 /// An operation that can be done on any range of queries and keys.
 struct Division {
   graph::Factors factors;
-  Axes axes;
+  ScoreDims scoreDims;
 
-  /// Nothing if the operation mixes or moves the positions along `axes` of that tensor.
-  static std::optional<Division> byOperand(mlir::OpOperand &operand, Axes axes);
-  static std::optional<Division> byResult(mlir::OpResult result, Axes axes);
+  /// Nothing if the operation mixes or moves the positions along `scoreDims` of that tensor.
+  static std::optional<Division> byOperand(mlir::OpOperand &operand, ScoreDims scoreDims);
+  static std::optional<Division> byResult(mlir::OpResult result, ScoreDims scoreDims);
 
-  Axes ofOperand(mlir::OpOperand &operand) const;
-  Axes ofResult(mlir::OpResult result) const;
+  ScoreDims ofOperand(mlir::OpOperand &operand) const;
+  ScoreDims ofResult(mlir::OpResult result) const;
 };
 
 /// A product of queries and keys with all that reads it, up to the sums along either; the other
@@ -52,7 +52,8 @@ public:
 
 private:
   bool joinReaders(mlir::Operation *member);
-  bool joinSources(mlir::Value value, Axes axes, int depth, llvm::DenseSet<mlir::Value> &foreign);
+  bool joinSources(mlir::Value value, ScoreDims scoreDims, int depth,
+                   llvm::DenseSet<mlir::Value> &foreign);
 
   int64_t queries = 0;
   int64_t keys = 0;

@@ -161,7 +161,7 @@ std::vector<MaskedWork> streaming::findMaskedWork(graph::ContractOp product, con
   const double share = shareOf(masked.region, masked.divide(typicalBands));
   std::vector<MaskedWork> work;
   for (const auto &[member, division] : masked.region.members())
-    if (const auto [query, key] = division.axes; query && key && share < 1)
+    if (const auto [query, key] = division.scoreDims; query && key && share < 1)
       work.push_back({member, *query, *key, share});
   return work;
 }

@@ -41,15 +41,15 @@ VisibleKeys::VisibleKeys(const ScoreRegion &region, ConstantBounds &constants)
 void VisibleKeys::addDemands(Operation *member, const Division &division) {
   Demand inputs{.allowed = zero};
   for (OpOperand &operand : member->getOpOperands())
-    if (const Axes axes = division.ofOperand(operand); axes.isSquare())
-      inputs.tensors.emplace_back(operand.get(), axes);
+    if (const ScoreDims scoreDims = division.ofOperand(operand); scoreDims.isSquare())
+      inputs.tensors.emplace_back(operand.get(), scoreDims);
   for (OpResult result : member->getResults()) {
-    const Axes axes = division.ofResult(result);
+    const ScoreDims scoreDims = division.ofResult(result);
     auto staysInside = [&](OpOperand &use) { return region.staysInside(use); };
-    if (axes.isSquare() && !llvm::all_of(result.getUses(), staysInside))
-      demands.push_back({{{result, axes}}, zero});
+    if (scoreDims.isSquare() && !llvm::all_of(result.getUses(), staysInside))
+      demands.push_back({{{result, scoreDims}}, zero});
   }
-  const Axes kept = division.ofResult(member->getResult(0));
+  const ScoreDims kept = division.ofResult(member->getResult(0));
   if (inputs.tensors.empty() || kept.isSquare())
     return;
   if (auto reduce = dyn_cast<graph::ReduceOp>(member))
@@ -88,7 +88,7 @@ std::optional<HiddenRows> VisibleKeys::findHiddenRows(graph::ReduceOp peak) {
 
 bool VisibleKeys::maySkip(Range queries, Range keys) {
   return llvm::all_of(demands, [&](const Demand &demand) {
-    return llvm::any_of(demand.tensors, [&](const std::pair<Value, Axes> &tensor) {
+    return llvm::any_of(demand.tensors, [&](const std::pair<Value, ScoreDims> &tensor) {
       const Bounds found =
           bounds.of(tensor.first, tensor.second.boxOf(tensor.first, queries, keys));
       return found.low >= demand.allowed.low && found.high <= demand.allowed.high;

@@ -23,7 +23,7 @@ public:
 private:
   /// What one of some tensors must lie within, where keys are left out.
   struct Demand {
-    llvm::SmallVector<std::pair<mlir::Value, Axes>, 1> tensors;
+    llvm::SmallVector<std::pair<mlir::Value, ScoreDims>, 1> tensors;
     Bounds allowed;
   };
 

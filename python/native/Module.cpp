@@ -403,6 +403,9 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(sn::translateError);
   module.attr("DEFAULT_ARCH") = sn::defaultArch;
   module.attr("MOST_CHIPS") = sn::mostChipsPerProgram;
+  module.def("format_seconds", sn::formatSeconds);
+  module.def("format_joules", sn::formatJoules);
+  module.def("format_bytes", [](double bytes) { return sn::formatBytes(bytes); });
   module.def("with_type", sn::withType);
   sn::bindReplication(module);
   sn::bindProgram(module);

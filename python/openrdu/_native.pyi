@@ -9,6 +9,10 @@ from collections.abc import Callable, Sequence
 DEFAULT_ARCH: str
 MOST_CHIPS: int
 
+def format_seconds(seconds: float) -> str: ...
+def format_joules(joules: float) -> str: ...
+def format_bytes(count: float) -> str: ...
+
 class DeviceTensor:
     name: str
     shape: list[int]

@@ -3,6 +3,7 @@
 #include "runtime/Arch/ArchKeys.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Json.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Base/Version.h"
 #include "runtime/Base/Yaml.h"

@@ -1,6 +1,7 @@
 #include "runtime/Base/CommandLine.h"
 
 #include "runtime/Base/Progress.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Base/Version.h"
 

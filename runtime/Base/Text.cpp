@@ -9,38 +9,9 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
-#include <numeric>
 
 namespace sn {
 namespace {
-
-/// Insertions, deletions, replacements and swaps of neighbours, ignoring case.
-size_t editDistance(std::string_view from, std::string_view to) {
-  auto same = [&](size_t i, size_t j) {
-    return std::tolower(static_cast<unsigned char>(from[i - 1])) ==
-           std::tolower(static_cast<unsigned char>(to[j - 1]));
-  };
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  std::vector<size_t> above = row;
-  std::vector<size_t> twoAbove = row;
-  for (size_t i = 1; i <= from.size(); ++i) {
-    twoAbove.swap(above);
-    above.swap(row);
-    row[0] = i;
-    for (size_t j = 1; j <= to.size(); ++j) {
-      row[j] = std::min({above[j] + 1, row[j - 1] + 1, above[j - 1] + (same(i, j) ? 0 : 1)});
-      if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j))
-        row[j] = std::min(row[j], twoAbove[j - 2] + 1);
-    }
-  }
-  return row.back();
-}
-
-/// A stray byte becomes U+FFFD.
-std::u32string decode(std::string_view text) { return utf8::utf8to32(utf8::replace_invalid(text)); }
-
-bool isControl(char32_t character) { return character < 0x20 || character == 0x7F; }
 
 std::string_view trim(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
@@ -58,48 +29,22 @@ std::optional<Number> parseNumber(std::string_view text) {
   return value;
 }
 
-std::string quoteWord(const std::string &word) {
-  auto isPlain = [](unsigned char each) {
-    return std::isalnum(each) || std::string_view("_-+=/.,:@%").find(each) != std::string::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, isPlain))
-    return word;
-  std::string quoted = "'";
-  for (char each : word)
-    quoted += each == '\'' ? std::string("'\\''") : std::string(1, each);
-  return quoted + "'";
+/// With three digits, and a prefix from pico up to so many powers of 1000.
+std::string withPrefix(double value, std::string_view unit, int largest) {
+  constexpr std::array<std::string_view, 7> prefixes = {"p", "n", "u", "m", "", "k", "M"};
+  constexpr int plain = 4;
+  if (value == 0)
+    return fmt::format("0 {}", unit);
+  int prefix = plain;
+  for (; std::abs(value) >= 999.5 && prefix < plain + largest; ++prefix)
+    value /= 1000;
+  for (; std::abs(value) < 0.9995 && prefix > 0; --prefix)
+    value *= 1000;
+  const int decimals = (std::abs(value) < 9.995 ? 1 : 0) + (std::abs(value) < 99.95 ? 1 : 0);
+  return fmt::format("{:.{}f} {}{}", value, decimals, prefixes.at(prefix), unit);
 }
 
 } // namespace
-
-std::optional<std::string> nearestName(std::string_view name,
-                                       std::span<const std::string> candidates) {
-  constexpr size_t longestName = 256;
-  if (name.size() > longestName)
-    return std::nullopt;
-  std::optional<std::string> nearest;
-  size_t limit = std::max<size_t>(name.size() / 3, 1) + 1;
-  for (const std::string &candidate : candidates) {
-    if (candidate.size() >= name.size() + limit)
-      continue;
-    if (const size_t distance = editDistance(name, candidate); distance < limit) {
-      limit = distance;
-      nearest = candidate;
-    }
-  }
-  if (nearest || name.size() < 3)
-    return nearest;
-  // Perhaps a prefix or a unit was left out.
-  for (const std::string &candidate : candidates)
-    if (candidate.starts_with(name) || candidate.ends_with(name))
-      return candidate;
-  return std::nullopt;
-}
-
-std::string didYouMean(std::string_view name, std::span<const std::string> candidates) {
-  const std::optional<std::string> nearest = nearestName(name, candidates);
-  return nearest ? fmt::format("; did you mean {}?", quote(*nearest)) : "";
-}
 
 std::string join(std::span<const std::string> parts, std::string_view separator) {
   std::string text;
@@ -119,10 +64,14 @@ std::string quote(std::string_view text) {
   return quoted + (shown == cutText(text, longest + 1) ? "'" : "...'");
 }
 
-size_t countCharacters(std::string_view text) { return decode(text).size(); }
+std::u32string decodeUtf8(std::string_view text) {
+  return utf8::utf8to32(utf8::replace_invalid(text));
+}
+
+size_t countCharacters(std::string_view text) { return decodeUtf8(text).size(); }
 
 std::string cutText(std::string_view text, size_t characters) {
-  return utf8::utf32to8(decode(text.substr(0, 4 * characters)).substr(0, characters));
+  return utf8::utf32to8(decodeUtf8(text.substr(0, 4 * characters)).substr(0, characters));
 }
 
 std::string printable(std::string_view text) {
@@ -146,16 +95,8 @@ std::string formatBytes(double bytes) {
   return fmt::format("{:.1f} {}", value, units[unit]);
 }
 
-std::string formatSeconds(double seconds) {
-  constexpr std::array<std::string_view, 4> units = {"s", "ms", "us", "ns"};
-  if (seconds == 0)
-    return "0 s";
-  size_t unit = 0;
-  for (; std::abs(seconds) < 0.9995 && unit + 1 < units.size(); ++unit)
-    seconds *= 1000;
-  const int decimals = (std::abs(seconds) < 9.995 ? 1 : 0) + (std::abs(seconds) < 99.95 ? 1 : 0);
-  return fmt::format("{:.{}f} {}", seconds, decimals, units[unit]);
-}
+std::string formatSeconds(double seconds) { return withPrefix(seconds, "s", /*largest=*/0); }
+std::string formatJoules(double joules) { return withPrefix(joules, "J", /*largest=*/2); }
 
 std::string formatShape(std::span<const int64_t> shape) {
   std::vector<std::string> sizes;
@@ -187,38 +128,6 @@ Assignment parseAssignment(std::string_view text, std::string_view flag) {
   if (equals == std::string_view::npos || trim(text.substr(0, equals)).empty())
     throw UsageError(fmt::format("{} expects KEY=VALUE, but got {}", flag, quote(text)));
   return {std::string(trim(text.substr(0, equals))), std::string(trim(text.substr(equals + 1)))};
-}
-
-std::string escapeXml(std::string_view text) {
-  constexpr std::u32string_view special = U"&<>\"'\t\n\r";
-  constexpr std::array<std::string_view, special.size()> references = {
-      "&amp;", "&lt;", "&gt;", "&quot;", "&#39;", "&#9;", "&#10;", "&#13;"};
-  std::string escaped;
-  for (const char32_t character : decode(text)) {
-    if (const size_t index = special.find(character); index != std::string_view::npos)
-      escaped += references[index];
-    else if (isControl(character) || character == 0xFFFE || character == 0xFFFF)
-      escaped += "\uFFFD";
-    else
-      utf8::append(character, escaped);
-  }
-  return escaped;
-}
-
-std::string escapeCsv(std::string_view text) {
-  const size_t start = text.find_first_not_of(' ');
-  const bool formula = start != std::string_view::npos &&
-                       text.find_first_of("=+-@\t\r\n", start) == start && !parseReal(text);
-  std::string field = formula ? "'" : "";
-  for (const char character : text)
-    field.append(character == '"' ? 2 : 1, character);
-  // In many locales a spreadsheet also splits at a semicolon.
-  return text.find_first_of(",;\"\t\r\n") == std::string_view::npos ? field : '"' + field + '"';
-}
-
-std::string quoteForShell(std::vector<std::string> words) {
-  std::ranges::transform(words, words.begin(), quoteWord);
-  return join(words, " ");
 }
 
 } // namespace sn

@@ -1,3 +1,5 @@
+// Numbers and names as messages show them, and as flags give them.
+
 #pragma once
 
 #include <concepts>
@@ -10,12 +12,6 @@
 
 namespace sn {
 
-/// The candidate that `name` is most likely a misspelling of, if any is close.
-std::optional<std::string> nearestName(std::string_view name,
-                                       std::span<const std::string> candidates);
-/// `; did you mean 'x'?` or nothing, for the end of a message.
-std::string didYouMean(std::string_view name, std::span<const std::string> candidates);
-
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
 
 /// A user's text for a message: in single quotes, cut if long, without control characters.
@@ -23,6 +19,10 @@ std::string quote(std::string_view text);
 
 /// Names come from files, and must not break a line or steer the terminal.
 std::string printable(std::string_view text);
+
+/// A stray byte becomes U+FFFD.
+std::u32string decodeUtf8(std::string_view text);
+constexpr bool isControl(char32_t character) { return character < 0x20 || character == 0x7F; }
 
 size_t countCharacters(std::string_view text);
 /// The first so many characters, as valid UTF-8.
@@ -39,6 +39,7 @@ std::string formatBytes(Integer bytes) {
 }
 /// Three significant digits: `20.0 us`, `1.25 ms`, `3.10 s`.
 std::string formatSeconds(double seconds);
+std::string formatJoules(double joules);
 /// `[2, 3]`.
 std::string formatShape(std::span<const int64_t> shape);
 
@@ -55,12 +56,5 @@ struct Assignment {
 
 /// Splits `KEY=VALUE`, which was given to the option `flag`.
 Assignment parseAssignment(std::string_view text, std::string_view flag);
-
-/// For text and attributes of XML, SVG and HTML. What XML cannot hold becomes U+FFFD.
-std::string escapeXml(std::string_view text);
-/// One CSV field of text, quoted if need be, that a spreadsheet will not run as a formula.
-std::string escapeCsv(std::string_view text);
-/// A line that a shell splits into these words.
-std::string quoteForShell(std::vector<std::string> words);
 
 } // namespace sn

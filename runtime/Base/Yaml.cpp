@@ -1,6 +1,7 @@
 #include "runtime/Base/Yaml.h"
 
 #include "runtime/Base/Error.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 
 #include <yaml-cpp/eventhandler.h>

@@ -1,4 +1,4 @@
-// Turns the simulator's counters into answers: where the time went, and why.
+// Turns the simulator's figures into answers: where the time went, and why.
 
 #pragma once
 

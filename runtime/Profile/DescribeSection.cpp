@@ -30,8 +30,8 @@ std::string describeStageUnits(const Fabric &fabric, const Section &section) {
   for (const StageUnit &unit : section.units) {
     const Kernel &kernel = section.kernels[unit.kernel];
     std::vector<std::string> counters;
-    counters.reserve(unit.counters.size());
-    for (Range range : unit.counters)
+    counters.reserve(unit.share.size());
+    for (Range range : unit.share)
       counters.push_back(formatRange(range));
     table.addRow({formatUnit(fabric, unit.seat), section.stages[unit.stage].name,
                   std::string(nameOf(kernel.kind)), formatLoops(kernel), join(counters, " ")});

@@ -20,14 +20,6 @@ double staticPartOf(const Energy &energy) {
 
 double dynamicPartOf(const Energy &energy) { return totalOf(energy) - staticPartOf(energy); }
 
-std::string formatJoules(double joules) {
-  constexpr std::array prefixes{"M", "k", "", "m", "u", "n", "p"};
-  size_t prefix = 0;
-  for (joules /= 1e6; joules > 0 && joules < 0.9995 && prefix + 1 < prefixes.size(); ++prefix)
-    joules *= 1000;
-  return joules == 0 ? "0" : fmt::format("{:.3g} {}J", joules, prefixes[prefix]);
-}
-
 std::string formatTable(const std::string &heading, std::vector<SourceEnergy> rows, double total) {
   std::ranges::stable_sort(rows, std::greater(), &SourceEnergy::joules);
   Table table({">ENERGY", ">%energy", heading});

@@ -1,5 +1,6 @@
 #include "runtime/Profile/Insights.h"
 
+#include "runtime/Base/Escaping.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Profile/Causes.h"
 #include "runtime/Profile/Labels.h"

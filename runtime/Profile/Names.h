@@ -4,6 +4,7 @@
 
 #include "runtime/Arch/Fabric.h"
 #include "runtime/Base/Error.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 
 #include <array>

@@ -92,7 +92,7 @@ public:
     return rows;
   }
 
-  /// The simulator's counters start at zero.
+  /// The simulator's counts start at zero.
   Rows stalls() const {
     Rows rows;
     for (int64_t index = 0; index < std::ssize(section.stages); ++index) {

@@ -1,5 +1,6 @@
 #include "runtime/Profile/Sheet.h"
 
+#include "runtime/Base/Escaping.h"
 #include "runtime/Base/Text.h"
 
 #include <fmt/core.h>

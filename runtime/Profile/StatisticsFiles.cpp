@@ -1,3 +1,4 @@
+#include "runtime/Base/Escaping.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Profile/EnergyUse.h"
 #include "runtime/Profile/ReportFile.h"

@@ -102,13 +102,13 @@ void checkSeats(const Fabric &fabric, const Section &section, Violations &violat
 bool sharesTileBlock(const Kernel &kernel, std::span<const StageUnit *const> units) {
   std::set<std::vector<Range>> shares;
   for (const StageUnit *unit : units)
-    if (unit->counters.size() != kernel.loops.size() || !shares.insert(unit->counters).second)
+    if (unit->share.size() != kernel.loops.size() || !shares.insert(unit->share).second)
       return false;
   size_t cells = 1;
   for (size_t loop = 0; loop < kernel.loops.size(); ++loop) {
     std::set<Range> parts;
     for (const StageUnit *unit : units)
-      parts.insert(unit->counters[loop]);
+      parts.insert(unit->share[loop]);
     int64_t next = 0;
     for (Range part : parts) {
       if (part.begin != next || part.end <= part.begin)

@@ -73,7 +73,7 @@ private:
           if (port.number == 0 && firstIsOffChip)
             continue;
           port.access = &access;
-          port.addresses = touchedAddresses(kernel, access, unit.counters);
+          port.addresses = touchedAddresses(kernel, access, unit.share);
         }
         return first;
       };

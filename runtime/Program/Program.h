@@ -31,7 +31,7 @@ struct StageUnit {
   /// Its operation: an index into `Section::kernels`.
   int64_t kernel = 0;
   /// The local indices that it counts through, per loop.
-  std::vector<Range> counters;
+  std::vector<Range> share;
   /// For an address generator, the launch argument that holds its off-chip address.
   int64_t argument = 0;
   FirstPorts ports;

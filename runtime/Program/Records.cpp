@@ -134,7 +134,7 @@ void spell(auto &text, Is<StageUnit> auto &unit) {
   spellLabelled(text, " a", unit.argument);
   if (text.optional(" p", unit.ports != FirstPorts()))
     spellPair(text, unit.ports.input, ",", unit.ports.output);
-  text.list(unit.counters, [&](auto &counter) { spellRange(text, counter); });
+  text.list(unit.share, [&](auto &counter) { spellRange(text, counter); });
 }
 
 /// `3,5 b7 float32 0:1024 x2`

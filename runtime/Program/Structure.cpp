@@ -102,11 +102,10 @@ private:
     if (Defect defect = findIndexDefect("kernel", unit.kernel, std::ssize(section.kernels)))
       return defect;
     const Kernel &kernel = section.kernels[static_cast<size_t>(unit.kernel)];
-    if (unit.counters.size() != kernel.loops.size())
-      return fmt::format("it has {} counters for {} loops", unit.counters.size(),
-                         kernel.loops.size());
+    if (unit.share.size() != kernel.loops.size())
+      return fmt::format("it has {} counters for {} loops", unit.share.size(), kernel.loops.size());
     for (size_t loop = 0; loop < kernel.loops.size(); ++loop)
-      if (const auto [begin, end] = unit.counters[loop];
+      if (const auto [begin, end] = unit.share[loop];
           begin < 0 || begin > end || end > kernel.loops[loop].block)
         return fmt::format("it counts from {} to {} in a block of {}", begin, end,
                            kernel.loops[loop].block);

@@ -2,6 +2,7 @@
 
 #include "runtime/Arch/ArchLoader.h"
 #include "runtime/Base/Random.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Tensor.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Program/Legality.h"

@@ -138,7 +138,7 @@ public:
   /// overlap nothing else, and whose names do not matter.
   void call(std::span<const TensorView> inputs, std::span<const LentTensor> residents,
             std::span<const LentTensor> outputs);
-  /// The predicted time and counters of one step, which need no inputs and no `run`. It lists at
+  /// The predicted time and figures of one step, which need no inputs and no `run`. It lists at
   /// most `maxFirings` firings.
   Report report(const StepOptions &step = {}, int64_t maxFirings = 0);
   /// The same with the bound and the gap, and on request the what-if. Each simulates the sections

@@ -18,7 +18,7 @@ std::vector<uint32_t> findLeaders(const Stage &stage, const Port &port) {
     return leaders;
   std::map<std::vector<Range>, uint32_t> firstWithShare;
   for (uint32_t &unit : leaders) {
-    std::vector<Range> share = stage.units[unit]->counters;
+    std::vector<Range> share = stage.units[unit]->share;
     for (size_t loop = 0; loop < share.size(); ++loop)
       if (!port.access->usesLoop(loop))
         share[loop] = {};
@@ -154,7 +154,7 @@ FiringCost StageCosts::price(const ClassKey &key) const {
   double chipLinkCycles = 0;
   for (const StageUnit *unit : stage->units) {
     const Kernel &kernel = netlist->section->kernels[static_cast<size_t>(unit->kernel)];
-    std::vector<Range> box = unit->counters;
+    std::vector<Range> box = unit->share;
     for (size_t loop = 0; loop < box.size(); ++loop)
       box[loop] = clipShare(box[loop], cut[loop],
                             (key.shortLoops >> loop & 1U) != 0 ? cut[loop].trips() - 1 : 0);

@@ -22,10 +22,10 @@ void checkUnit(const StageUnit &unit, const Section &section) {
   const Kernel &kernel = section.kernels[static_cast<size_t>(unit.kernel)];
   if (usesMemory(kernel.kind) && (unit.argument < 0 || unit.argument >= section.argumentCount))
     fail("{} takes argument {} of {}", where(), unit.argument, section.argumentCount);
-  if (unit.counters.size() != kernel.loops.size())
-    fail("{} has {} counters for {} loops", where(), unit.counters.size(), kernel.loops.size());
+  if (unit.share.size() != kernel.loops.size())
+    fail("{} has {} counters for {} loops", where(), unit.share.size(), kernel.loops.size());
   for (size_t loop = 0; loop < kernel.loops.size(); ++loop) {
-    const auto [begin, end] = unit.counters[loop];
+    const auto [begin, end] = unit.share[loop];
     if (std::min(begin, end) < 0 || std::max(begin, end) > kernel.loops[loop].block)
       fail("{} counts from {} to {} in a block of {}", where(), begin, end,
            kernel.loops[loop].block);
@@ -42,8 +42,8 @@ bool firesInStep(const Kernel &left, const Kernel &right) {
 bool sharesTileBlock(const Stage &stage) {
   std::set<std::vector<Range>> cells;
   for (const StageUnit *unit : stage.units) {
-    const bool idle = std::ranges::any_of(unit->counters, [](Range r) { return r.size() == 0; });
-    if (!idle && !cells.insert(unit->counters).second)
+    const bool idle = std::ranges::any_of(unit->share, [](Range r) { return r.size() == 0; });
+    if (!idle && !cells.insert(unit->share).second)
       return false;
   }
   size_t gridCells = 1;
@@ -84,7 +84,7 @@ void addPort(Netlist &netlist, size_t index, Port port) {
       if (kernel.loops[loop].reduced && kernel.loops[loop].trips() > 1)
         fail("{} leaves a slot before its reduction is complete", netlist.describeStage(index));
     for (const StageUnit *unit : stage.units)
-      port.touched.push_back(touchedAddresses(kernel, access, unit->counters));
+      port.touched.push_back(touchedAddresses(kernel, access, unit->share));
   }
   stage.ports.push_back(std::move(port));
 }

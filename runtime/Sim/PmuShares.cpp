@@ -26,29 +26,29 @@ public:
         moving = true;
       }
     }
-    std::ranges::sort(axes, std::greater{}, &Axis::stride);
-    for (size_t axis = axes.size(); axis-- > 1;)
-      axes[axis - 1].innerReach =
-          axes[axis].innerReach + axes[axis].stride * (axes[axis].count - 1);
+    std::ranges::sort(walks, std::greater{}, &Walk::stride);
+    for (size_t walk = walks.size(); walk-- > 1;)
+      walks[walk - 1].innerReach =
+          walks[walk].innerReach + walks[walk].stride * (walks[walk].count - 1);
   }
 
   /// Whether firings differ in their addresses.
   bool moves() const { return moving; }
 
   /// The part of them that lies below `address`.
-  double partBelow(int64_t address) const { return partBelow(axes, address - lowest, mostPaths); }
+  double partBelow(int64_t address) const { return partBelow(walks, address - lowest, mostPaths); }
 
 private:
-  struct Axis {
+  struct Walk {
     int64_t stride = 0;
     int64_t count = 0;
-    /// The most that the axes after it add.
+    /// The most that the walks after it add.
     int64_t innerReach = 0;
   };
 
   /// Where windows overlap, several steps straddle the address. If they are more than `paths`, some
   /// evenly spaced ones stand for all.
-  static double partBelow(std::span<const Axis> inner, int64_t distance, int64_t paths) {
+  static double partBelow(std::span<const Walk> inner, int64_t distance, int64_t paths) {
     if (inner.empty())
       return distance > 0 ? 1 : 0;
     const auto [stride, count, innerReach] = inner.front();
@@ -70,12 +70,12 @@ private:
     if (stride == 0 || count <= 1)
       return;
     lowest += std::min<int64_t>(stride * (count - 1), 0);
-    axes.push_back({std::abs(stride), count});
+    walks.push_back({std::abs(stride), count});
   }
 
   int64_t lowest = 0;
   bool moving = false;
-  std::vector<Axis> axes;
+  std::vector<Walk> walks;
 };
 
 } // namespace
@@ -84,7 +84,7 @@ PmuShares sharesOfPmus(const Stage &stage, const Port &port, size_t unit, const 
   const Range touched = port.touched[unit];
   if (touched.size() == 0)
     return {};
-  const AddressPattern pattern(*stage.kernel, port, stage.units[unit]->counters);
+  const AddressPattern pattern(*stage.kernel, port, stage.units[unit]->share);
   PmuShares shares;
   double total = 0;
   for (size_t pmu = 0; pmu < buffer.pmus.size(); ++pmu) {

@@ -114,8 +114,8 @@ SlotExecutor::Runner SlotExecutor::makeRunner(const Stage &stage, StagePlan plan
   }
   for (const bool first : {true, false})
     for (const StageUnit *unit : stage.units)
-      if (beginsReduction(loops, unit->counters) == first)
-        addPart(runner, *unit, unit->counters);
+      if (beginsReduction(loops, unit->share) == first)
+        addPart(runner, *unit, unit->share);
   return runner;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/Tune/Advice.h"
 
+#include "runtime/Base/Escaping.h"
 #include "runtime/Base/Progress.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Profile/Sheet.h"

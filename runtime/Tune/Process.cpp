@@ -1,6 +1,7 @@
 #include "runtime/Tune/Process.h"
 
 #include "runtime/Base/Error.h"
+#include "runtime/Base/Escaping.h"
 #include "runtime/Base/Text.h"
 
 #include <fcntl.h>

@@ -55,7 +55,7 @@ void readMlir(const Path &file) {
   MLIRContext &context = recentContext();
   std::string said;
   const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &each) { said = each.str(); });
-  const OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(content, &context);
+  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(content, &context);
   PassManager passes(&context);
   passes.enableVerifier(false);
   buildPhase(passes, Phase::Import, {}, nullptr);

@@ -16,14 +16,14 @@ enum class Filter : uint8_t { Nearest, NearestExact, Linear, Cubic, SmoothLinear
 /// One dimension of a resize. Coordinates have the compute type, as in PyTorch, so that they round
 /// alike.
 template <typename Real>
-struct Axis {
+struct Scaling {
   int64_t from = 0;
   int64_t to = 0;
   bool alignCorners = false;
   /// Input elements per output element.
   Real step = 0;
 
-  Axis(int64_t from, int64_t to, bool alignCorners, double scale)
+  Scaling(int64_t from, int64_t to, bool alignCorners, double scale)
       : from(from), to(to), alignCorners(alignCorners) {
     require(from > 0 && to > 0 && to <= maxTaps, "it cannot resize {} elements to {}", from, to);
     if (alignCorners)
@@ -63,14 +63,14 @@ struct Taps {
 };
 
 template <typename Real>
-Taps interpolatingTaps(const Axis<Real> &axis, bool cubic) {
+Taps interpolatingTaps(const Scaling<Real> &scaling, bool cubic) {
   Taps taps{.width = cubic ? 4 : 2};
-  for (int64_t index = 0; index < axis.to; ++index) {
-    const Real at = cubic ? axis.source(index) : std::max(axis.source(index), Real{0.0});
+  for (int64_t index = 0; index < scaling.to; ++index) {
+    const Real at = cubic ? scaling.source(index) : std::max(scaling.source(index), Real{0.0});
     const int64_t first = static_cast<int64_t>(std::floor(at)) + 1 - taps.width / 2;
     for (int64_t position = first; position < first + taps.width; ++position) {
       const Real distance = at - static_cast<Real>(position);
-      taps.positions.push_back(axis.inside(position));
+      taps.positions.push_back(scaling.inside(position));
       taps.weights.push_back(cubic ? cubicKernel(distance, Real{-0.75}) : linearKernel(distance));
     }
   }
@@ -79,21 +79,21 @@ Taps interpolatingTaps(const Axis<Real> &axis, bool cubic) {
 
 /// Antialiasing stretches the kernel when shrinking, and normalises what falls inside the input.
 template <typename Real>
-Taps smoothingTaps(const Axis<Real> &axis, bool cubic) {
-  const Real stretch = std::max(axis.step, Real{1.0});
+Taps smoothingTaps(const Scaling<Real> &scaling, bool cubic) {
+  const Real stretch = std::max(scaling.step, Real{1.0});
   const Real radius = (cubic ? Real{2.0} : Real{1.0}) * stretch;
   Taps taps{.width = 2 * static_cast<int64_t>(std::ceil(radius)) + 1};
-  require(taps.width * axis.to <= maxTaps, "the filter would have over {} weights", maxTaps);
-  for (int64_t index = 0; index < axis.to; ++index) {
-    const Real center = axis.center(index);
+  require(taps.width * scaling.to <= maxTaps, "the filter would have over {} weights", maxTaps);
+  for (int64_t index = 0; index < scaling.to; ++index) {
+    const Real center = scaling.center(index);
     const int64_t first =
         std::max<int64_t>(static_cast<int64_t>(std::floor(center - radius + Real{0.5})), 0);
     Real total = 0;
     for (int64_t position = first; position < first + taps.width; ++position) {
       const Real distance = (static_cast<Real>(position) + Real{0.5} - center) / stretch;
       const Real weight = cubic ? cubicKernel(distance, Real{-0.5}) : linearKernel(distance);
-      taps.positions.push_back(axis.inside(position));
-      taps.weights.push_back(position < axis.from ? weight : 0);
+      taps.positions.push_back(scaling.inside(position));
+      taps.weights.push_back(position < scaling.from ? weight : 0);
       total += static_cast<Real>(taps.weights.back());
     }
     for (double &weight : std::span(taps.weights).last(taps.width))
@@ -113,35 +113,35 @@ std::vector<T> transposed(const std::vector<T> &matrix, size_t rows) {
 }
 
 template <typename Real>
-Value resizeNearest(Value x, int64_t dim, const Axis<Real> &axis, bool exact) {
+Value resizeNearest(Value x, int64_t dim, const Scaling<Real> &scaling, bool exact) {
   Shape positions;
-  bool repeats = axis.to % axis.from == 0;
-  for (int64_t index = 0; index < axis.to; ++index) {
-    const Real at = exact ? axis.center(index) : axis.step * static_cast<Real>(index);
-    positions.push_back(axis.inside(static_cast<int64_t>(at)));
-    repeats = repeats && positions.back() == index / (axis.to / axis.from);
+  bool repeats = scaling.to % scaling.from == 0;
+  for (int64_t index = 0; index < scaling.to; ++index) {
+    const Real at = exact ? scaling.center(index) : scaling.step * static_cast<Real>(index);
+    positions.push_back(scaling.inside(static_cast<int64_t>(at)));
+    repeats = repeats && positions.back() == index / (scaling.to / scaling.from);
   }
   if (repeats)
-    return repeatEach(x, dim, axis.to / axis.from);
-  return take(x, dim, x.scope().constant({axis.to}, positions));
+    return repeatEach(x, dim, scaling.to / scaling.from);
+  return take(x, dim, x.scope().constant({scaling.to}, positions));
 }
 
 template <typename Real>
-Value resizeDim(Value x, int64_t dim, const Axis<Real> &axis, Filter filter) {
+Value resizeDim(Value x, int64_t dim, const Scaling<Real> &scaling, Filter filter) {
   if (filter == Filter::Nearest || filter == Filter::NearestExact)
-    return resizeNearest(x, dim, axis, filter == Filter::NearestExact);
-  if (axis.to == axis.from && (filter != Filter::Cubic || axis.step == 1))
+    return resizeNearest(x, dim, scaling, filter == Filter::NearestExact);
+  if (scaling.to == scaling.from && (filter != Filter::Cubic || scaling.step == 1))
     return x;
   const Taps taps = filter == Filter::Linear || filter == Filter::Cubic
-                        ? interpolatingTaps(axis, filter == Filter::Cubic)
-                        : smoothingTaps(axis, filter == Filter::SmoothCubic);
+                        ? interpolatingTaps(scaling, filter == Filter::Cubic)
+                        : smoothingTaps(scaling, filter == Filter::SmoothCubic);
   // Tap by tap, so that the elements of each lie as those of the result do.
-  const Shape shape = {taps.width, axis.to};
+  const Shape shape = {taps.width, scaling.to};
   const Value samples =
-      take(x, dim, x.scope().constant(shape, transposed(taps.positions, axis.to)));
+      take(x, dim, x.scope().constant(shape, transposed(taps.positions, scaling.to)));
   const Value weights =
       x.scope().constant(realComputeType(x.type()), joined(shape, Shape(x.rank() - dim - 1, 1)),
-                         transposed(taps.weights, axis.to));
+                         transposed(taps.weights, scaling.to));
   return sum(elementwise({samples, weights}, times), {dim});
 }
 
@@ -165,9 +165,9 @@ Value resize(Value x, const Shape &sizes, const std::vector<double> &scales, boo
     const int64_t from = x.size(dim + 2);
     const bool ignoresScale = takesShortcuts && (sizes[dim] == from || sizes[dim] == 2 * from);
     const auto resizeIn = [&]<typename Real>(Real) {
-      return resizeDim(result, dim + 2,
-                       Axis<Real>(from, sizes[dim], alignCorners, ignoresScale ? 0 : scales[dim]),
-                       filter);
+      return resizeDim(
+          result, dim + 2,
+          Scaling<Real>(from, sizes[dim], alignCorners, ignoresScale ? 0 : scales[dim]), filter);
     };
     const bool isNearest = filter == Filter::Nearest || filter == Filter::NearestExact;
     result = x.type() == DType::F64 && !isNearest ? resizeIn(0.0) : resizeIn(0.0F);

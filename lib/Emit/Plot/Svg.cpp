@@ -1,5 +1,6 @@
 #include "lib/Emit/Plot/Svg.h"
 
+#include "runtime/Base/Escaping.h"
 #include "runtime/Base/Text.h"
 
 #include <algorithm>

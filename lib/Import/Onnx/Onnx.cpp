@@ -5,6 +5,7 @@
 #include "lib/Import/FixedInputs.h"
 #include "lib/Import/Onnx/Walker.h"
 #include "lib/Import/OtherFormats.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 
 #include <algorithm>

@@ -2,6 +2,7 @@
 #include "lib/Mapping/MachineReader.h"
 #include "lib/Mapping/Nests/NestAnalysis.h"
 #include "runtime/Base/Error.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 #include "sn/Mapping/Passes.h"
 

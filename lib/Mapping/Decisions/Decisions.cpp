@@ -2,6 +2,7 @@
 
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Json.h"
+#include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Base/Version.h"
 

@@ -58,28 +58,29 @@ std::optional<StringRef> ExtentFollower::visit(size_t index) {
   const Kernel &kernel = nest.kernel;
   SmallVector<Cut> own;
   for (auto [port, access, tensor] : llvm::enumerate(kernel.inputs, nest.inputs))
-    for (const Axis &axis : axes[tensor]) {
+    for (const ExtentDim &followed : extentDims[tensor]) {
       if (trustsIndices && kernel.readsOffChip(port))
         continue;
       // The rest of a last block exists only in a tensor that is whole.
-      const TensorDim dim = isPartial.contains(tensor) ? axis.dim : outerPartOf(access, axis.dim);
-      const int64_t unit = axis.unit * (axis.dim.size / dim.size);
+      const TensorDim dim =
+          isPartial.contains(tensor) ? followed.dim : outerPartOf(access, followed.dim);
+      const int64_t unit = followed.unit * (followed.dim.size / dim.size);
       const std::optional<size_t> loop = loopAlong(kernel, access, dim);
       if (!loop || kernel.kind == KernelKind::Exchange || kernel.readsOffChip(port) ||
           (kernel.writesOffChip() && !trustsIndices))
         return "the dimension is sliced, split, joined, indexed or sent to another chip";
-      if (!own.empty() && own.front().source != axis.source)
+      if (!own.empty() && own.front().source != followed.source)
         return "the dimension has another extent already";
       auto *cut = std::ranges::find(own, *loop, &Cut::loop);
       if (cut == own.end())
-        cut = &own.emplace_back(Cut{index, *loop, std::nullopt, axis.source, unit});
-      if (axis.selector && !cut->selecting)
-        cut->selecting = loopAlong(kernel, access, *axis.selector);
+        cut = &own.emplace_back(Cut{index, *loop, std::nullopt, followed.source, unit});
+      if (followed.selector && !cut->selecting)
+        cut->selecting = loopAlong(kernel, access, *followed.selector);
     }
   for (auto [old, updated] : llvm::zip_first(nest.destinations, nest.outputs)) {
     if (isPartial.contains(old))
       return "a tensor that has the dimension is updated, and is not one of its buffers";
-    axes[updated] = axes[old];
+    extentDims[updated] = extentDims[old];
   }
   for (const Cut &cut : own) {
     if (!kernel.loops[cut.loop].extent.empty())
@@ -97,7 +98,7 @@ bool ExtentFollower::passOn(const Cut &cut) {
     if (const std::optional<TensorDim> dim = dimAlong(access, cut.loop)) {
       if (nests.graph.tensors[tensor].escapes)
         return false;
-      axes[tensor].push_back({*dim, dimAlong(access, cut.selecting), cut.source, cut.unit});
+      extentDims[tensor].push_back({*dim, dimAlong(access, cut.selecting), cut.source, cut.unit});
       isPartial.insert(tensor);
     }
   return true;

@@ -20,7 +20,7 @@ struct TensorDim {
 class ExtentFollower {
 public:
   /// A dimension that ends at the extent.
-  struct Axis {
+  struct ExtentDim {
     TensorDim dim;
     /// The dimension whose index selects the length.
     std::optional<TensorDim> selector;
@@ -37,9 +37,9 @@ public:
 
   /// With `trustsIndices`, no gather reads past the extent where that would matter.
   ExtentFollower(const FunctionNests &nests, bool trustsIndices)
-      : nests(nests), trustsIndices(trustsIndices), axes(nests.values.size()) {}
+      : nests(nests), trustsIndices(trustsIndices), extentDims(nests.values.size()) {}
 
-  void begin(size_t tensor, Axis axis) { axes[tensor].push_back(axis); }
+  void begin(size_t tensor, ExtentDim followed) { extentDims[tensor].push_back(followed); }
   /// Says why a nest cannot be cut, if one cannot.
   std::optional<Obstacle> follow();
   /// Writes the extent into the stages.
@@ -62,7 +62,7 @@ private:
   const FunctionNests &nests;
   bool trustsIndices;
   /// Per tensor.
-  std::vector<llvm::SmallVector<Axis, 1>> axes;
+  std::vector<llvm::SmallVector<ExtentDim, 1>> extentDims;
   /// Tensors whose elements past the extent are never written.
   llvm::DenseSet<size_t> isPartial;
   std::vector<Cut> cuts;

@@ -23,7 +23,7 @@ using Request = flow::ExtentRequest;
 
 /// The buffers that an extent is declared on.
 struct Buffers {
-  DenseMap<Value, ExtentFollower::Axis> axes;
+  DenseMap<Value, ExtentFollower::ExtentDim> extentDims;
   int64_t size = 0;
   bool isDividedAmongChips = false;
 };
@@ -39,18 +39,18 @@ Buffers findBuffers(ModuleOp module, const Request &request) {
           last >= std::ssize(shape))
         fail("--extent {}: {} has the shape {}, and so no dimension {}", request.name,
              quote(buffer.getFirstName()), formatShape(shape), last);
-      if (!found.axes.empty() && found.size != shape[request.dim])
+      if (!found.extentDims.empty() && found.size != shape[request.dim])
         fail("--extent {}: the dimension has {} elements in {}, but {} in another buffer; give "
              "each length an extent of its own",
              request.name, shape[request.dim], quote(buffer.getFirstName()), found.size);
       found.size = shape[request.dim];
-      found.axes[buffer].dim = TensorDim::of(buffer, request.dim);
+      found.extentDims[buffer].dim = TensorDim::of(buffer, request.dim);
       if (request.sequenceDim)
-        found.axes[buffer].selector = TensorDim::of(buffer, *request.sequenceDim);
+        found.extentDims[buffer].selector = TensorDim::of(buffer, *request.sequenceDim);
       if (const auto shard = buffer->getAttrOfType<graph::ShardAttr>(graph::shardAttrName))
         found.isDividedAmongChips |= shard.getDim() == request.dim;
     }
-  if (found.axes.empty())
+  if (found.extentDims.empty())
     fail("--extent {}: no buffer matches {}; sn-run --describe lists their names", request.name,
          quote(request.buffers));
   return found;
@@ -63,11 +63,12 @@ LogicalResult markLoops(func::FuncOp function, const Request &request, const Buf
     return failure();
   ExtentFollower follower(*nests, /*trustsIndices=*/false);
   for (auto [tensor, value] : llvm::enumerate(nests->values)) {
-    const auto axes = llvm::map_to_vector(flow::outerValuesOf(value),
-                                          [&](Value each) { return buffers.axes.lookup(each); });
-    if (axes.front().dim.size != 0 &&
-        llvm::all_of(axes, [&](const auto &axis) { return axis.dim == axes.front().dim; }))
-      follower.begin(tensor, axes.front());
+    const auto extentDims = llvm::map_to_vector(
+        flow::outerValuesOf(value), [&](Value each) { return buffers.extentDims.lookup(each); });
+    if (extentDims.front().dim.size != 0 && llvm::all_of(extentDims, [&](const auto &followed) {
+          return followed.dim == extentDims.front().dim;
+        }))
+      follower.begin(tensor, extentDims.front());
   }
   if (const auto obstacle = follower.follow())
     emitWarning(nests->stages[obstacle->nest]->getLoc())

@@ -48,7 +48,7 @@ void NestBuilder::follow(Element &element, bool mayFuse, bool mayPad) {
     // Stored tensors can be addressed in any shape, so their reshapes need no pulling back.
     if (!mayFuse && !graph::isView(stripReshapes(element.value).getDefiningOp()))
       return;
-    if ((!mayPad && isa<graph::PadOp>(view)) || !pullBack(element, loops))
+    if ((!mayPad && isa<graph::PadOp>(view)) || !foldView(element, loops))
       return;
   }
 }

@@ -2,7 +2,7 @@
 
 #include "dialects/Flow/FlowOps.h"
 #include "lib/Mapping/Nests/BodyFusion.h"
-#include "lib/Mapping/Nests/Pullback.h"
+#include "lib/Mapping/Nests/ViewFolding.h"
 
 #include "llvm/ADT/SetVector.h"
 

@@ -69,7 +69,7 @@ struct Rating {
   double cost = 0;
 };
 
-/// An entry of `Search::ratings`.
+/// An entry of `ScheduleSearch::ratings`.
 using Candidate = const std::pair<const Mapping, Rating> *;
 
 bool improves(Candidate next, Candidate current) {
@@ -110,11 +110,11 @@ std::vector<Interleaving> listInterleavings(const SectionProblem &problem,
   return listed;
 }
 
-class Search {
+class ScheduleSearch {
 public:
   /// It changes no block of an axis that is `frozen`.
-  Search(const SectionProblem &problem, Evaluator &evaluator, std::vector<bool> frozen,
-         int64_t budget)
+  ScheduleSearch(const SectionProblem &problem, Evaluator &evaluator, std::vector<bool> frozen,
+                 int64_t budget)
       : problem(problem), evaluator(evaluator),
         interleavings(listInterleavings(problem, evaluator)), frozen(std::move(frozen)),
         ladders(this->frozen.size()), budget(budget) {}
@@ -544,7 +544,7 @@ std::vector<Schedule> orderPinnedAxes(const SectionProblem &problem, Evaluator &
     const auto [sums, stages] = sumsAndStages[tiled.axis];
     return std::pair(stages, sums);
   });
-  Search free(problem, evaluator, std::vector<bool>(pins.size()), budget);
+  ScheduleSearch free(problem, evaluator, std::vector<bool>(pins.size()), budget);
   free.run({}, {});
   const std::vector<RatedMapping> found = free.results();
   const std::vector<size_t> order =
@@ -584,7 +584,7 @@ SearchResult searchSchedules(const SectionProblem &problem, SplitCache &cache, i
   Evaluator evaluator(problem, cache);
   const std::vector<Schedule> starts = orderPinnedAxes(problem, evaluator, budget);
   for (std::vector<bool> frozen = keptWhole;; frozen = pinned) {
-    Search search(problem, evaluator, frozen, budget);
+    ScheduleSearch search(problem, evaluator, frozen, budget);
     for (const Schedule &start : starts)
       search.run(start, std::ranges::count(frozen, true) == 0 ? seeds : Seeds());
     if (std::vector<RatedMapping> mappings = search.results(); !mappings.empty())

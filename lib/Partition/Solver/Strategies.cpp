@@ -1,6 +1,6 @@
 #include "lib/Partition/Solver/Strategies.h"
 
-#include "lib/Partition/Solver/Search.h"
+#include "lib/Partition/Solver/DivisionSearch.h"
 #include "runtime/Base/Real.h"
 #include "sn/Partition/Options.h"
 
@@ -133,7 +133,7 @@ private:
 
   const Problem &problem;
   const Cluster &cluster;
-  Search search;
+  DivisionSearch search;
   std::vector<Rated> found;
 };
 
@@ -150,7 +150,7 @@ std::set<int64_t, std::greater<>> countsUpTo(int64_t chips) {
 } // namespace
 
 Choice divideWeights(const Problem &problem, const Cluster &cluster) {
-  const Search search(problem, cluster, /*dividesWeights=*/true);
+  const DivisionSearch search(problem, cluster, /*dividesWeights=*/true);
   Choice choice(problem.nodes.size());
   search.imposeDuties(choice);
   Prices prices = pricesFor(problem, cluster);
@@ -167,7 +167,7 @@ Choice divideBatch(const Problem &problem, const Cluster &cluster, std::span<con
       seeds.push_back(
           {number, node.follow({Cut::dealing(0, node.ports[port].sizes[0], cluster.chips)}, port)});
   }
-  const Search search(problem, cluster, /*dividesWeights=*/false);
+  const DivisionSearch search(problem, cluster, /*dividesWeights=*/false);
   Choice choice(problem.nodes.size());
   search.impose(seeds, choice);
   search.imposeDuties(choice);

@@ -8,6 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from openrdu._native import format_joules, format_seconds
 from openrdu.explore.points import Point
 from openrdu.explore.study import FIGURES, Study
 from openrdu.files import write_text
@@ -16,14 +17,9 @@ _FRONT_LISTED = 12
 
 
 def format_figure(name: str, value: float) -> str:
-    unit = {"seconds": "s", "joules": "J", "area_mm2": "mm²", "peak_watts": "W"}[name]
-    if unit not in "sJ":
-        return f"{value:.0f} {unit}"
-    for prefix in ("", "m", "µ"):
-        if value >= 0.9995 or prefix == "µ":
-            break
-        value *= 1000
-    return f"{value:.{3 if value < 999.5 else 6}g} {prefix}{unit}"
+    if name in ("seconds", "joules"):
+        return format_seconds(value) if name == "seconds" else format_joules(value)
+    return f"{value:.0f} {'mm²' if name == 'area_mm2' else 'W'}"
 
 
 def describe(point: Point) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from xml.sax.saxutils import escape
 
+from openrdu._native import format_bytes, format_joules, format_seconds
+
 Plan = Mapping[str, Any]
 
 _SETTINGS = {
@@ -22,36 +24,21 @@ _TIMES = {
 _MEMORY = {"weight_bytes_per_chip": "weights a chip", "cache_bytes_per_chip": "cache a chip"}
 
 
-def _scaled(value: float, step: int, units: Sequence[str]) -> str:
-    power = 0
-    while value >= 999.5 and power + 1 < len(units):
-        value, power = value / step, power + 1
-    return f"{value:,.0f} {units[power]}" if value >= 100 else f"{value:.3g} {units[power]}"
-
-
-def _seconds(value: float) -> str:
-    return _scaled(value * 1e6, 1000, ("us", "ms", "s"))
-
-
-def _bytes(value: float) -> str:
-    return _scaled(value, 1024, ("B", "KiB", "MiB", "GiB", "TiB"))
-
-
 def _energy(plan: Plan) -> dict[str, str]:
     title, key = (
         ("energy a step", "joules")
         if "seconds_per_step" in plan
         else ("energy a token", "joules_per_output_token")
     )
-    return {title: _scaled(plan[key] * 1e6, 1000, ("uJ", "mJ", "J", "kJ", "MJ"))}
+    return {title: format_joules(plan[key])}
 
 
 def _figures(plan: Plan) -> dict[str, str]:
     return {
-        **{title: _seconds(plan[key]) for key, title in _TIMES.items() if key in plan},
+        **{title: format_seconds(plan[key]) for key, title in _TIMES.items() if key in plan},
         "tokens a second": f"{plan['tokens_per_second']:,.1f}",
         **_energy(plan),
-        **{title: _bytes(plan[key]) for key, title in _MEMORY.items() if key in plan},
+        **{title: format_bytes(plan[key]) for key, title in _MEMORY.items() if key in plan},
     }
 
 
@@ -71,7 +58,7 @@ def _describe_memory(memory: Mapping[str, Any]) -> list[str]:
     lines = ["  on the fullest chip"]
     for kind in memory["ddr"]:
         places = [
-            f"{_bytes(memory[place][kind])} in {place.upper()}"
+            f"{format_bytes(memory[place][kind])} in {place.upper()}"
             for place in ("hbm", "ddr")
             if memory[place][kind]
         ]
@@ -93,7 +80,7 @@ def describe(plan: Plan) -> str:
         )
     lines += _describe_memory(plan["memory"]) if "memory" in plan else []
     for name, phase in plan["phases"].items():
-        in_ddr = f", {_bytes(phase['ddr_bytes'])} through DDR" if phase["ddr_bytes"] else ""
+        in_ddr = f", {format_bytes(phase['ddr_bytes'])} through DDR" if phase["ddr_bytes"] else ""
         lines.append(
             f"  {name + ' bound by':<20}{plan['bound_by'][name]}: {phase['flops_percent']:.0f} % "
             f"of peak FLOP/s, {phase['bandwidth_percent']:.0f} % of memory bandwidth{in_ddr}"
@@ -108,7 +95,7 @@ def describe_answers(answers: Sequence[Plan], seconds: float) -> str:
     if len(answers) == 1:
         return describe(answers[0])
     way = "as one batch" if answers[0]["batch_size"] > 1 else "one after another"
-    total = f"All {len(answers)} prompts, {way}: {_seconds(seconds)}"
+    total = f"All {len(answers)} prompts, {way}: {format_seconds(seconds)}"
     return f"{tabulate(answers)}\n{total}"
 
 
@@ -172,7 +159,7 @@ def chart(model: str, plans: Sequence[Plan]) -> str:
         parts.append(_text(x.at(tick), y.start + 18, f"{tick:,.10g}"))
     for tick in y.ticks:
         parts.append(f'<path d="M{x.start} {y.at(tick)}H{x.end}" stroke="#ddd"/>')
-        parts.append(_text(x.start - 8, y.at(tick) + 4, _seconds(tick), "end"))
+        parts.append(_text(x.start - 8, y.at(tick) + 4, format_seconds(tick), "end"))
     for plan in plans:
         across, down = x.at(plan["tokens_per_second"]), y.at(plan[key])
         parts.append(f'<circle cx="{across}" cy="{down}" r="4" fill="#0072b2"/>')

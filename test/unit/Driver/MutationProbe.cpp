@@ -52,9 +52,9 @@ bool replaceKernel(Section &section, StageUnit &unit, Kernel kernel) {
 template <bool (*IsWanted)(KernelKind)>
 bool mutateCounter(Section &section, Random &random) {
   StageUnit *unit = pickUnit(section, random, IsWanted);
-  if (unit == nullptr || unit->counters.empty())
+  if (unit == nullptr || unit->share.empty())
     return false;
-  nudge(pick(unit->counters, random), random);
+  nudge(pick(unit->share, random), random);
   return true;
 }
 
@@ -63,7 +63,7 @@ bool mutateCounter(Section &section, Random &random) {
 template <bool (*IsWanted)(KernelKind)>
 bool mutatePattern(Section &section, Random &random) {
   StageUnit *unit = pickUnit(section, random, IsWanted);
-  if (unit == nullptr || unit->counters.empty())
+  if (unit == nullptr || unit->share.empty())
     return false;
   Kernel kernel = kernelOf(section, *unit);
   std::vector<Access> &side =
@@ -73,7 +73,7 @@ bool mutatePattern(Section &section, Random &random) {
     return false;
   Affine &index = pick(indices, random);
   const auto loop = static_cast<size_t>(random.below(std::ssize(kernel.loops)));
-  const Range counted = unit->counters[loop];
+  const Range counted = unit->share[loop];
   int64_t &step = index.coefficients[loop];
   if (step == 0 || counted.size() < 2)
     return false;

@@ -196,8 +196,8 @@ TEST(Structure, NamesEachDefect) {
   EXPECT_DEFECT(section.units[1].kernel = 2, "unit 1: there is no kernel 2");
   EXPECT_DEFECT(section.units[1].stage = -1, "no stage -1");
   EXPECT_DEFECT(section.units[0].argument = 2, "no argument 2");
-  EXPECT_DEFECT(section.units[0].counters.clear(), "0 counters for 1 loops");
-  EXPECT_DEFECT(section.units[0].counters[0].end = 5, "in a block of 4");
+  EXPECT_DEFECT(section.units[0].share.clear(), "0 counters for 1 loops");
+  EXPECT_DEFECT(section.units[0].share[0].end = 5, "in a block of 4");
   EXPECT_DEFECT(section.pmus[0].depth = -1, "of -1 slots");
   EXPECT_DEFECT(section.pmus[0].addresses.end = INT64_MAX, "cannot hold addresses");
   EXPECT_DEFECT(section.switches[0].to[1].port = -1, "a port that no switch has");

@@ -164,7 +164,7 @@ void ProgramBuilder::connect(const Kernel &kernel, size_t port, int64_t buffer,
   for (const StageUnit &unit : units)
     for (const Pmu &pmu : program.sections[0].pmus)
       if (pmu.buffer == buffer &&
-          pmu.addresses.overlaps(touchedAddresses(kernel, access, unit.counters)))
+          pmu.addresses.overlaps(touchedAddresses(kernel, access, unit.share)))
         sinksOf[port < inputs ? Seat{pmu.site} : unit.seat].push_back(
             port < inputs ? unit.seat : Seat{pmu.site});
   const FirstPorts first = units.front().ports;

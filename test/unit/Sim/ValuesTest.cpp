@@ -72,10 +72,10 @@ void mutate(Section &section, Random &random) {
   SwitchSetting &setting = pick(section.switches);
   switch (random.below(8)) {
   case 0:
-    pick(pick(section.units).counters).begin += change;
+    pick(pick(section.units).share).begin += change;
     break;
   case 1:
-    pick(pick(section.units).counters).end += change;
+    pick(pick(section.units).share).end += change;
     break;
   case 2:
     pick(section.pmus).addresses.end += change;
@@ -194,13 +194,13 @@ TEST(Values, EveryUnitsSettingsCount) {
   EXPECT_EQ(y[15], right[15] * right[15] / 4);
 
   lowerRows.kernel = 3;
-  lowerRows.counters[0].end = 3;
+  lowerRows.share[0].end = 3;
   y = outputOf(program);
   EXPECT_EQ(y[11], right[11]);
   EXPECT_EQ(y[12], 0);
 
   // The second half of K now starts one early, which counts that term twice.
-  section.units[4].counters[2].begin = 1;
+  section.units[4].share[2].begin = 1;
   EXPECT_EQ(outputOf(program)[0], right[0] + 2 * sample(16)[1] * sample(16)[4]);
 }
 

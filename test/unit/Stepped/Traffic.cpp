@@ -85,8 +85,8 @@ std::vector<Activity> StageTraffic::activities(std::span<const int64_t> trips) c
     Box &box = boxes.emplace_back();
     for (size_t index = 0; index < trips.size(); ++index) {
       const int64_t start = trips[index] * kernel.loops[index].block;
-      box.push_back({start + unit->counters[index].begin,
-                     std::min(start + unit->counters[index].end, indices[index].end)});
+      box.push_back({start + unit->share[index].begin,
+                     std::min(start + unit->share[index].end, indices[index].end)});
     }
     if (volume(box) == 0)
       continue;

@@ -2,7 +2,7 @@
 // two products for the price of a single all-reduce. So do its sequence-parallel norms, a divided
 // batch, and an optimizer that works on a part of each weight.
 
-#include "lib/Partition/Solver/Search.h"
+#include "lib/Partition/Solver/DivisionSearch.h"
 
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/DenseSet.h"
@@ -60,11 +60,11 @@ uint64_t keyOf(const Offer &offer) {
 
 } // namespace
 
-bool Search::mustDivide(const Node &node) const {
+bool DivisionSearch::mustDivide(const Node &node) const {
   return node.weightFactors != 0 && (dividesWeights || node.isPinned);
 }
 
-bool Search::permits(const Node &node, const Division &division) const {
+bool DivisionSearch::permits(const Node &node, const Division &division) const {
   const auto dividesWeight = [&](const Cut &cut) {
     return (node.weightFactors & only(cut.index)) != 0;
   };
@@ -72,8 +72,8 @@ bool Search::permits(const Node &node, const Division &division) const {
          (!mustDivide(node) || llvm::all_of(division, dividesWeight));
 }
 
-Proposal Search::spread(const Proposal &seeds,
-                        llvm::function_ref<bool(const Offer &)> accepts) const {
+Proposal DivisionSearch::spread(const Proposal &seeds,
+                                llvm::function_ref<bool(const Offer &)> accepts) const {
   Proposal proposal;
   llvm::DenseSet<size_t> settled;
   llvm::DenseSet<size_t> crossed;
@@ -115,7 +115,7 @@ Proposal Search::spread(const Proposal &seeds,
   return proposal;
 }
 
-void Search::addWholeNeighbours(Proposal &proposal, const Choice &choice) const {
+void DivisionSearch::addWholeNeighbours(Proposal &proposal, const Choice &choice) const {
   llvm::DenseSet<size_t> offered;
   for (const Offer &offer : proposal)
     offered.insert(offer.node);
@@ -140,12 +140,12 @@ void Search::addWholeNeighbours(Proposal &proposal, const Choice &choice) const 
     }
 }
 
-void Search::impose(const Proposal &seeds, Choice &choice) const {
+void DivisionSearch::impose(const Proposal &seeds, Choice &choice) const {
   for (Offer &offer : spread(seeds, [&](const Offer &each) { return choice[each.node].empty(); }))
     choice[offer.node] = std::move(offer.division);
 }
 
-void Search::imposeDuties(Choice &choice) const {
+void DivisionSearch::imposeDuties(Choice &choice) const {
   for (const Node::Kind kind : {Node::Kind::Product, Node::Kind::Lookup, Node::Kind::Parameter})
     for (auto [number, node] : llvm::enumerate(problem.nodes))
       if (node.kind == kind && mustDivide(node) && choice[number].empty()) {
@@ -159,7 +159,7 @@ void Search::imposeDuties(Choice &choice) const {
       }
 }
 
-Proposal Search::listSeeds() const {
+Proposal DivisionSearch::listSeeds() const {
   std::vector<std::pair<double, size_t>> heaviest;
   for (auto [number, node] : llvm::enumerate(problem.nodes))
     if (node.kind != Node::Kind::Free) {
@@ -174,7 +174,7 @@ Proposal Search::listSeeds() const {
   return seeds;
 }
 
-double Search::sweep(const Proposal &seeds, const Prices &prices, Choice &choice) const {
+double DivisionSearch::sweep(const Proposal &seeds, const Prices &prices, Choice &choice) const {
   double gain = 0;
   llvm::DenseMap<uint64_t, int> timesOffered;
   for (const Offer &seed : seeds) {
@@ -193,7 +193,7 @@ double Search::sweep(const Proposal &seeds, const Prices &prices, Choice &choice
   return gain + offerWhole(prices, choice);
 }
 
-double Search::offerWhole(const Prices &prices, Choice &choice) const {
+double DivisionSearch::offerWhole(const Prices &prices, Choice &choice) const {
   Proposal whole;
   for (auto [number, node] : llvm::enumerate(problem.nodes))
     if (!mustDivide(node))
@@ -201,7 +201,7 @@ double Search::offerWhole(const Prices &prices, Choice &choice) const {
   return expand(problem, cluster, prices, whole, choice);
 }
 
-void Search::improve(const Prices &prices, Choice &choice) const {
+void DivisionSearch::improve(const Prices &prices, Choice &choice) const {
   // What was imposed has spread too far, and would draw its neighbours after it.
   offerWhole(prices, choice);
   const Proposal seeds = listSeeds();

@@ -25,6 +25,6 @@ struct Element {
 
 /// Restates `element` in terms of the operand of the view that defines it. Returns false, and
 /// leaves it alone, if that takes more than affine indices and one fill.
-bool pullBack(Element &element, LoopSpace &space);
+bool foldView(Element &element, LoopSpace &space);
 
 } // namespace sn

@@ -8,11 +8,11 @@
 
 namespace sn::partition {
 
-class Search {
+class DivisionSearch {
 public:
   /// With `dividesWeights`, each node that has weight factors must divide one, and nothing else.
   /// Pinned nodes always must.
-  Search(const Problem &problem, const Cluster &cluster, bool dividesWeights)
+  DivisionSearch(const Problem &problem, const Cluster &cluster, bool dividesWeights)
       : problem(problem), cluster(cluster), dividesWeights(dividesWeights) {}
 
   /// Gives whole nodes the divisions that spread from `seeds`, whatever that costs.

@@ -1,4 +1,4 @@
-#include "lib/Fusion/Search.h"
+#include "lib/Fusion/PatternSearch.h"
 
 #include <algorithm>
 #include <limits>
@@ -40,18 +40,19 @@ std::vector<size_t> orderFrom(const Pattern &pattern, size_t start) {
 
 } // namespace
 
-Search::Search(const GraphIndex &graph, const Pattern &pattern, size_t startNode, Client client)
+PatternSearch::PatternSearch(const GraphIndex &graph, const Pattern &pattern, size_t startNode,
+                             Client client)
     : graph(graph), pattern(pattern), client(std::move(client)),
       order(orderFrom(pattern, startNode)), binding(pattern.nodes.size(), undecided) {}
 
-bool Search::runFrom(OperatorId start) {
+bool PatternSearch::runFrom(OperatorId start) {
   stepCount = 0;
   return mayHave(order.front(), start, {}) && extendWith(order.front(), start);
 }
 
-bool Search::hasOperator(size_t node) const { return binding[node] < absent; }
+bool PatternSearch::hasOperator(size_t node) const { return binding[node] < absent; }
 
-std::vector<size_t> Search::neighboursAlong(size_t node, Edges edges) const {
+std::vector<size_t> PatternSearch::neighboursAlong(size_t node, Edges edges) const {
   std::vector<size_t> reached = pattern.nodes[node].*edges;
   for (size_t next = 0; next < reached.size(); ++next)
     if (binding[reached[next]] == absent)
@@ -62,7 +63,7 @@ std::vector<size_t> Search::neighboursAlong(size_t node, Edges edges) const {
   return reached;
 }
 
-const std::vector<OperatorId> &Search::candidatesFor(const Neighbours &neighbours) const {
+const std::vector<OperatorId> &PatternSearch::candidatesFor(const Neighbours &neighbours) const {
   // An operator has few producers, but a mask has a consumer in every layer.
   if (!neighbours.children.empty())
     return graph.producers(binding[neighbours.children.front()]);
@@ -70,7 +71,7 @@ const std::vector<OperatorId> &Search::candidatesFor(const Neighbours &neighbour
   return graph.consumers(binding[std::ranges::min(neighbours.parents, {}, fanOut)]);
 }
 
-bool Search::mayHave(size_t node, OperatorId candidate, const Neighbours &neighbours) const {
+bool PatternSearch::mayHave(size_t node, OperatorId candidate, const Neighbours &neighbours) const {
   return (!pattern.nodes[node].written->included || client.isFree(candidate)) &&
          pattern.nodes[node].fits(graph[candidate]) && !contains(binding, candidate) &&
          std::ranges::all_of(
@@ -80,7 +81,7 @@ bool Search::mayHave(size_t node, OperatorId candidate, const Neighbours &neighb
                              [&](size_t child) { return graph.feeds(candidate, binding[child]); });
 }
 
-bool Search::mayBeAbsent(size_t node, const Neighbours &neighbours) const {
+bool PatternSearch::mayBeAbsent(size_t node, const Neighbours &neighbours) const {
   if (pattern.nodes[node].written->required)
     return false;
   for (const size_t parent : neighbours.parents)
@@ -90,7 +91,7 @@ bool Search::mayBeAbsent(size_t node, const Neighbours &neighbours) const {
   return true;
 }
 
-bool Search::extendWith(size_t node, OperatorId value) {
+bool PatternSearch::extendWith(size_t node, OperatorId value) {
   binding[node] = value;
   // Parents are decided after all of a node's siblings. A lack of them must show now, or every
   // order of those siblings would be tried first. A near miss wants the search to go on.
@@ -106,7 +107,7 @@ bool Search::extendWith(size_t node, OperatorId value) {
   return isAccepted;
 }
 
-bool Search::extend() {
+bool PatternSearch::extend() {
   for (const size_t node : order) {
     if (binding[node] != undecided)
       continue;
@@ -118,7 +119,7 @@ bool Search::extend() {
   return finish();
 }
 
-bool Search::decide(size_t node, const Neighbours &neighbours) {
+bool PatternSearch::decide(size_t node, const Neighbours &neighbours) {
   for (const OperatorId candidate : candidatesFor(neighbours)) {
     if (stepCount > maxSearchSteps)
       return false;
@@ -133,7 +134,7 @@ bool Search::decide(size_t node, const Neighbours &neighbours) {
 }
 
 /// Nodes that are still undecided were cut off by absent ones, so they are absent too.
-bool Search::finish() {
+bool PatternSearch::finish() {
   Match match;
   std::vector<OperatorId> context;
   for (size_t node = 0; node < pattern.nodes.size(); ++node) {
@@ -159,7 +160,7 @@ bool Search::finish() {
   return isAccepted;
 }
 
-DeadEnd Search::describeDeadEnd(size_t node, const Neighbours &neighbours) const {
+DeadEnd PatternSearch::describeDeadEnd(size_t node, const Neighbours &neighbours) const {
   DeadEnd end{.node = node, .neighbourIsParent = !neighbours.parents.empty()};
   end.foundNodes = static_cast<size_t>(
       std::ranges::count_if(binding, [](OperatorId value) { return value < absent; }));

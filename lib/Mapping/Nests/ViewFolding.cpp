@@ -1,4 +1,4 @@
-#include "lib/Mapping/Nests/Pullback.h"
+#include "lib/Mapping/Nests/ViewFolding.h"
 
 #include "dialects/Graph/GraphOps.h"
 
@@ -64,7 +64,7 @@ void Element::guard(const LoopSpace &space, const Affine &index, int64_t size) {
     guards.push_back({index, size});
 }
 
-bool pullBack(Element &element, LoopSpace &space) {
+bool foldView(Element &element, LoopSpace &space) {
   Operation *view = element.value.getDefiningOp();
   const ArrayRef<int64_t> inputSizes = graph::sizesOf(view->getOperand(0));
   Point &point = element.point;

@@ -26,7 +26,7 @@ struct DeadEnd {
   std::optional<OperatorId> found;
 };
 
-class Search {
+class PatternSearch {
 public:
   struct Client {
     /// Whether an included node may have this operator.
@@ -37,7 +37,7 @@ public:
     std::function<void(const DeadEnd &)> onDeadEnd;
   };
 
-  Search(const GraphIndex &graph, const Pattern &pattern, size_t startNode, Client client);
+  PatternSearch(const GraphIndex &graph, const Pattern &pattern, size_t startNode, Client client);
 
   /// Whether the client accepted an occurrence in which the start node has this operator.
   bool runFrom(OperatorId start);
