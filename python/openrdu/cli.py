@@ -7,6 +7,7 @@ is the help, `add_arguments(parser)` declares its options, and `run(args)` does 
 
 import argparse
 import ast
+import gc
 import importlib
 import signal
 import sys
@@ -19,6 +20,7 @@ from openrdu.errors import Error
 from openrdu.flags import Parser
 
 _INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def run_command(name: str, job: Callable[[], object]) -> int:
@@ -61,6 +63,10 @@ def _dispatch(argv: Sequence[str]) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        # Importing and tracing make millions of objects that last, and the collector would spend
+        # a sixth of the time on looking at them again.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # A job that a scheduler cancels must not leave gigabytes of scratch files behind.
     usual_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -3,6 +3,7 @@
 A page's `sh` and `python` blocks run in order, in one empty folder that has `examples`, `test`
 and the build. A fragment that cannot run takes another tag, such as `text` or `py`. A listing or a
 picture that follows `<!-- FILE -->` must be found in that file, once the page's commands have run.
+`stdout` is what they printed, and `PAGE:FILE` names another page's file.
 """
 
 import itertools
@@ -23,7 +24,9 @@ SCRIPT = re.compile(r"^(?:scripts/|\.ci/)\S+", re.MULTILINE)
 DEVELOPMENT_COMMAND = re.compile(
     r"^(scripts/|\.ci/|\.venv/|(git|pip|cmake .*--preset|ctest|ninja|pytest) ).*$", re.MULTILINE
 )
-LISTING = re.compile(r"^<!-- (\S+) -->\n(?:```\w+\n(.*?)^```|!\[.*?\]\((.*?)\))", re.M | re.S)
+LISTING = re.compile(
+    r"^<!-- (?:(\S+):)?(\S+) -->\n(?:```\w+\n(.*?)^```|!\[.*?\]\((.*?)\))", re.M | re.S
+)
 LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 INDEX = ROOT / "docs" / "README.md"
 MANUAL = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
@@ -34,13 +37,19 @@ SLOW_PAGES = {"apps.md", "cluster.md"}
 
 def check_listings(page, folder):
     """Blanks do not count, and `...` stands for anything."""
-    for name, listing, picture in LISTING.findall(page.read_text(encoding="utf-8")):
+    listings = [
+        (host, *rest)
+        for host in MANUAL
+        for source, *rest in LISTING.findall(host.read_text(encoding="utf-8"))
+        if (ROOT / source if source else host) == page
+    ]
+    for host, name, listing, picture in listings:
         actual = (folder / name).read_text(encoding="utf-8")
-        shown = (page.parent / picture).read_text(encoding="utf-8") if picture else listing
+        shown = (host.parent / picture).read_text(encoding="utf-8") if picture else listing
         rest = "".join(actual.split())
         for piece in "".join(shown.split()).split("..."):
             _, found, rest = rest.partition(piece) if piece else ("", True, rest)
-            assert found, f"{page.name} shows {piece[:300]}, but {name} has\n{actual[:5000]}"
+            assert found, f"{host.name} shows {piece[:300]}, but {name} has\n{actual[:5000]}"
 
 
 def marked(page):
@@ -74,6 +83,8 @@ def test_commands_of_page(page, tmp_path):
             timeout=HANG_SECONDS,
         )
         assert process.returncode == 0, f"{code}\n{process.stderr}"
+        with (tmp_path / "stdout").open("a", encoding="utf-8") as printed:
+            printed.write(process.stdout)
     check_listings(page, tmp_path)
 
 

@@ -19,6 +19,7 @@ from harness import ROOT, Workspace, assert_matches, read_json, run_tool, tool_e
 from openrdu import Error, Program
 from openrdu.compiler import read_metadata
 from openrdu.data import TokenDataset
+from openrdu.explore.study import read_study
 from openrdu.installation import examples_path
 from sambaflow import samba
 from sambaflow.samba import utils
@@ -28,7 +29,7 @@ from sambatune_ui.app import PAGES, USER, create_app
 from sambatune_ui.runs import Run, RunError
 from tuning import tune
 
-V1 = ROOT / "test" / "formats" / "v1"
+V1, V2 = (ROOT / "test" / "formats" / version for version in ("v1", "v2"))
 UPGRADE = "upgrade OpenRDU"
 TINY = ("--arch", "tiny")
 ADAMW = {"lr": 0.05, "betas": (0.8, 0.99), "weight_decay": 0.1}
@@ -71,6 +72,26 @@ class Lookup(nn.Module):
         return self.head(self.filter(padded) + rows.sum(0))
 
 
+class Routed(nn.Module):
+    """Its weights are whole numbers up to 127 in each column, which INT8 holds exactly."""
+
+    def __init__(self):
+        super().__init__()
+        codes = (100 * torch.arange(2 * 8 * 8).sin()).round().view(2, 8, 8)
+        self.experts = nn.Parameter(codes.index_fill(1, torch.tensor([0]), 127) / 128)
+        self.recurrence = nn.RNN(8, 2)
+        for weight in self.recurrence.parameters():
+            weight.data = torch.arange(weight.numel()).cos().view_as(weight) / 4
+
+    def forward(self, x, ids):
+        torch._assert_async(x.isfinite().all(), "the rows must be finite")
+        return self.recurrence(torch.bmm(x[:, None], self.experts[ids]))[0]
+
+    @staticmethod
+    def inputs():
+        return [torch.arange(200 * 8).sin().view(200, 8), (torch.arange(200) % 4 == 0).long()]
+
+
 def add_graphs():
     rows = samba.from_torch_tensor(torch.zeros(64, 4), name="rows")
     inputs = rows, torch.tensor([0]), torch.zeros(1, 4)
@@ -87,7 +108,7 @@ def among_samples(tmp_path, monkeypatch):
     shutil.copytree(V1, tmp_path, dirs_exist_ok=True)
     # Later Pythons warn without a filter, and Debian 12's has none.
     options = {"filter": "data"} if hasattr(tarfile, "data_filter") else {}
-    for archive in V1.glob("*.tar.xz"):
+    for archive in [*V1.glob("*.tar.xz"), *V2.glob("*.tar.xz")]:
         shutil.unpack_archive(archive, tmp_path, **options)
     monkeypatch.chdir(tmp_path)
 
@@ -135,6 +156,38 @@ def test_inference_pef():
 
 def test_training_pef():
     check_steps(Program("training.pef"), 0, 1, 2)
+
+
+def test_pef_and_report_of_a_pipeline():
+    check_steps(Program("pipeline.pef"), 0, 1, 2)
+    run_tool("sntilestat", "pipeline.json", "--json", "analysis.json")
+    stored, shown = read_json(Path("pipeline.json")), read_json(Path("analysis.json"))
+    assert (stored["version"], len(stored["pipeline_stages"])) == (2, 2)
+    assert (shown["cycles"], shown["gap"]) == (stored["cycles"], pytest.approx(stored["gap"]))
+
+
+def test_pef_with_experts_and_its_load():
+    program, (x, ids) = Program("experts.pef"), Routed.inputs()
+    program.run([x, ids])
+    assert_matches([program.output(0)], [Routed()(x, ids).detach()])
+    load = ("--timing-only", "--expert-load", "expert-load.json")
+    run_tool("sn-run", "experts.pef", *load, "--report", "loaded.json")
+    assert read_json(Path("loaded.json"))["cycles"] == program.report()["cycles"]
+    with pytest.raises(Error, match="the rows must be finite"):
+        program.run([x / 0, ids])
+    make_newer("expert-load.json")
+    assert "upgrade" in tool_error("sn-run", "experts.pef", *load)
+
+
+def test_study(exported):
+    shutil.copy(exported, "model.pt2")
+    study = read_study(Path("study.yaml"))
+    assert [each.values for each in study.variables] == [("4", "8"), ("fast", "normal")]
+    assert (study.limits, study.trials, study.seed) == ({"area_mm2": 900}, 3, 5)
+    assert study.minimize == ("seconds", "joules")
+    make_newer("study.yaml")
+    with pytest.raises(Error, match="upgrade"):
+        read_study(Path("study.yaml"))
 
 
 def test_state():
