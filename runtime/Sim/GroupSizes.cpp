@@ -4,6 +4,7 @@
 #include "runtime/Base/Json.h"
 #include "runtime/Base/Random.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Base/Version.h"
 
 #include <fmt/ranges.h>
 
@@ -39,7 +40,7 @@ GroupSizes draw(int64_t rows, std::vector<double> chances) {
 
 std::vector<GroupSizes> readSizes(const std::string &file) {
   const JsonDocument document = JsonDocument::read(file);
-  document.root()["format_version"].integer(formatVersion, formatVersion);
+  checkFormatVersion(document.root()["format_version"], formatVersion);
   const JsonView layers = document.root()["rows_per_expert"];
   std::vector<GroupSizes> all;
   for (const JsonView layer : layers.elements()) {
