@@ -1,10 +1,8 @@
-"""How a figure is written."""
+"""How a figure is written, without the runtime, since this package installs alone."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-from openrdu._native import format_bytes, format_seconds
 
 
 @dataclass(frozen=True)
@@ -37,28 +35,26 @@ def cell(value: object) -> Cell:
     return Cell(text, number)
 
 
-def _written(value: object, write: Callable[[float], str]) -> Cell:
+def scaled(value: object, units: Sequence[tuple[float, str]]) -> Cell:
     number = cell(value).number
     if not number:
         return cell(value if number is None else 0)
-    return Cell(write(number), number)
+    scale, unit = next((entry for entry in units if abs(number) >= entry[0]), units[-1])
+    return Cell(f"{number / scale:.4g} {unit}".strip(), number)
 
 
 def duration(seconds: object) -> Cell:
-    return _written(seconds, format_seconds)
+    return scaled(seconds, [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")])
 
 
 def size(byte_count: object) -> Cell:
-    return _written(byte_count, format_bytes)
-
-
-def _in_thousands(number: float) -> str:
-    power = min(max(int(math.log10(abs(number))) // 3, 0), 4)
-    return f"{number / 1000**power:.4g} {' kMGT'[power]}".strip()
+    return scaled(
+        byte_count, [(2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B")]
+    )
 
 
 def count(value: object) -> Cell:
-    return _written(value, _in_thousands)
+    return scaled(value, [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1, "")])
 
 
 def change(seconds: object) -> Cell:

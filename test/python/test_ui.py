@@ -370,7 +370,7 @@ def test_long_tables_have_pages_and_sort_by_value():
 
     second = view(sort="time", order="down", page="2")
     assert (second.pages, len(second.cells)) == (3, ROWS_PER_PAGE)
-    assert second.cells[0][0].text == "690 us"
+    assert second.cells[0][0].text == "690 µs"
     assert view(sort="time", order="down", page="9").cells[-1][0].text == ""
     assert view(sort="none", page="x").page == 1
 
