@@ -37,14 +37,31 @@ std::string readIr(const Path &path) {
   return readTextFile(path);
 }
 
-/// Rewords the diagnostic, and leaves it to the next handler.
+constexpr const char *cureForDialect =
+    "; lower the model to linalg on tensors or to tosa, with the tools that wrote it. What those "
+    "leave unlowered has no such form, so write the model without it";
+
+/// Gives the cure in place of the parser's note on registering dialects.
 LogicalResult adviseOnUnknownDialect(Diagnostic &diagnostic) {
   const std::string text = diagnostic.str();
-  if (llvm::any_of(std::array{"not found for custom op", "unregistered dialect", "' is unknown"},
-                   [&](const char *words) { return StringRef(text).contains(words); }))
-    diagnostic << "; lower the model to linalg on tensors, or to tosa, with the tools of the "
-                  "framework that wrote it";
-  return failure();
+  const auto [before, name] = StringRef(text).split("not found for custom op ");
+  if (name.empty())
+    return failure();
+  emitError(diagnostic.getLocation()) << name.trim() << " is not known" << cureForDialect;
+  return success();
+}
+
+/// Names each kind at its first location, which the parser would not know yet.
+LogicalResult checkOperationsKnown(ModuleOp module) {
+  DenseSet<OperationName> unknown;
+  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (op->isRegistered())
+      return WalkResult::advance();
+    if (unknown.insert(op->getName()).second)
+      emitError(op->getLoc()) << "'" << op->getName() << "' is not known" << cureForDialect;
+    return WalkResult::skip();
+  });
+  return success(unknown.empty());
 }
 
 OwningOpRef<ModuleOp> parseModule(MLIRContext &context, const CompileOptions &options,
@@ -60,14 +77,16 @@ OwningOpRef<ModuleOp> parseModule(MLIRContext &context, const CompileOptions &op
   OwningOpRef<ModuleOp> module;
   {
     const ScopedDiagnosticHandler advice(&context, adviseOnUnknownDialect);
+    context.allowUnregisteredDialects(true);
     module = parseSourceString<ModuleOp>(content, &context, options.model);
+    context.allowUnregisteredDialects(false);
   }
   // Bytecode has no lines, and so its errors no place.
   if (!module && isBytecode(llvm::MemoryBufferRef(content, "")))
     emitError(UnknownLoc::get(&context))
         << options.model << " cannot be read by MLIR " << LLVM_VERSION_MAJOR
         << "; if a later one wrote it, give it as text";
-  messages.check(success(static_cast<bool>(module)));
+  messages.check(module ? checkOperationsKnown(*module) : failure());
   if (phaseOf(*module) != Phase::Tile && module->getOps<func::FuncOp>().empty())
     fail("{}: there is no function; a model is a 'func.func @main'", options.model);
   if (phaseOf(*module) == Phase::Import && needsImport(*module)) {

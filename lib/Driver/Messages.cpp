@@ -41,8 +41,10 @@ void Messages::handle(Diagnostic &diagnostic) {
   const DiagnosticSeverity severity = diagnostic.getSeverity();
   const Entry::Kind lesser =
       severity == DiagnosticSeverity::Warning ? Entry::Kind::Warning : Entry::Kind::Explanation;
-  add({severity == DiagnosticSeverity::Error ? Entry::Kind::Error : lesser,
-       placeOf(diagnostic) + diagnostic.str()});
+  std::string text = placeOf(diagnostic) + diagnostic.str();
+  for (const Diagnostic &note : diagnostic.getNotes())
+    text += "\n  " + placeOf(note) + note.str();
+  add({severity == DiagnosticSeverity::Error ? Entry::Kind::Error : lesser, text});
 }
 
 void Messages::add(const Entry &entry) {

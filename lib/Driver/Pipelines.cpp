@@ -151,6 +151,34 @@ void buildTilePhase(OpPassManager &passes, const CompileOptions &options,
   passes.addPass(createTileCheckLegality());
 }
 
+/// Others' passes may fail in silence, or report an error and go on. Here they do neither.
+struct RunUserPasses : PassWrapper<RunUserPasses, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RunUserPasses)
+
+  RunUserPasses(OpPassManager passes, std::string text)
+      : passes(std::move(passes)), text(std::move(text)) {}
+
+  StringRef getArgument() const override { return "passes-after"; }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    passes.getDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    bool hasError = false;
+    const ScopedDiagnosticHandler watcher(&getContext(), [&](Diagnostic &diagnostic) {
+      hasError |= diagnostic.getSeverity() == DiagnosticSeverity::Error;
+      return failure();
+    });
+    if (succeeded(runPipeline(passes, getOperation())) && !hasError)
+      return;
+    emitError(UnknownLoc::get(&getContext())) << "--passes-after " << quote(text) << " failed";
+    signalPassFailure();
+  }
+
+  OpPassManager passes;
+  std::string text;
+};
+
 struct GraphOptions : PassPipelineOptions<GraphOptions> {
   Option<bool> perOperator{*this, "o0", llvm::cl::desc("One section per operator")};
 };
@@ -179,12 +207,18 @@ void addUserPasses(OpPassManager &passes, Phase phase, const CompileOptions &opt
   for (const auto &[after, pipeline] : options.userPasses) {
     if (after != phase)
       continue;
+    // Nested in the module's own pipeline, this anchor would match nothing.
+    StringRef inner = StringRef(pipeline).trim();
+    if (inner.ends_with(")") && inner.consume_front("builtin.module("))
+      inner = inner.drop_back();
     std::string reason;
     llvm::raw_string_ostream stream(reason);
-    if (failed(parsePassPipeline(pipeline, passes, stream)))
+    OpPassManager own(ModuleOp::getOperationName(), OpPassManager::Nesting::Implicit);
+    if (failed(parsePassPipeline(inner, own, stream)))
       fail("--passes-after: {} is no pipeline; load its plugin with --load-pass-plugin, and see "
            "sn-opt --help for the passes\n{}",
            quote(pipeline), StringRef(reason).rtrim().str());
+    passes.addPass(std::make_unique<RunUserPasses>(std::move(own), pipeline));
     if (phase == Phase::Tile)
       passes.addPass(createTileCheckLegality());
   }

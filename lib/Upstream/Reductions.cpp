@@ -224,7 +224,7 @@ private:
 
   [[noreturn]] static void refuse() {
     fail("its reduction cannot be reordered; it may add, multiply, combine bits, or choose among "
-         "values from a constant start");
+         "values");
   }
 
   /// The value of each step that may take the accumulator's place.
@@ -275,7 +275,8 @@ private:
     for (const unsigned each : results) {
       const std::optional<Scalar> start = startsFrom(each);
       if (!start)
-        refuse();
+        fail("a reduction that chooses among values must start from a constant; fill its outs with "
+             "one");
       initial.push_back(*start);
       values.push_back(body.evaluate(candidates.emplace_back(candidateFor(each, carried))));
     }

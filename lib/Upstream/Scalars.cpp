@@ -32,6 +32,12 @@ public:
         .Case<arith::ExtUIOp, arith::IndexCastUIOp>([&](auto) { return store(bitsOf(0)); })
         .Case([&](arith::UIToFPOp) { return store(asUnsigned(0)); })
         .Case([&](arith::DivUIOp) { return onUnsigned(Opcode::Div); })
+        .Case([&](arith::CeilDivUIOp) {
+          const int divisor = asUnsigned(1);
+          const int spare = code.apply(Opcode::Sub, divisor, code.integer(1));
+          return store(
+              code.apply(Opcode::Div, code.apply(Opcode::Add, asUnsigned(0), spare), divisor));
+        })
         .Case([&](arith::RemUIOp) { return onUnsigned(Opcode::Rem); })
         .Case([&](arith::ShRUIOp) {
           return store(code.apply(Opcode::ShiftRightLogical, bitsOf(0), bitsOf(1)));

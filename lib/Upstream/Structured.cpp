@@ -32,7 +32,8 @@ Shape loopsOfOutput(linalg::LinalgOp op, OpOperand &output, const Shape &sizes) 
   for (int64_t loop = 0; loop < std::ssize(sizes); ++loop)
     isPlain &= sizes[loop] == 1 || isReduction(kinds[loop]) || llvm::is_contained(loops, loop);
   if (!isPlain || elements != cast<ShapedType>(output.get().getType()).getNumElements())
-    fail("each output must have one dimension for each parallel loop, and be written whole");
+    fail("an output must be written whole, by a map that only lists each parallel loop once; put "
+         "any other order into the inputs' maps");
   return loops;
 }
 

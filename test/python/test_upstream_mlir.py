@@ -153,6 +153,9 @@ IN_JAX = {
         [n.astype(jnp.int8) * 100, n.astype(jnp.uint8) // 3, n.astype(jnp.uint8) > 100],
         [(x * 9).astype(jnp.int32), (n > 0).sum(0), (n > 0).any(1), n.astype(jnp.uint8) * x],
     ),
+    "unsigned products": lambda x, n: lax.dot(
+        n.astype(jnp.uint8), n.T.astype(jnp.uint8), preferred_element_type=jnp.int32
+    ),
     "movement": lambda x, n: (
         [x[::-1, 1::2], jnp.concatenate([x, x[:2] * 2, x[:1]]), jnp.tile(x, (2, 1)), x.T],
         [jnp.pad(x, ((1, 2), (0, 3)), constant_values=7), lax.pad(x, 1.0, [(1, 0, 2), (-1, 0, 0)])],
@@ -268,3 +271,10 @@ def test_another_dialect_is_refused_with_the_way_to_lower_it(workspace):
     file = saved(workspace, jax.jit(jnp.tanh).lower(1.0).as_text())
     said = tool_error("sn-compile", file, "--check")
     assert "model.mlir:3" in said and "lower the model to linalg" in said
+
+
+def test_what_the_lowering_leaves_is_named_at_its_python_line(workspace):
+    with pytest.raises(Exception, match=r"stablehlo\.case has no form.*test_upstream_mlir\.py"):
+        to_linalg(lambda x: lax.cond(x > 0, jnp.sin, jnp.cos, x), 1.0)
+    file = saved(workspace, 'func.func @main() { "their.op"() : () -> () loc("m.py":7:1) return }')
+    assert "m.py:7:1: 'their.op' is not known" in workspace.compile_error(file)
