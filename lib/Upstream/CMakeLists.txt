@@ -5,5 +5,5 @@ sn_add_mlir_library(SNUpstream
   SOURCES Conversion.cpp LoopBody.cpp Pipeline.cpp Reductions.cpp Scalars.cpp Structured.cpp
           TensorOps.cpp Weights.cpp
   PUBLIC SNGraphDialect
-  PRIVATE SNBuilder SNCatalog
+  PRIVATE SNBuilder SNCatalog SNFlowDialect
   TABLEGEN SNUpstreamIncGen)

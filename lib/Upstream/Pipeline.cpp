@@ -1,3 +1,4 @@
+#include "dialects/Flow/FlowOps.h"
 #include "dialects/Graph/GraphOps.h"
 #include "sn/Upstream/Passes.h"
 
@@ -30,7 +31,7 @@ bool needsImport(ModuleOp module) {
   bool hasOwn = false;
   for (func::FuncOp function : module.getOps<func::FuncOp>())
     for (Operation &op : function.getOps()) {
-      const bool isOwn = isa_and_present<graph::GraphDialect>(op.getDialect());
+      const bool isOwn = isa_and_present<graph::GraphDialect, flow::FlowDialect>(op.getDialect());
       if (!isOwn && !isa<func::ReturnOp>(op))
         return true;
       hasOwn |= isOwn;

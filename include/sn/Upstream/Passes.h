@@ -15,7 +15,7 @@ namespace sn {
 
 void registerUpstreamDialects(mlir::DialectRegistry &registry);
 
-/// Whether the module has more than `graph`'s operations in a function, or none of them.
+/// Whether the module's functions have other operations than ours, or none of ours.
 bool needsImport(mlir::ModuleOp module);
 
 /// From tosa, linalg, tensor, arith and math to composites.
