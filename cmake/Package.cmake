@@ -45,7 +45,7 @@ target_include_directories(Compiler SYSTEM INTERFACE
   "$<BUILD_INTERFACE:${MLIR_INCLUDE_DIRS};${LLVM_INCLUDE_DIRS};${PROJECT_BINARY_DIR}/generated>")
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/OpenRDU)
-install(TARGETS Compiler EXPORT OpenRDUTargets)
+install(TARGETS Compiler EXPORT OpenRDUTargets LIBRARY NAMELINK_SKIP)
 install(EXPORT OpenRDUTargets NAMESPACE OpenRDU:: DESTINATION ${package})
 install(DIRECTORY dialects runtime include/sn ${PROJECT_BINARY_DIR}/generated/
         DESTINATION ${headers} FILES_MATCHING REGEX "\\.(h|h\\.inc|td)$")

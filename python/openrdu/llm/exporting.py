@@ -184,7 +184,9 @@ def _is_idle_conversion(node: fx.Node) -> bool:
     if getattr(node.target, "overloadpacket", None) is not torch.ops.aten.to:
         return False
     result, source = node.meta["val"], node.all_input_nodes[0].meta["val"]
-    return bool(result.dtype == source.dtype and torch._C._is_alias_of(result, source))
+    return bool(
+        result.dtype == source.dtype and result.untyped_storage() is source.untyped_storage()
+    )
 
 
 def _trace(steps: dict[str, Step]) -> dict[str, ExportedProgram]:
