@@ -90,7 +90,10 @@ public:
   ScratchFolder() { llvm::sys::fs::createUniquePath("sn-compile-%%%%%%%%%%%%%%%%", name, true); }
   ScratchFolder(const ScratchFolder &) = delete;
   ScratchFolder &operator=(const ScratchFolder &) = delete;
-  ~ScratchFolder() { (void)llvm::sys::fs::remove_directories(name); }
+  ~ScratchFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path(), ignored);
+  }
 
   Path path() const { return name.str().str(); }
 

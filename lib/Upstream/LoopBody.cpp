@@ -198,7 +198,7 @@ Looped LoopBody::compute(const Linear &index) {
   return {builder.map(steps, code.finish({sum}), {DType::I64})[0], loops};
 }
 
-Looped LoopBody::clamp(Looped index, int64_t size) {
+Looped LoopBody::clamp(const Looped &index, int64_t size) {
   ProgramWriter code({DType::I64});
   const int least = code.apply(Opcode::Max, 0, code.integer(0));
   const int within = code.apply(Opcode::Min, least, code.integer(size - 1));

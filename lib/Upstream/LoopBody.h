@@ -55,7 +55,7 @@ private:
   void followIndex(mlir::Operation *op);
   Shape loopsOf(const Linear &index) const;
   Looped compute(const Linear &index);
-  Looped clamp(Looped index, int64_t size);
+  Looped clamp(const Looped &index, int64_t size);
   void computeWhatNoViewGives(std::vector<Index> &indices);
   Tensor view(Tensor table, int64_t dim, Linear index, Shape &loopOfDim);
   Looped lookUp(Tensor table, std::vector<Index> indices);
