@@ -23,7 +23,9 @@
 #include "sn/Import/Onnx.h"
 #include "sn/Partition/Passes.h"
 
-#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Errno.h"
+
+#include <cstdlib>
 
 using namespace mlir;
 
@@ -84,21 +86,31 @@ void prepareUserPasses(const CompileOptions &options) {
   }
 }
 
-/// A folder for drafts, which is made when it is first written to, and goes with all that it holds.
+/// A private folder for drafts. It is made when it is first needed, and goes with all that it
+/// holds.
 class ScratchFolder {
 public:
-  ScratchFolder() { llvm::sys::fs::createUniquePath("sn-compile-%%%%%%%%%%%%%%%%", name, true); }
+  ScratchFolder() = default;
   ScratchFolder(const ScratchFolder &) = delete;
   ScratchFolder &operator=(const ScratchFolder &) = delete;
   ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path(), ignored);
+    if (std::error_code ignored; !name.empty())
+      std::filesystem::remove_all(name, ignored);
   }
 
-  Path path() const { return name.str().str(); }
+  Path path() {
+    if (name.empty()) {
+      std::string pattern = std::filesystem::temp_directory_path() / "sn-compile-XXXXXX";
+      if (mkdtemp(pattern.data()) == nullptr)
+        fail("cannot create {}: {}; set TMPDIR to a folder that you can write", pattern,
+             llvm::sys::StrError());
+      name = pattern;
+    }
+    return name;
+  }
 
 private:
-  SmallString<128> name;
+  Path name;
 };
 
 /// The mapper writes its decisions before the compile is sure to succeed, so it is given a draft.
@@ -140,7 +152,7 @@ public:
       modelStamps[other.model] = FileStamp::of(other.model);
     // IR that is written refers to its weights, so those stay beside it.
     module = loadModel(context, options, messages,
-                       options.stopAfter ? resultPath("") : scratch.path() / name);
+                       [&] { return options.stopAfter ? resultPath("") : scratch.path() / name; });
     requireSameModels();
   }
 

@@ -160,7 +160,7 @@ void chooseTarget(ModuleOp module, const CompileOptions &options, Messages &mess
 } // namespace
 
 OwningOpRef<ModuleOp> loadModel(MLIRContext &context, const CompileOptions &options,
-                                Messages &messages, const Path &weightsStem) {
+                                Messages &messages, llvm::function_ref<Path()> weightsStem) {
   const StringRef file = options.model;
   const bool isMlir = file.ends_with_insensitive(".mlir") || file.ends_with_insensitive(".mlirbc");
   if (!options.otherGraphs.empty() && (isMlir || options.training))

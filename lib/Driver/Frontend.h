@@ -11,6 +11,6 @@ namespace sn {
 /// lie in a file of IR are written to a file whose path starts with `weightsStem`.
 mlir::OwningOpRef<mlir::ModuleOp> loadModel(mlir::MLIRContext &context,
                                             const CompileOptions &options, Messages &messages,
-                                            const Path &weightsStem);
+                                            llvm::function_ref<Path()> weightsStem);
 
 } // namespace sn

@@ -44,6 +44,16 @@ std::optional<Monoid> monoidOf(Operation *op) {
       .Default(std::nullopt);
 }
 
+/// Among the values of a stored type.
+Scalar identityIn(DType type, const Monoid &monoid) {
+  if (isFloat(type) || type == DType::I64 ||
+      (monoid.opcode != Opcode::Max && monoid.opcode != Opcode::Min))
+    return monoid.identity;
+  const FiniteRange range = rangeOf(type);
+  return Scalar::ofInteger(
+      std::llround(monoid.opcode == Opcode::Max ? range.least : range.greatest));
+}
+
 /// Its result is one of its operands.
 bool choosesAnOperand(Operation *op) {
   return isa_and_present<arith::SelectOp, arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp,
@@ -128,7 +138,7 @@ public:
       return select(result);
     const Tensor first = source[op.getDpsInits()[result]];
     Tensor total;
-    if (startsFrom(result) != asStored(first.type(), fold->monoid.identity))
+    if (startsFrom(result) != identityIn(first.type(), fold->monoid))
       total = first;
     for (const Fold::Term &term : fold->terms) {
       const Tensor part = builder.reshape(combine(term, fold->monoid), first.shape());
@@ -241,7 +251,7 @@ private:
       else if (each != op.getRegionOutputArgs()[result])
         refuse();
     }
-    if (candidates.size() != 1)
+    if (candidates.size() != 1 || !reached.contains(op.getRegionOutputArgs()[result]))
       refuse();
     return candidates[0];
   }
@@ -254,11 +264,11 @@ private:
     SetVector<Value> reached;
     results.insert(result);
     reached.insert(nextOf(op, result));
-    SmallVector<Value> fromOutside;
+    SetVector<Value> fromOutside;
     for (size_t next = 0; next < reached.size(); ++next) {
       const Value each = reached[next];
       if (!carried.contains(each)) {
-        fromOutside.push_back(each);
+        fromOutside.insert(each);
       } else if (const auto accumulator = dyn_cast<BlockArgument>(each)) {
         const unsigned number = accumulator.getArgNumber() - op.getRegionInputArgs().size();
         results.insert(number);
@@ -280,17 +290,28 @@ private:
       initial.push_back(*start);
       values.push_back(body.evaluate(candidates.emplace_back(candidateFor(each, carried))));
     }
-    llvm::erase_if(fromOutside, [&](Value each) { return llvm::is_contained(candidates, each); });
+    requireOnlyComparisons(std::move(fromOutside), candidates);
     const Tensor chosen =
-        reduceAll(values, combinerOf(results.getArrayRef(), candidates, fromOutside), initial)[0];
+        reduceAll(values, combinerOf(results.getArrayRef(), candidates), initial)[0];
     const Tensor first = source[op.getDpsInits()[result]];
     return builder.cast(builder.reshape(chosen, first.shape()), first.type());
   }
 
+  /// A choice that depends on more than how the values compare could depend on their order.
+  static void requireOnlyComparisons(SetVector<Value> used, ArrayRef<Value> candidates) {
+    for (size_t next = 0; next < used.size(); ++next) {
+      const Value each = used[next];
+      if (llvm::is_contained(candidates, each) || (each.getType().isInteger(1) && constantOf(each)))
+        continue;
+      if (each.getDefiningOp() == nullptr || !decides(each.getDefiningOp()))
+        refuse();
+      used.insert_range(sourcesOf(each));
+    }
+  }
+
   /// A body settles a tie by the order of the steps, so a position among the accumulators says
   /// which of two partial results counts as the earlier.
-  ScalarProgram combinerOf(ArrayRef<unsigned> results, ArrayRef<Value> candidates,
-                           ArrayRef<Value> constants) const {
+  ScalarProgram combinerOf(ArrayRef<unsigned> results, ArrayRef<Value> candidates) const {
     const int count = static_cast<int>(results.size());
     std::vector<DType> types;
     for (int index = 0; index < 2 * count; ++index)
@@ -309,12 +330,6 @@ private:
       if (!registers.try_emplace(candidates[index], choose(count + index, index)).second)
         refuse();
       next.push_back(nextOf(op, results[index]));
-    }
-    for (const Value each : constants) {
-      const std::optional<Scalar> constant = constantOf(each);
-      if (!constant)
-        refuse();
-      registers[each] = code.constant(computeType(storedTypeOf(each.getType())), *constant);
     }
     return code.finish(body.write(code, next, std::move(registers)));
   }

@@ -19,7 +19,7 @@ Bytes valuesOf(graph::ConstantOp constant) {
 
 } // namespace
 
-void outlineWeights(ModuleOp module, const Path &stem) {
+void outlineWeights(ModuleOp module, llvm::function_ref<Path()> stem) {
   SmallVector<graph::ConstantOp> weights;
   llvm::stable_hash digest = 0;
   for (func::FuncOp function : module.getOps<func::FuncOp>())
@@ -31,7 +31,7 @@ void outlineWeights(ModuleOp module, const Path &stem) {
       }
   if (weights.empty())
     return;
-  const Path path = absolute(Path(fmt::format("{}.{:016x}.weights", stem.string(), digest)));
+  const Path path = absolute(Path(fmt::format("{}.{:016x}.weights", stem().string(), digest)));
   AtomicFile file(path);
   for (graph::ConstantOp constant : weights) {
     const catalog::Tensor weight =

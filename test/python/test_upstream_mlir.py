@@ -124,6 +124,10 @@ def test_a_model_from_torch_mlir_takes_its_time_from_pytorch(workspace, make, di
     assert_same_cost(report, time_from_pytorch(workspace, model, inputs))
 
 
+def test_an_arg_max_of_tosa_takes_the_first_of_equals(workspace):
+    check_lowered(workspace, lambda x: x.argmax(1), [torch.randn(7, 300).round()], "tosa")
+
+
 def test_weights_in_the_file_are_weights_to_every_flag(workspace):
     model, inputs = nn.Linear(256, 512), [torch.randn(4, 256)]
     file = lowered(workspace, model, inputs)
@@ -174,6 +178,11 @@ IN_JAX = {
             jnp.vdot(x, x * 2),
             jnp.einsum("ij,kj->ik", n, n),
         ],
+    ),
+    "starts that are no identities": lambda x, n: (
+        lax.reduce(n - 20, np.int32(0), lax.max, (1,)),
+        lax.reduce(n + 20, np.int32(-1), lax.min, (1,)),
+        lax.reduce(x, np.float32(2), lax.mul, (0,)),
     ),
     "convolutions": lambda x, n: (
         lax.conv_general_dilated(

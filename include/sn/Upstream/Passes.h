@@ -23,6 +23,6 @@ void buildUpstreamConversion(mlir::OpPassManager &passes);
 
 /// Turns the constants that the import has marked into weights, whose values go to one file. It is
 /// named after `stem` and its content, so it never replaces a file that other IR refers to.
-void outlineWeights(mlir::ModuleOp module, const Path &stem);
+void outlineWeights(mlir::ModuleOp module, llvm::function_ref<Path()> stem);
 
 } // namespace sn
