@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -96,6 +97,8 @@ public:
       else if (const auto used = isAlias ? aliases.find(token) : aliases.end();
                used != aliases.end())
         account(used->second);
+      else if (namesImpossibleResult())
+        refuse(fmt::format("no operation has a result {}; correct the number", token));
       else
         readPlainToken();
     }
@@ -111,6 +114,13 @@ private:
   bool startsOperation(std::string_view previous) const {
     const bool isJoined = previous == "->" || previous.find_first_of("=:@+-") == 0;
     return token == "%" || (!isJoined && (token[0] == '"' || isWordLetter(token[0])));
+  }
+
+  /// For `%x#N` the parser makes room for N results, though the text could not list their types.
+  bool namesImpossibleResult() const {
+    size_t number = 0;
+    std::from_chars(token.data() + 1, token.data() + token.size(), number);
+    return token[0] == '#' && number > text.size();
   }
 
   void readPlainToken() {

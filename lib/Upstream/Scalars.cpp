@@ -3,9 +3,12 @@
 #include "dialects/Graph/ScalarRegion.h"
 #include "runtime/Base/Error.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Support/DebugStringHelper.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 

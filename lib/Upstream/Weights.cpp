@@ -6,6 +6,8 @@
 
 #include "llvm/ADT/StableHashing.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 #include <fmt/core.h>
 
 using namespace mlir;
