@@ -173,17 +173,19 @@ def assert_close(what: str, actual: Tensor, expected: Tensor) -> None:
 
 @torch.no_grad()
 def measure_gradient(model: Calls, name: str) -> Tensor:
-    """By central differences in FP64."""
-    step = 1e-6
+    """By central differences in FP64. Four points allow a step whose rounding leaves ten digits."""
+    step = 2**-11
     exact = copy.deepcopy(model).double()
     parameter = exact.get_parameter(name)
     slopes = torch.empty_like(model.get_parameter(name))
     for place in itertools.product(*map(range, parameter.shape)):
-        parameter[place] += step
-        above = exact()[0]
-        parameter[place] -= 2 * step
-        slopes[place] = (above - exact()[0]) / (2 * step)
-        parameter[place] += step
+        middle = parameter[place].item()
+        rise = 0.0
+        for steps, weight in [(-2, 1), (-1, -8), (1, 8), (2, -1)]:
+            parameter[place] = middle + steps * step
+            rise += weight * exact()[0].item()
+        parameter[place] = middle
+        slopes[place] = rise / (12 * step)
     return slopes
 
 
