@@ -20,5 +20,5 @@ sn30-fitted:
 sn40-fitted:
   inference:
     workloads: 27 published times of language models' inference
-    median_percent: 37.1
-    worst_percent: 82.0
+    median_percent: 35.1
+    worst_percent: 61.5
