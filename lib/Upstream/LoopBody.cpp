@@ -1,6 +1,7 @@
 #include "lib/Upstream/LoopBody.h"
 
 #include "dialects/Graph/GraphOps.h"
+#include "lib/Catalog/Value.h"
 #include "runtime/Base/Error.h"
 #include "sn/Catalog/Catalog.h"
 
@@ -266,12 +267,12 @@ Looped LoopBody::lookUp(Tensor table, std::vector<Index> indices) {
 
   Shape loops = loopsOf(computed);
   if (!computed.empty()) {
-    auto dims = llvm::to_vector(llvm::seq(table.rank()));
+    Shape dims = catalog::dimRange(0, table.rank());
     std::ranges::stable_partition(dims, [&](int64_t dim) { return loopOfDim[dim] == gathered; });
     Tensors rows;
     for (const Looped &index : computed)
       rows.push_back(spread(index, loops));
-    table = builder.gather(builder.transpose(table, {dims.begin(), dims.end()}), rows);
+    table = builder.gather(builder.transpose(table, dims), rows);
   }
   llvm::copy_if(loopOfDim, std::back_inserter(loops), [](int64_t loop) { return loop >= 0; });
   return {builder.reshape(table, sizesOf(loops)), loops};

@@ -161,24 +161,23 @@ private:
     return splatOf(source[op.getDpsInits()[result]]);
   }
 
-  /// Those of `kept` that any of the values has, and then all reduced ones.
-  std::pair<Shape, Shape> loopsAround(ArrayRef<Looped> values) const {
+  /// Those of `kept` that any of the values has.
+  Shape keptLoopsOf(ArrayRef<Looped> values) const {
     const Shape used = body.loopsOf(values);
     Shape own = kept;
     std::erase_if(own, [&](int64_t loop) { return !llvm::is_contained(used, loop); });
-    Shape all = own;
-    llvm::append_range(all, reduced);
-    return {own, all};
+    return own;
   }
 
   Tensors reduceAll(ArrayRef<Looped> values, const ScalarProgram &combiner,
                     const std::vector<Scalar> &initial) {
-    auto [own, all] = loopsAround(values);
+    Shape all = keptLoopsOf(values);
+    llvm::append_range(all, reduced);
     // As they lie, if that spares a transpose.
     if (std::ranges::is_permutation(all, values[0].loops))
       all = values[0].loops;
     Shape dims;
-    own.clear();
+    Shape own;
     for (auto [dim, loop] : llvm::enumerate(all))
       llvm::is_contained(reduced, loop) ? dims.push_back(static_cast<int64_t>(dim))
                                         : own.push_back(loop);
@@ -222,7 +221,7 @@ private:
   }
 
   Tensor contract(MutableArrayRef<Looped> factors) {
-    const Shape own = loopsAround(factors).first;
+    const Shape own = keptLoopsOf(factors);
     for (Looped &factor : factors) {
       Shape loops = factor.loops;
       llvm::copy_if(reduced, std::back_inserter(loops),

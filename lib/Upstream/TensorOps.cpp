@@ -1,13 +1,12 @@
 // The operations of the tensor dialect, and scalar ones outside any loop.
 
+#include "lib/Catalog/Value.h"
 #include "lib/Upstream/LoopBody.h"
 #include "runtime/Base/Error.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
-
-#include <numeric>
 
 using namespace mlir;
 
@@ -119,8 +118,7 @@ private:
   }
 
   Tensor generate(Block &block) {
-    const auto dims = llvm::to_vector(llvm::seq(std::ssize(shape)));
-    const Shape loops(dims.begin(), dims.end());
+    const Shape loops = catalog::dimRange(0, std::ssize(shape));
     if (llvm::is_contained(shape, 0))
       return builder.splat(type, shape, {});
     LoopBody body(source, shape, loops);
@@ -148,8 +146,7 @@ private:
         whole = builder.slice(whole, dim++, *start, run.size, run.stride);
         continue;
       }
-      Shape swap(runs.size());
-      std::iota(swap.begin(), swap.end(), 0);
+      Shape swap = catalog::dimRange(0, std::ssize(runs));
       std::swap(swap[0], swap[dim++]);
       whole = builder.transpose(
           builder.gather(builder.transpose(whole, swap), {indicesOf(run, {run.size}, 0)}), swap);

@@ -4,9 +4,8 @@
 #include "sn/Catalog/IrBuilder.h"
 #include "sn/Upstream/Passes.h"
 
-#include "llvm/ADT/StableHashing.h"
-
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StableHashing.h"
 
 #include <fmt/core.h>
 
