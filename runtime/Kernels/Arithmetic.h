@@ -43,7 +43,7 @@ struct Sum {
   }
 };
 
-struct Product {
+struct RunningProduct {
   template <typename T>
   static void into(T &total, const T &term) {
     total *= term;

@@ -464,7 +464,7 @@ RowRoutine chooseRowRoutine(Opcode opcode) {
   if (opcode == Opcode::Add)
     return reduceRows<Sum>;
   if (opcode == Opcode::Mul)
-    return reduceRows<Product>;
+    return reduceRows<RunningProduct>;
   if (opcode == Opcode::Min)
     return reduceRows<Minimum>;
   return opcode == Opcode::Max ? reduceRows<Maximum> : nullptr;

@@ -76,17 +76,17 @@ std::optional<Offer> offerOf(const Rdu &rdu, int64_t count) {
 
 } // namespace
 
-Demand demandOf(const Arch &arch, int64_t chips, int64_t tiles, const NodeConfig &node) {
+TileDemand demandOf(const Arch &arch, int64_t chips, int64_t tiles, const NodeConfig &node) {
   return {chips, ceilDiv(tiles * node.chip.tiles, arch.tiles)};
 }
 
-int64_t roomFor(Demand demand, const NodeConfig &node) {
+int64_t roomFor(TileDemand demand, const NodeConfig &node) {
   return (node.rdus / demand.rdus) * (node.chip.tiles / demand.tilesPerRdu);
 }
 
 std::optional<std::vector<TileId>> allocateTiles(const NodeConfig &node,
                                                  const AllocationProblem &problem) {
-  const Demand demand = problem.demand;
+  const TileDemand demand = problem.demand;
   const std::vector<Rdu> rdus = survey(node, problem);
   std::vector<Offer> offers;
   for (const Rdu &rdu : rdus)

@@ -9,22 +9,22 @@
 namespace sn {
 
 /// So many of the node's tiles on each of so many RDUs.
-struct Demand {
+struct TileDemand {
   int64_t rdus = 0;
   int64_t tilesPerRdu = 0;
 
-  bool operator==(const Demand &) const = default;
+  bool operator==(const TileDemand &) const = default;
 };
 
 /// What a program that uses `tiles` of each of `chips` chips like `arch` asks of the node. On
 /// another kind of chip it takes the same share of an RDU, rounded up.
-Demand demandOf(const Arch &arch, int64_t chips, int64_t tiles, const NodeConfig &node);
+TileDemand demandOf(const Arch &arch, int64_t chips, int64_t tiles, const NodeConfig &node);
 
 /// How many processes with this demand the empty node has room for.
-int64_t roomFor(Demand demand, const NodeConfig &node);
+int64_t roomFor(TileDemand demand, const NodeConfig &node);
 
 struct AllocationProblem {
-  Demand demand;
+  TileDemand demand;
   /// Those of the other processes.
   std::span<const Claim> claims;
   /// What the process has now, and would like to keep.

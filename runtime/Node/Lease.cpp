@@ -87,7 +87,7 @@ std::optional<std::string> Lease::tryToAcquire() {
   try {
     const NodeConfig node = readNodeConfig(*folder);
     // Other threads may be reading the demand of a program that has been admitted.
-    if (const Demand now = demandOf(program.arch, program.allChips(), program.tiles, node);
+    if (const TileDemand now = demandOf(program.arch, program.allChips(), program.tiles, node);
         now != demand) {
       tenant->leave(demand);
       demand = now;

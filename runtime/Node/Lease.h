@@ -47,7 +47,7 @@ private:
   std::optional<RuntimeLog> log;
   /// Null if the program runs without tiles.
   std::shared_ptr<Tenant> tenant;
-  Demand demand;
+  TileDemand demand;
   std::vector<BusyStates> rates;
 };
 

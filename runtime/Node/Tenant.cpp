@@ -22,11 +22,11 @@ Registry &registry() {
   return *instance;
 }
 
-bool covers(Demand larger, Demand smaller) {
+bool covers(TileDemand larger, TileDemand smaller) {
   return larger.rdus >= smaller.rdus && larger.tilesPerRdu >= smaller.tilesPerRdu;
 }
 
-Demand unite(Demand left, Demand right) {
+TileDemand unite(TileDemand left, TileDemand right) {
   return {std::max(left.rdus, right.rdus), std::max(left.tilesPerRdu, right.tilesPerRdu)};
 }
 
@@ -67,7 +67,7 @@ void Tenant::forgetAllInChild() {
 Tenant::Tenant(NodeFolder folder, RuntimeLog log)
     : folder(std::move(folder)), log(std::move(log)) {}
 
-std::optional<std::string> Tenant::admit(const Demand &demand, const NodeConfig &node,
+std::optional<std::string> Tenant::admit(const TileDemand &demand, const NodeConfig &node,
                                          const std::optional<SlurmJob> &job) {
   const std::scoped_lock guard(registry().mutex);
   if (!surelyHolds(demand)) {
@@ -77,7 +77,7 @@ std::optional<std::string> Tenant::admit(const Demand &demand, const NodeConfig 
       file.reset();
     std::vector<Claim> others = readClaims(folder);
     std::erase_if(others, [&](const Claim &other) { return file && other.name == file->name(); });
-    const Demand total = unite(totalDemand(), demand);
+    const TileDemand total = unite(totalDemand(), demand);
     const std::optional<std::vector<TileId>> tiles =
         allocateTiles(node, {total, others, claim.tiles, job, monotonicSeconds()});
     if (!tiles)
@@ -105,10 +105,10 @@ std::optional<std::string> Tenant::admit(const Demand &demand, const NodeConfig 
   return std::nullopt;
 }
 
-void Tenant::leave(const Demand &demand) {
+void Tenant::leave(const TileDemand &demand) {
   const std::scoped_lock guard(registry().mutex);
   std::erase(programs, &demand);
-  const Demand needed = totalDemand();
+  const TileDemand needed = totalDemand();
   if (!file || needed == held || !covers(held, needed))
     return;
   std::vector<TileId> kept;
@@ -122,7 +122,7 @@ void Tenant::leave(const Demand &demand) {
     file->write(claim);
 }
 
-bool Tenant::beginStep(const Demand &demand, std::span<const BusyStates> rates) {
+bool Tenant::beginStep(const TileDemand &demand, std::span<const BusyStates> rates) {
   const std::scoped_lock guard(registry().mutex);
   if (!surelyHolds(demand))
     return false;
@@ -154,14 +154,14 @@ std::optional<int64_t> Tenant::firstRdu() const {
   return claim.tiles.empty() ? std::nullopt : std::optional(claim.tiles.front().id.rdu);
 }
 
-Demand Tenant::totalDemand() const {
-  Demand total;
-  for (const Demand *program : programs)
+TileDemand Tenant::totalDemand() const {
+  TileDemand total;
+  for (const TileDemand *program : programs)
     total = unite(total, *program);
   return total;
 }
 
-bool Tenant::surelyHolds(Demand demand) const {
+bool Tenant::surelyHolds(TileDemand demand) const {
   // Others wait twice as long before they borrow, so a step that begins now needs no lock.
   return file && covers(held, demand) &&
          claim.idleSeconds(monotonicSeconds()) < 0.5 * static_cast<double>(lendAfterSeconds);
@@ -174,7 +174,7 @@ void Tenant::advanceClock() {
   claim.status.updatedAt = now;
 }
 
-void Tenant::hold(std::span<const TileId> tiles, Demand demand) {
+void Tenant::hold(std::span<const TileId> tiles, TileDemand demand) {
   held = demand;
   if (std::ranges::equal(tiles, claim.tiles, {}, {}, &HeldTile::id))
     return;

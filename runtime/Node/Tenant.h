@@ -19,31 +19,31 @@ public:
   /// Tries to hold enough tiles for the programs so far and for this one, whose `demand` must stay
   /// where it is until `leave`. Returns who is in the way, or nothing. Throws `GrantExceeded`, or
   /// `Error` if the folder cannot be used.
-  std::optional<std::string> admit(const Demand &demand, const NodeConfig &node,
+  std::optional<std::string> admit(const TileDemand &demand, const NodeConfig &node,
                                    const std::optional<SlurmJob> &job);
   /// Gives back the tiles that no other program needs.
-  void leave(const Demand &demand);
+  void leave(const TileDemand &demand);
 
   /// `rates` has an entry for each tile of one of the program's RDUs. False if the tiles may have
   /// been lent out meanwhile, so that the program must be admitted again.
-  bool beginStep(const Demand &demand, std::span<const BusyStates> rates);
+  bool beginStep(const TileDemand &demand, std::span<const BusyStates> rates);
   void endStep();
 
   /// The one that holds each program's first chip.
   std::optional<int64_t> firstRdu() const;
 
 private:
-  Demand totalDemand() const;
-  bool surelyHolds(Demand demand) const;
+  TileDemand totalDemand() const;
+  bool surelyHolds(TileDemand demand) const;
   /// Books the time since the last update, at the rates that held then.
   void advanceClock();
-  void hold(std::span<const TileId> tiles, Demand demand);
+  void hold(std::span<const TileId> tiles, TileDemand demand);
   static void forgetAllInChild();
 
   NodeFolder folder;
   RuntimeLog log;
-  std::vector<const Demand *> programs;
-  Demand held;
+  std::vector<const TileDemand *> programs;
+  TileDemand held;
   int64_t lendAfterSeconds = 0;
   Claim claim;
   std::optional<ClaimFile> file;

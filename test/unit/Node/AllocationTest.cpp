@@ -14,7 +14,7 @@ using testing::ElementsAre;
 class Allocation : public testing::Test {
 protected:
   /// As a new process. Returns the RDUs that it got, or none if it must wait.
-  std::set<int64_t> take(Demand demand, std::optional<SlurmJob> job = {}) {
+  std::set<int64_t> take(TileDemand demand, std::optional<SlurmJob> job = {}) {
     const auto tiles = allocateTiles(node, {demand, claims, {}, job, now});
     if (!tiles)
       return {};
@@ -36,10 +36,10 @@ protected:
 };
 
 TEST_F(Allocation, AnotherChipTakesTheSameShareOfAnRdu) {
-  EXPECT_EQ(demandOf(loadArch("sn30"), 2, 3, node), (Demand{2, 3}));
-  EXPECT_EQ(demandOf(loadArch("sn40"), 1, 1, node), (Demand{1, 2}));
-  EXPECT_EQ(demandOf(loadArch("tiny"), 1, 1, node), (Demand{1, 8}));
-  EXPECT_EQ(demandOf({.tiles = 100}, 1, 1, node), (Demand{1, 1}));
+  EXPECT_EQ(demandOf(loadArch("sn30"), 2, 3, node), (TileDemand{2, 3}));
+  EXPECT_EQ(demandOf(loadArch("sn40"), 1, 1, node), (TileDemand{1, 2}));
+  EXPECT_EQ(demandOf(loadArch("tiny"), 1, 1, node), (TileDemand{1, 8}));
+  EXPECT_EQ(demandOf({.tiles = 100}, 1, 1, node), (TileDemand{1, 1}));
 }
 
 TEST_F(Allocation, SmallRunsFillOneRduBeforeTheNext) {
@@ -52,7 +52,8 @@ TEST_F(Allocation, SmallRunsFillOneRduBeforeTheNext) {
 }
 
 TEST_F(Allocation, AsManyFitAsRoomForSays) {
-  for (const Demand demand : {Demand{1, 8}, {1, 4}, {1, 3}, {2, 4}, {3, 8}, {3, 4}, {16, 1}}) {
+  for (const TileDemand demand :
+       {TileDemand{1, 8}, {1, 4}, {1, 3}, {2, 4}, {3, 8}, {3, 4}, {16, 1}}) {
     claims.clear();
     while (!take(demand).empty()) {
     }
@@ -63,7 +64,7 @@ TEST_F(Allocation, AsManyFitAsRoomForSays) {
 TEST_F(Allocation, NoTileIsGivenTwice) {
   Random random(1);
   for (int round = 0; round < 500; ++round) {
-    const Demand demand{1 + random.below(3), 1 + random.below(8)};
+    const TileDemand demand{1 + random.below(3), 1 + random.below(8)};
     if (const std::set<int64_t> rdus = take(demand); rdus.empty()) {
       claims.erase(claims.begin() + random.below(std::ssize(claims)));
     } else {
