@@ -142,6 +142,8 @@ int64_t Contraction::parts() const {
   return nest.partsFor(volume / 16 + volume / nest.box.volume(plan.rows) / 2, pool.threads());
 }
 
+int64_t Contraction::threads() const { return std::min(parts(), pool.threads()); }
+
 std::unique_ptr<HostKernel> makeContractKernel(const Kernel &kernel) {
   return findMaxDepth(kernel) > 0 ? makeContraction(kernel, {})
                                   : makeReduceKernel(asReduction(kernel));

@@ -32,6 +32,8 @@ struct Contraction {
                                    int64_t packedBytes) const;
   /// Into how many parts the threads should divide the call.
   int64_t parts() const;
+  /// How many threads get a part.
+  int64_t threads() const;
 };
 
 /// For the methods `Tiled` and `Lanewise`.

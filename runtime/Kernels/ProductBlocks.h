@@ -52,6 +52,13 @@ private:
   float **stagedOperands;
 };
 
+/// With so many items each, it matters little that some threads get one more than others.
+inline constexpr int64_t manyItemsPerThread = 6;
+
+inline bool sharesEvenly(int64_t items, int64_t threads) {
+  return items % threads == 0 || items >= manyItemsPerThread * threads;
+}
+
 /// Calls `work` on each item, from all threads, until one call throws.
 void shareItems(const Contraction &contraction, int64_t items,
                 FunctionRef<void(int64_t item, Scratch &)> work);

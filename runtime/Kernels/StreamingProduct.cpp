@@ -32,12 +32,12 @@ public:
   }
 
   void run() {
-    const int64_t threads = std::min(contraction.parts(), contraction.pool.threads());
-    const auto isEven = [&](int64_t items) { return items % threads == 0 || items >= 6 * threads; };
+    const int64_t threads = contraction.threads();
     // Threads that shared the columns would each read short pieces of the rows of `right`.
-    if (threads > 1 && !isDots && blocks() < 6 * threads && isEven(blocks() * steps()))
+    if (threads > 1 && !isDots && blocks() < manyItemsPerThread * threads &&
+        sharesEvenly(blocks() * steps(), threads))
       return shareDepth();
-    while (!isEven(blocks()) && columns > 2 * floatsPerLine)
+    while (!sharesEvenly(blocks(), threads) && columns > 2 * floatsPerLine)
       columns = tiling.grow(plan.columns, columns - 1, floatsPerLine);
     shareItems(contraction, blocks(), [&](int64_t number, Scratch &scratch) {
       auto *left = takeBuffer(scratch);

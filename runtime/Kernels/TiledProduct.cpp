@@ -81,8 +81,8 @@ private:
         stagesSums ? std::clamp<int64_t>(blockElements / columns, 256, blockRows) : blockRows,
         routines.tileRows);
     group = packsLeft ? ceilDiv(columnBlocks, ceilDiv(columnBlocks, maxGroup)) : 1;
-    const int64_t threads = std::min(contraction.parts(), contraction.pool.threads());
-    while (items() % threads != 0 && items() < 6 * threads) {
+    const int64_t threads = contraction.threads();
+    while (!sharesEvenly(items(), threads)) {
       if (group > 1 && (rows <= group * columns || rows <= leastSharedRows))
         group = ceilDiv(columnBlocks, ceilDiv(columnBlocks, group - 1));
       else if (rows > leastSharedRows)

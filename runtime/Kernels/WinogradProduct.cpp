@@ -141,8 +141,8 @@ private:
     const int64_t width = tiling.grow({side, side + 1}, pixels / 2, 2);
     const int64_t height = tiling.grow({side + 1, side + 2}, pixels / width, 2);
     tiling.grow({side + 2, plan.rows.end}, std::max<int64_t>(pixels / width / height, 1));
-    const int64_t threads = std::min(contraction.parts(), contraction.pool.threads());
-    while (items() % threads != 0 && items() < 6 * threads && group > 1)
+    const int64_t threads = contraction.threads();
+    while (!sharesEvenly(items(), threads) && group > 1)
       group = ceilDiv(columnBlocks, ceilDiv(columnBlocks, group - 1));
   }
 
