@@ -178,6 +178,13 @@ std::vector<std::string> sourcesOf(const SectionReport &section, const StageRepo
   return list.take();
 }
 
+std::vector<std::string> linesChargedFor(const SectionReport &section, const StageReport &stage) {
+  std::vector<std::string> sources = sourcesOf(section, stage);
+  if (sources.empty())
+    sources.emplace_back(noLine);
+  return sources;
+}
+
 ExpectedError expectedErrorOf(const Report &report) {
   const std::vector<SectionReport> &sections = report.sections;
   if (std::ranges::count(sections, SectionType::Backward, &SectionReport::type) > 0)

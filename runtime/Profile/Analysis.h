@@ -12,10 +12,11 @@ double ratio(double part, double whole);
 /// `part` as a percentage of `whole`, or 0 of nothing.
 double percent(double part, double whole);
 
-/// Sections on different pipeline stages run at once, so a section's cycles count for this part of
-/// them in the step.
+/// One over the number of pipeline stages. The stages run at once, so only this share of a
+/// section's cycles counts towards the step.
 double weightOfSections(const Report &report);
-/// For other pipeline stages and for weights, on average over the chips; not for other replicas.
+/// How long a chip waits, on average, for other pipeline stages and for weights. The wait for other
+/// replicas is left out.
 double waitingCycles(const Report &report);
 /// Such as `chip 2` or `chips 4-7`.
 std::string describeChips(const Report &report, int64_t pipelineStage);
@@ -81,7 +82,7 @@ std::optional<Resource> mostHelpful(const SectionUse &use);
 
 /// Slowest first.
 std::vector<SectionUse> analyzeSections(const Report &report);
-/// That of the largest part of the step.
+/// The bound under which the step spends the most time.
 Bound mainBoundOf(const Report &report);
 
 /// The section's stages, busiest first.
@@ -89,6 +90,10 @@ std::vector<const StageReport *> busiestStages(const SectionReport &section);
 
 /// The source lines of a stage's operators, each once.
 std::vector<std::string> sourcesOf(const SectionReport &section, const StageReport &stage);
+
+/// The lines that share a stage's time and energy: its sources, or else `noLine`.
+std::vector<std::string> linesChargedFor(const SectionReport &section, const StageReport &stage);
+inline constexpr const char *noLine = "(no line)";
 
 /// For workloads of the kind that the report shows.
 ExpectedError expectedErrorOf(const Report &report);

@@ -15,8 +15,6 @@
 namespace sn {
 namespace {
 
-constexpr const char *noLine = "(no line)";
-
 std::map<std::string, double> cyclesBySource(const SectionReport &section) {
   std::map<std::string, double> cycles{{"(launches)", section.launchCycles()}};
   double busyCycles = 0;
@@ -25,9 +23,7 @@ std::map<std::string, double> cyclesBySource(const SectionReport &section) {
   if (busyCycles == 0)
     cycles[noLine] = section.executionCycles;
   for (const StageReport &stage : section.stages) {
-    std::vector<std::string> sources = sourcesOf(section, stage);
-    if (sources.empty())
-      sources.emplace_back(noLine);
+    const std::vector<std::string> sources = linesChargedFor(section, stage);
     for (const std::string &source : sources)
       cycles[source] +=
           section.executionCycles * ratio(stage.busyCycles, busyCycles) / sources.size();

@@ -7,7 +7,7 @@
 namespace sn {
 
 struct SourceTime {
-  /// `file.py:line`, `(no line)`, `(launches)` or `(reduction)`.
+  /// `file.py:line`, `(no line)`, `(launches)`, `(reduction)` or `(waiting)`.
   std::string source;
   double seconds = 0;
   /// The section in which most of it is spent.

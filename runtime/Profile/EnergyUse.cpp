@@ -38,9 +38,7 @@ std::vector<SourceEnergy> energyBySource(const Report &report) {
     joules["(transfers)"] += totalOf(transfer.energy);
   for (const SectionReport &section : report.sections)
     for (const StageReport &stage : section.stages) {
-      std::vector<std::string> sources = sourcesOf(section, stage);
-      if (sources.empty())
-        sources.emplace_back("(no line)");
+      const std::vector<std::string> sources = linesChargedFor(section, stage);
       for (const std::string &source : sources)
         joules[source] += ratio(stage.joules, sources.size());
     }

@@ -151,11 +151,13 @@ void ReportSum::add(const Report &step, int64_t program, double hostSeconds) {
            .chips = step.chips,
            .tilesPerChip = step.tilesPerChip,
            .peakFlopsPerSecond = step.peakFlopsPerSecond,
-           .peakNarrowFlopsPerSecond = step.peakNarrowFlopsPerSecond,
            .peakOffChipBytesPerSecond = step.peakOffChipBytesPerSecond,
            .tiles = step.tiles};
   else
     addEach(sum.tiles, step.tiles);
+  // The other peaks are the chips', but this one depends on the types that a program multiplies in.
+  sum.peakNarrowFlopsPerSecond =
+      std::max(sum.peakNarrowFlopsPerSecond, step.peakNarrowFlopsPerSecond);
 
   std::vector<int64_t> positions;
   positions.reserve(step.sections.size());

@@ -10,7 +10,7 @@ namespace sn {
 /// Host against device.
 Sheet hostSheet(const Measurement &measurement);
 /// The others of the whole step: `section`, `launch`, `source`, `pcie`, `tensor`, `python`,
-/// `gap` and `what_if`.
+/// `gap`, `what_if`, `chip` and `transfer`.
 std::vector<Sheet> stepSheets(const Measurement &measurement);
 
 /// One section's rows of `stage`, `bandwidth`, `paths`, `stalls`, `ddr`, `links` and `stack`.

@@ -234,7 +234,7 @@ Sheet hostSheet(const Measurement &measurement) {
   if (const std::optional<ReductionReport> &reduction = measurement.report.reduction)
     add("REDUCE", measurement.secondsOf(reduction->exposedCycles));
   if (const double cycles = waitingCycles(measurement.report); cycles > 0)
-    add("WAIT", cycles / measurement.report.arch.cyclesPerSecond());
+    add("WAIT", measurement.secondsOf(cycles));
   return sheet;
 }
 

@@ -3,6 +3,7 @@
 #include "runtime/Profile/Comparison.h"
 #include "runtime/Profile/Describe.h"
 #include "runtime/Profile/ReportFile.h"
+#include "runtime/Profile/ReportSum.h"
 #include "runtime/Profile/Statistics.h"
 #include "runtime/Profile/Table.h"
 #include "runtime/Profile/Trace.h"
@@ -157,6 +158,16 @@ TEST(ReportFile, AnyNumberMayBeWrong) {
   }
   EXPECT_GT(accepted, 100);
   EXPECT_GT(refused, 100);
+}
+
+TEST(ReportSum, TakesThePeakOfTheFastestTypeInAnyStep) {
+  ReportSum sum;
+  Report step = sampleReport();
+  for (int64_t program = 0; const double peak : {1e12, 2e12, 1e12}) {
+    step.peakNarrowFlopsPerSecond = peak;
+    sum.add(step, program++, 0);
+  }
+  EXPECT_EQ(sum.total().peakNarrowFlopsPerSecond, 2e12);
 }
 
 TEST(Trace, OverlappingFiringsGetTracksOfTheirOwn) {
