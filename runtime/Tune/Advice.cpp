@@ -52,7 +52,7 @@ public:
     const double limit = (1 - leastGain) * secondsToBeat;
     Progress progress("trying advice", std::ssize(cures));
     std::vector<std::string> errors(cures.size());
-    std::vector<Job> jobs;
+    std::vector<TrialJob> jobs;
     jobs.reserve(cures.size());
     for (size_t index = 0; index < cures.size(); ++index)
       jobs.push_back({[&, index] {

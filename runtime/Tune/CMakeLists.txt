@@ -5,5 +5,5 @@ sn_add_library(SNTune
   SOURCES Accuracy.cpp Advice.cpp Candidates.cpp Config.cpp Excerpts.cpp Flags.cpp Installation.cpp
           Jobs.cpp Process.cpp Reports.cpp RunFolder.cpp SavedTrace.cpp Sweep.cpp TrialInputs.cpp
           Tuner.cpp Workbook.cpp Workload.cpp
-  PUBLIC SNProfile
-  PRIVATE SNNode ${XLSXWRITER_LIBRARY})
+  PUBLIC SNNode
+  PRIVATE ${XLSXWRITER_LIBRARY})

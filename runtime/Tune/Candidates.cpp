@@ -11,6 +11,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <ranges>
 
 namespace sn {
 namespace {
@@ -96,13 +97,21 @@ private:
     return operators.empty() ? nullptr : &section.operators[operators.front()];
   }
 
+  /// `o0`, `o1` or `o3`. The last level given counts, and rules without a level imply `o1`.
+  std::string fusionLevel() const {
+    for (const std::string &word : std::views::reverse(arguments))
+      if (hasFlag({word}, {"o0", "o1", "o3"}))
+        return word.substr(word.find('o'), 2);
+    return valueOfFlag(arguments, {"optim-level"})
+        .value_or(uses({"optimization-rules", "use-o1-default-rules"}) ? "o1" : "o3");
+  }
+
   void changeFusion() {
-    const bool perOperator = uses({"o0"}) || valueOfFlag(arguments, {"optim-level"}) == "o0";
+    const std::string level = fusionLevel();
     const bool ownRules = uses({"optimization-rules"});
-    if (perOperator || ownRules || uses({"o1", "use-o1-default-rules"}) ||
-        valueOfFlag(arguments, {"optim-level"}) == "o1")
+    if (level != "o3")
       add("mode", "Searching the whole graph saves launches and off-chip traffic", {"-o3"});
-    if (perOperator && !ownRules)
+    if (level == "o0" && !ownRules)
       add("rules", "The built-in fusion rules save launches and off-chip traffic", {"-o1"});
     if (ownRules && !uses({"use-o1-default-rules"}))
       add("rules", "The built-in fusion rules fuse what the given ones leave",
@@ -133,7 +142,8 @@ private:
       return std::ranges::any_of(
           section.operators, [](const Operator &each) { return each.type.starts_with("conv"); });
     });
-    if (convolves && worst({Bottleneck::Memory}) && !uses({"enable-conv-tiling", "o0"}))
+    if (convolves && worst({Bottleneck::Memory}) && !uses({"enable-conv-tiling"}) &&
+        fusionLevel() != "o0")
       add("tiling", "Tiled convolutions keep their activations on the chip",
           {"--enable-conv-tiling"});
 

@@ -1,5 +1,6 @@
 #include "runtime/Tune/Config.h"
 
+#include "runtime/Arch/ArchKeys.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Base/Version.h"
@@ -190,7 +191,7 @@ private:
 };
 
 Words flagsFor(const std::string &name, const YamlNode &value, const ValueReader &reader) {
-  if (name.find('.') != std::string::npos || name == "clock_ghz" || name == "tiles")
+  if (name.find('.') != std::string::npos || findArchKey(name))
     return {"--arch-set", name + "=" + value.string()};
   // As with any compiler, the level is part of the flag's word.
   if (name == "o" || name == "-o")

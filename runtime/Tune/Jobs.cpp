@@ -21,9 +21,9 @@ int64_t affordableJobs() {
                              coreCount);
 }
 
-void runJobs(std::span<const Job> jobs, int64_t limit) {
-  std::vector<const Job *> waiting;
-  for (const Job &job : jobs)
+void runJobs(std::span<const TrialJob> jobs, int64_t limit) {
+  std::vector<const TrialJob *> waiting;
+  for (const TrialJob &job : jobs)
     job.runsAlone ? job.work() : waiting.push_back(&job);
 
   std::atomic<size_t> next = 0;

@@ -12,7 +12,7 @@ namespace sn {
 /// child process so far.
 int64_t affordableJobs();
 
-struct Job {
+struct TrialJob {
   std::function<void()> work;
   /// An app may write files of its own, so only one runs at a time.
   bool runsAlone = false;
@@ -20,6 +20,6 @@ struct Job {
 
 /// First those that run alone, in order; then the others, up to `limit` at once. If one throws, no
 /// more are started, and its exception is passed on.
-void runJobs(std::span<const Job> jobs, int64_t limit);
+void runJobs(std::span<const TrialJob> jobs, int64_t limit);
 
 } // namespace sn

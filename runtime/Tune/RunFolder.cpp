@@ -20,9 +20,7 @@ std::string formatTime(const char *format, const std::tm *time) {
   return {text.data(), std::strftime(text.data(), text.size(), format, time)};
 }
 
-double secondsSince(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
+double secondsSince(double start) { return monotonicSeconds() - start; }
 
 /// Only one process can create a folder, so two that start together get different ones.
 Path claimFolder(const Path &parent, const std::string &name) {
@@ -87,7 +85,7 @@ std::string RunFolder::execute(const Words &command, Environment variables) {
 }
 
 std::string RunFolder::attempt(const std::string &name, const std::function<void()> &work) {
-  const Clock::time_point attemptStart = Clock::now();
+  const double attemptStart = monotonicSeconds();
   std::string problem;
   try {
     work();
@@ -102,7 +100,7 @@ std::string RunFolder::attempt(const std::string &name, const std::function<void
 }
 
 bool RunFolder::step(const std::string &name, const std::function<void()> &work) {
-  const Clock::time_point stepStart = Clock::now();
+  const double stepStart = monotonicSeconds();
   current = {name};
   try {
     work();
@@ -116,9 +114,8 @@ bool RunFolder::step(const std::string &name, const std::function<void()> &work)
   writeManifest("running");
 
   const bool succeeded = current.error.empty();
-  const std::time_t now = std::time(nullptr);
   Progress::erase();
-  fmt::print(stderr, "{} - {}: {}\n", formatTime("%d-%b %H:%M:%S", std::localtime(&now)),
+  fmt::print(stderr, "{} - {}: {}\n", timestamp("%d-%b %H:%M:%S"),
              succeeded ? "Info - SUCCESS" : "Error - FAILURE", name);
   if (!succeeded)
     fmt::print(stderr, "  {}\n  See {}\n", current.error,

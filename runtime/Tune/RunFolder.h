@@ -2,9 +2,10 @@
 
 #pragma once
 
+#include "runtime/Node/Host.h"
 #include "runtime/Tune/Config.h"
 
-#include <chrono>
+#include <ctime>
 #include <functional>
 #include <mutex>
 
@@ -19,6 +20,8 @@ public:
   std::string name() const { return folder.filename(); }
   Path reports() const { return folder / "reports"; }
   Path trace() const { return reports() / "rdu_chrome_tracing_report.json"; }
+  /// The rows that each expert got, if the run computed the values of a model with experts.
+  Path expertLoad() const { return reports() / "expert_load.json"; }
   /// Where the compiler's results go.
   const Path &builds() const { return buildFolder; }
   std::string buildName() const { return buildFolder.filename(); }
@@ -35,8 +38,6 @@ public:
   bool finish();
 
 private:
-  using Clock = std::chrono::steady_clock;
-
   struct Step {
     std::string name;
     double seconds = 0;
@@ -57,7 +58,7 @@ private:
   Path folder;
   Path buildFolder;
   std::time_t startTime = std::time(nullptr);
-  Clock::time_point start = Clock::now();
+  double start = monotonicSeconds();
   std::vector<Step> steps;
   Step current;
   /// Guards `current` and the log of commands.

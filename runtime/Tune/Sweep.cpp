@@ -132,7 +132,7 @@ void measureAlike(const Workload &baseline, std::span<Point *const> points, Prog
   else if (baseline.trace && points.size() > 1)
     workload.run.attempt("the trace for " + describe(first),
                          [&] { workload.traceWith(first.appFlags); });
-  std::vector<Job> jobs;
+  std::vector<TrialJob> jobs;
   for (Point *point : points) {
     const bool needsApp = workload.needsApp(point->compilerFlags);
     jobs.push_back({[&, point, needsApp] {

@@ -1,9 +1,11 @@
 #include "runtime/Tune/Workload.h"
 
 #include "runtime/Base/Error.h"
+#include "runtime/Program/Pef.h"
 #include "runtime/Tune/Flags.h"
 #include "runtime/Tune/Jobs.h"
 
+#include <algorithm>
 #include <atomic>
 
 namespace sn {
@@ -76,7 +78,8 @@ Words timingFlags(const TuningConfig &config) {
   if (!config.isModel())
     return Words{"--timing-only"} + splitOffOptions(config.runArguments, {"arch-set"}).chosen;
   return Words{"--timing-only"} +
-         splitOffOptions(config.runArguments, {"arch-set", "extent", "graph", "world-size", "ws"})
+         splitOffOptions(config.runArguments,
+                         {"arch-set", "expert-load", "extent", "graph", "world-size", "ws"})
              .chosen +
          (hasFlag(config.runArguments, {"reduce-on-rdu"}) ? Words{"--reduce-on-rdu"} : Words{});
 }
@@ -85,6 +88,32 @@ Words valueFlags(const TuningConfig &config) {
   const bool choosesInputs = hasFlag(config.runArguments, {"inputs", "timing-only"});
   return config.runArguments +
          (choosesInputs ? Words{} : Words{"--random-inputs", "--skip-checks"});
+}
+
+/// Whether the time of the graph that runs depends on which experts its rows choose.
+bool groupsRowsByExpert(const Workload &workload) {
+  const Pef pef = Pef::open(workload.run.pef());
+  const Program &program = pef.program();
+  const std::optional<std::string> name = valueOfFlag(workload.config.runArguments, {"graph"});
+  const auto graph =
+      name ? std::ranges::find(program.graphs, *name, &Graph::name) : program.graphs.begin();
+  return graph != program.graphs.end() &&
+         std::ranges::any_of(graph->launches, [&](const Launch &launch) {
+           return !std::ranges::all_of(program.sections[launch.section].kernels, &Grouping::empty,
+                                       &Kernel::sets);
+         });
+}
+
+/// Trials compute no values, so a run that does compute them saves its experts' load for them.
+void runModel(const Workload &workload, const Words &resultFlags) {
+  RunFolder &run = workload.run;
+  const Words flags = valueFlags(workload.config);
+  const bool keepsLoad = !hasFlag(flags, {"timing-only"}) && groupsRowsByExpert(workload);
+  const std::optional<std::string> ownFile = valueOfFlag(flags, {"save-expert-load"});
+  run.execute(Words{workload.installation.tool("sn-run"), run.pef()} + flags + resultFlags +
+              (keepsLoad && !ownFile ? Words{"--save-expert-load", run.expertLoad()} : Words{}));
+  if (keepsLoad && ownFile)
+    writeFile(run.expertLoad(), readTextFile(*ownFile));
 }
 
 Words appCommand(const Workload &workload, const std::string &command) {
@@ -125,11 +154,12 @@ void Workload::compile() {
 
 Measurement Workload::simulate() const {
   const Path report = run.reports() / "report.json";
+  const Words resultFlags{"--what-if", "--report", report, "--trace", run.trace()};
   // An app's values are the business of its own commands.
-  const bool withValues = config.isModel() && !config.timingOnly;
-  run.execute(Words{installation.tool("sn-run"), run.pef()} +
-              (withValues ? valueFlags(config) : timingFlags(config)) +
-              Words{"--what-if", "--report", report, "--trace", run.trace()});
+  if (config.isModel() && !config.timingOnly)
+    runModel(*this, resultFlags);
+  else
+    run.execute(Words{installation.tool("sn-run"), run.pef()} + timingFlags(config) + resultFlags);
   Measurement measurement = Measurement::read(report, summaryOf(run.pef()));
   // The simulator's own time would be mistaken for the host's share of a step.
   measurement.report.hostSeconds.clear();
@@ -182,14 +212,19 @@ Trial Workload::tryFlags(const Words &flags) const {
   }
   const Path report = folder / "report.json";
   run.execute(Words{installation.tool("sn-run"), trial.pef(), "--report", report} +
-              timingFlags(config));
+              timingFlags(config) +
+              (exists(run.expertLoad()) ? Words{"--expert-load", run.expertLoad()} : Words{}));
   trial.measurement = Measurement::read(report, summaryOf(trial.pef()));
   return trial;
 }
 
 TrialInputs Workload::inputsOfTrial(const Words &flags) const {
-  return {.commands = {compileCommand(*this) + trialWords(config) + flags,
-                       Words{installation.tool("sn-run")} + timingFlags(config)}};
+  TrialInputs inputs{.commands = {compileCommand(*this) + trialWords(config) + flags,
+                                  Words{installation.tool("sn-run")} + timingFlags(config)}};
+  // Each run has its own file of the experts' load, so this names what that load follows from.
+  if (exists(run.expertLoad()))
+    inputs.commands.push_back(valueFlags(config));
+  return inputs;
 }
 
 std::optional<HostProfile> Workload::sampleApp() const {

@@ -9,6 +9,7 @@ import transformers
 from torch import nn
 
 from harness import assert_matches, read_json, run_eager, run_tool, tool_error
+from tuning import rows, total, tune, write_config
 
 EXPERTS, WIDTH, HIDDEN, CHOSEN = 8, 32, 48, 2
 EXPERT_FLOPS = 2 * 2 * WIDTH * HIDDEN
@@ -90,6 +91,17 @@ def test_time_follows_the_routing(workspace):
     assert "there is no file" in refusal("even")
     load.write_text(json.dumps({"format_version": 1, "rows_per_expert": [[1, 2]]}))
     assert "has 2 experts, but the program's layer has 8" in refusal(load)
+
+
+@pytest.mark.parametrize("flags", ["--inputs {}", "--timing-only --expert-load zipf:4"])
+def test_sambatune_times_its_trials_on_the_load_of_the_baseline(workspace, flags):
+    x, scores = routed(6, (3, 4))
+    model, inputs = workspace.export(Mixture(), [x, scores]), workspace.folder / "x.safetensors"
+    safetensors.torch.save_file({"x": x, "scores": scores}, inputs)
+    text = f"run-args: {flags.format(inputs)}\ncompiler-sweep-parameters: {{seed: [0]}}"
+    run = tune(workspace.folder, write_config(workspace.folder, text, model), "--no-advice")
+    baseline = read_json(run / "reports/report.json")
+    assert total(rows(run, "sweep.csv"), "seconds") == baseline["seconds"]
 
 
 @pytest.mark.parametrize(

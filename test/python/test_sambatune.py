@@ -263,6 +263,12 @@ def test_sweep_overrides_a_switch_of_the_configuration(digits, tmp_path, sweep):
     assert [float(point["seconds"]) for point in rows(run, "sweep.csv")] == expected
 
 
+def test_sweep_takes_chip_keys_without_a_group(tmp_path):
+    text = "compile-args: --arch tiny\ncompiler-sweep-parameters: {dies: [1], clock_ghz: [2]}"
+    (point,) = rows(tune(tmp_path, write_config(tmp_path, text), "--no-advice"), "sweep.csv")
+    assert point["flags"] == "'--arch-set dies=1 --arch-set clock_ghz=2"
+
+
 def test_process_that_an_app_leaves_behind_is_not_waited_for(tmp_path):
     config = light_app(tmp_path, "env:")
     (tmp_path / "app.py").write_text(

@@ -90,6 +90,13 @@ def test_advice_gives_the_promised_time(workspace, flags, kinds):
     assert kinds <= check_promises(workspace, DIGITS, flags, tune_model(workspace.folder, flags))
 
 
+def test_a_fusion_level_that_a_later_one_overrides_is_not_cured(tmp_path):
+    run = tune_model(tmp_path, "--arch tiny -o0 -o3", "--timing-only")
+    tried = {row["flags"].lstrip("'") for row in rows(run, "analysis/trials.csv")}
+    assert tried
+    assert not tried & {"-o1", "-o3"}
+
+
 def test_advice_replaces_poor_tiles_and_keeps_the_other_pins(workspace):
     flags = f"--arch tiny {pin(workspace.folder, tile={'rows': 1})}"
     run = tune_model(workspace.folder, flags)
