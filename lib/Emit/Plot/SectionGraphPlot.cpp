@@ -1,6 +1,7 @@
 #include "lib/Emit/Plot/Svg.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Program/Collectives.h"
+#include "runtime/Program/SeatCounts.h"
 #include "sn/Emit/Plot.h"
 
 #include <algorithm>
@@ -137,11 +138,9 @@ private:
 
   void drawSection(int64_t index) {
     const Section &section = program.sections[index];
-    const auto pcus = std::ranges::count_if(
-        section.units, [](const StageUnit &unit) { return unit.seat.index == 0; });
     drawBox(section.name,
             fmt::format("{}, {} stages, {} PCUs, {} PMUs", nameOf(section.type),
-                        section.stages.size(), pcus, section.pmus.size()),
+                        section.stages.size(), countSeats(section).pcus, section.pmus.size()),
             plot::summarize(section.operators), colourOf(index, 0.92), colourOf(index, 0.42));
   }
 

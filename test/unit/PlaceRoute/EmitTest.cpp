@@ -78,5 +78,16 @@ TEST(Plot, FoldsRepeatsAndKeepsNamesAsText) {
               AllOf(escaped, HasSubstr("×3"), HasSubstr("stroke-dasharray")));
 }
 
+TEST(Plot, CountsAPcuOnceWhateverItsTurns) {
+  Section section;
+  section.kernels.resize(1);
+  section.stages.resize(2);
+  section.units.resize(2);
+  section.units[1].stage = 1;
+  Graph graph;
+  graph.launches.emplace_back().iterations.resize(1);
+  EXPECT_THAT(plotSectionGraph({.sections = {section}}, graph), HasSubstr("2 stages, 1 PCUs"));
+}
+
 } // namespace
 } // namespace sn::test
