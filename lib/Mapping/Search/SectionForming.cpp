@@ -234,9 +234,12 @@ SectionFormer::Plan SectionFormer::cutRepeats(NestRange range) {
   size_t next = range.begin;
   const auto negligibleBytes = static_cast<int64_t>(negligibleShareOfLaunch * machine.launchCycles *
                                                     machine.nearBytesPerCycle);
-  for (const Repeat &repeat : findRepeats(graph, range, leastRolledNests, negligibleBytes)) {
+  for (Repeat repeat : findRepeats(graph, range, leastRolledNests, negligibleBytes)) {
     if (!mayCutBefore(repeat.begin) || !mayCutBefore(repeat.begin + repeat.period))
       continue;
+    // What is pinned to continue the last layer's section takes that layer out of the run.
+    if (repeat.end() < range.end && !mayCutBefore(repeat.end()))
+      --repeat.count;
     plan.append(cut({next, repeat.begin}));
     plan.append(cutLayers(repeat.begin, repeat.period, repeat.count));
     next = repeat.end();

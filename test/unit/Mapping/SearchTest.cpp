@@ -404,6 +404,20 @@ TEST(SectionFormer, ComesCloseToTheBestOfAllCuts) {
   }
 }
 
+TEST(SectionFormer, DoesNotCutAfterTheLastLayerAgainstAPin) {
+  const Machine machine = machineOf("sn40");
+  NestGraph graph = chainOf(8, Shape(42, 64));
+  const size_t head = graph.nests.size() - 2;
+  for (size_t nest = 0; nest < head; ++nest)
+    graph.nests[nest].identity = static_cast<int64_t>(nest % 2);
+  graph.nests[head].hints.beginsSection = false;
+  constexpr size_t mostStages = 4;
+  SplitCache cache(machine);
+  RangePrices prices(graph, cache, mostStages);
+  for (const NestRange section : SectionFormer(graph, machine, prices, mostStages).form())
+    EXPECT_NE(section.begin, head);
+}
+
 class ContestTest : public testing::Test {
 protected:
   /// `errorOf` gives, per trial, how many times its expected cycles it takes.
