@@ -4,9 +4,9 @@
 #include "dialects/Flow/RepeatOp.h"
 #include "dialects/Graph/Sections.h"
 #include "lib/Mapping/MachineReader.h"
-#include "lib/Mapping/Nests/BodyFusion.h"
 #include "lib/Mapping/Nests/NestAnalysis.h"
 #include "lib/Mapping/Nests/Refinement.h"
+#include "lib/Mapping/Nests/Reshapes.h"
 #include "lib/Mapping/Search/Spans.h"
 #include "sn/Mapping/Passes.h"
 
@@ -71,13 +71,6 @@ Copies peelTrips(graph::RepeatOp repeat, int64_t count) {
   return copies;
 }
 
-/// A stage's result that a reshape reads would have to reach off-chip memory.
-void eraseUnreadReshapes(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (isa<graph::ReshapeOp>(op) && op.use_empty())
-      op.erase();
-}
-
 /// `first` is what the trips before the rounds have given.
 flow::RepeatOp buildRounds(graph::RepeatOp repeat, const RoundPlan &plan, const Copies &first) {
   OpBuilder builder(repeat);
@@ -127,7 +120,9 @@ void replaceWithRounds(graph::RepeatOp repeat, const RoundPlan &plan) {
 
 /// The nests as the mapper would get them.
 Round roundOf(graph::RepeatOp repeat, int64_t span) {
-  const OwningOpRef<flow::RepeatOp> trial = buildRounds(repeat, {span}, {repeat.getInitial()});
+  // A repeat tells its picks from its other arguments only if its rounds are whole.
+  const OwningOpRef<flow::RepeatOp> trial =
+      buildRounds(repeat, {span, repeat.getTrips() % span}, {repeat.getInitial()});
   NestAnalysis nests(*trial);
   refineLoops(nests->graph);
   return {std::move(nests->graph), nests->rounds.front().recurrence.carries};

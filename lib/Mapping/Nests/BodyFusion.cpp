@@ -27,12 +27,6 @@ std::optional<int64_t> operationsOf(Operation *op) {
 
 } // namespace
 
-Value stripReshapes(Value value) {
-  while (auto reshape = value.getDefiningOp<graph::ReshapeOp>())
-    value = reshape.getInput();
-  return value;
-}
-
 bool isSplat(Operation *op) {
   return isa_and_nonnull<graph::ConstantOp>(op) && graph::splatValueOf(op->getResult(0));
 }

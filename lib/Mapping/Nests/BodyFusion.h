@@ -5,8 +5,6 @@
 
 namespace sn {
 
-/// The value whose storage `value` is: itself, or what it is a reshape of.
-mlir::Value stripReshapes(mlir::Value value);
 bool isSplat(mlir::Operation *op);
 
 /// Decides which operands are computed inside the body of their user, and not read from a buffer.

@@ -6,6 +6,7 @@
 #include "dialects/Graph/ScalarRegion.h"
 #include "dialects/Graph/Widening.h"
 #include "lib/Mapping/Nests/NestBuilder.h"
+#include "lib/Mapping/Nests/Reshapes.h"
 #include "sn/Mapping/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

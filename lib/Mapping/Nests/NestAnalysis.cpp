@@ -4,7 +4,7 @@
 #include "dialects/Graph/Origin.h"
 #include "dialects/Graph/Sections.h"
 #include "lib/Mapping/Decisions/Hints.h"
-#include "lib/Mapping/Nests/BodyFusion.h"
+#include "lib/Mapping/Nests/Reshapes.h"
 
 #include "llvm/ADT/StringExtras.h"
 

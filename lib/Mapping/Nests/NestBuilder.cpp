@@ -2,6 +2,7 @@
 
 #include "dialects/Graph/ScalarRegion.h"
 #include "dialects/Graph/Sections.h"
+#include "lib/Mapping/Nests/Reshapes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -34,10 +35,10 @@ void NestBuilder::note(Operation *op) {
     locations.insert(op->getLoc());
 }
 
-Point NestBuilder::addLoops(ArrayRef<int64_t> sizes, bool reduced) {
+Point NestBuilder::addLoops(ArrayRef<int64_t> sizes) {
   Point point;
   for (int64_t size : sizes)
-    point.push_back(loops.addLoop(size, reduced));
+    point.push_back(loops.addLoop(size));
   return point;
 }
 

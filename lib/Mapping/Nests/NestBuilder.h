@@ -21,7 +21,7 @@ public:
 
   LoopSpace &space() { return loops; }
   Kernel &kernel() { return built; }
-  Point addLoops(llvm::ArrayRef<int64_t> sizes, bool reduced = false);
+  Point addLoops(llvm::ArrayRef<int64_t> sizes);
 
   /// Follows views for as long as they are address patterns, and adds an input.
   Register read(Element element);

@@ -29,7 +29,7 @@ std::unordered_map<size_t, Supply> findCrowdedTensors(const NestGraph &graph, Ne
   return {supplies.begin(), supplies.end()};
 }
 
-/// It has the writer's dimensions and extents, so that it can be tiled like the writer.
+/// A relay has the writer's dimensions and extents, so that it can be tiled like the writer.
 Nest relayOf(const NestGraph &graph, size_t tensor, size_t from, size_t to) {
   const Nest &writer = graph.nests[graph.tensors[tensor].producer.value_or(0)];
   const size_t port = writer.outputPortOf(tensor);

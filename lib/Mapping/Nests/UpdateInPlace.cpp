@@ -3,6 +3,7 @@
 #include "dialects/Graph/Sections.h"
 #include "lib/Mapping/Nests/NestBuilder.h"
 #include "lib/Mapping/Nests/NestGraph.h"
+#include "lib/Mapping/Nests/Reshapes.h"
 #include "sn/Mapping/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -161,9 +162,7 @@ void saveOldState(Block &block, const DenseSet<Value> &updated) {
 }
 
 void elideTableCopies(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (isa<graph::ReshapeOp>(op) && op.use_empty())
-      op.erase();
+  eraseUnreadReshapes(block);
   for (Operation &op : block) {
     if (auto repeat = dyn_cast<graph::RepeatOp>(op))
       elideTableCopies(repeat.getTrip());

@@ -2,6 +2,7 @@
 // RUN: sn-opt %t --flow-span-repeats=max-stages=4 --flow-map-sections | FileCheck %s
 // RUN: sn-opt %t --flow-span-repeats=span=4 --flow-map-sections --convert-flow-to-tile \
 // RUN:   --tile-plan-memory | FileCheck %s --check-prefix=TILE
+// RUN: sn-opt %t --flow-span-repeats | FileCheck %s --check-prefix=PICKS
 
 !v = tensor<4xf32>
 !m = tensor<4x4xf32>
@@ -55,6 +56,19 @@ func.func @scattered(%table: !v, %at: tensor<8x1xi64>, %new: tensor<8x1xf32>) ->
   %0 = graph.repeat 8 carries(%table) slices(%at, %new) : (!v, tensor<8x1xi64>, tensor<8x1xf32>) -> !v
       with (%x: !v, %i: tensor<1xi64>, %u: tensor<1xf32>) {
     %next = graph.scatter %x[%i], %u : (!v, tensor<1xi64>, tensor<1xf32>) -> !v
+    graph.yield %next : !v
+  }
+  return %0 : !v
+}
+
+// The spans that are priced need not divide the trips.
+// PICKS-LABEL: func.func @picked(
+// PICKS:         flow.repeat 7 from
+func.func @picked(%h: !v, %s: !m, %w: !m) -> !v {
+  %0 = graph.repeat 7 layers "layers" carries(%h) reads(%s) picks(%w, %w, %w, %w, %w, %w, %w)
+      : (!v, !m, !m, !m, !m, !m, !m, !m, !m) -> !v with (%x: !v, %shared: !m, %own: !m) {
+    %y = graph.contract %x [1], %shared [0, 1] -> [0] : (!v, !m) -> !v
+    %next = graph.contract %y [1], %own [0, 1] -> [0] : (!v, !m) -> !v
     graph.yield %next : !v
   }
   return %0 : !v
