@@ -57,19 +57,11 @@ LogicalResult verifyTokens(StageOp op) {
 }
 
 LogicalResult verifyAllocation(StageOp op) {
-  const std::vector<Loop> &loops = op.getKernel().getValue().loops;
   if (const auto bytes = op.getExpectedBytes();
       bytes && bytes->size() != op.getInputs().size() + op.getOutputs().size())
     return op.emitOpError() << "needs one entry of 'expected_bytes' per input and output";
   const std::optional<ArrayRef<int64_t>> split = op.getSplit();
-  if (!split)
-    return success();
-  if (split->size() != loops.size())
-    return op.emitOpError() << "splits " << split->size() << " loops, but has " << loops.size();
-  for (auto [parts, loop] : llvm::zip(*split, loops))
-    if (parts < 1 || parts > loop.block)
-      return op.emitOpError() << "cannot split a block of " << loop.block << " into " << parts;
-  return success();
+  return split ? verifySplit(op, op.getKernel().getValue(), *split) : success();
 }
 
 } // namespace

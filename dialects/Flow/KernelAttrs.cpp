@@ -46,6 +46,16 @@ LogicalResult verifyKernel(Operation *op, KernelAttr attr, Region &body, Region 
   return success();
 }
 
+LogicalResult verifySplit(Operation *op, const Kernel &kernel, ArrayRef<int64_t> split) {
+  if (split.size() != kernel.loops.size())
+    return op->emitOpError() << "splits " << split.size() << " loops, but has "
+                             << kernel.loops.size();
+  for (auto [parts, loop] : llvm::zip_equal(split, kernel.loops))
+    if (parts < 1 || parts > loop.block)
+      return op->emitOpError() << "cannot split a block of " << loop.block << " into " << parts;
+  return success();
+}
+
 void printPrograms(OpAsmPrinter &printer, Operation *op, Region &body, Region &combiner) {
   graph::printBody(printer, op, body);
   if (!combiner.empty())

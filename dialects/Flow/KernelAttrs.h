@@ -15,6 +15,9 @@ void buildPrograms(const Kernel &kernel, mlir::Region &body, mlir::Region &combi
 Kernel assembleKernel(KernelAttr attr, mlir::Region &body, mlir::Region &combiner);
 mlir::LogicalResult verifyKernel(mlir::Operation *op, KernelAttr attr, mlir::Region &body,
                                  mlir::Region &combiner);
+/// `split` has the parts of each loop's block.
+mlir::LogicalResult verifySplit(mlir::Operation *op, const Kernel &kernel,
+                                llvm::ArrayRef<int64_t> split);
 
 /// `custom<Programs>($body, $combiner)` in a format.
 void printPrograms(mlir::OpAsmPrinter &printer, mlir::Operation *op, mlir::Region &body,

@@ -33,6 +33,12 @@ struct PipelineStage {
   int64_t turn = 0;
 
   int64_t units() const { return elementCount(split); }
+  /// The section's argument on its off-chip side, or 0 if it has none.
+  int64_t argument() const {
+    if (kernel.readsOffChip(0))
+      return inputs[0];
+    return kernel.writesOffChip() ? outputs[0] : 0;
+  }
 };
 
 /// Stages are in topological order. The arguments are the section's operands, then its results.

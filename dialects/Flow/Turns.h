@@ -9,7 +9,7 @@
 
 namespace sn {
 
-/// Those that are a stage's own, and those of the largest turn.
+/// The PCUs that are a stage's own, and those of the largest turn.
 inline int64_t pcusOf(const Pipeline &pipeline) {
   std::map<int64_t, int64_t> ofTurns;
   for (const PipelineStage &stage : pipeline.stages)
@@ -20,16 +20,21 @@ inline int64_t pcusOf(const Pipeline &pipeline) {
   return ofTurns[0] + shared;
 }
 
-/// Per stage, how many turns have ended by the time that it does most of its work.
-inline std::vector<size_t> roundsOf(const Pipeline &pipeline) {
-  std::vector<size_t> rounds;
-  size_t round = 0;
+/// Per stage, the turn in which it does most of its work, counted from 0. Unlike
+/// `PipelineStage::turn`, a stage with units of its own has one too.
+inline std::vector<size_t> busyTurnsOf(const Pipeline &pipeline) {
+  std::vector<size_t> busyTurns;
+  size_t ended = 0;
   for (int64_t turn = 0; const PipelineStage &stage : pipeline.stages) {
-    round += turn != 0 && stage.turn > turn ? 1 : 0;
+    ended += turn != 0 && stage.turn > turn ? 1 : 0;
     turn = std::max(turn, stage.turn);
-    rounds.push_back(round);
+    busyTurns.push_back(ended);
   }
-  return rounds;
+  return busyTurns;
+}
+
+inline size_t turnCountOf(const Pipeline &pipeline) {
+  return pipeline.stages.empty() ? 1 : busyTurnsOf(pipeline).back() + 1;
 }
 
 /// Per stage. Each turn has the ports after those that any stage of an earlier one may use.

@@ -24,12 +24,8 @@ LogicalResult verifyStage(Stage stage) {
   const Kernel &kernel = stage.getKernel().getValue();
   if (runsOnPcu(kernel.kind) != isa<PcusOp>(*stage))
     return stage.emitOpError() << "cannot run a " << nameOf(kernel.kind);
-  if (stage.getSplit().size() != kernel.loops.size())
-    return stage.emitOpError() << "splits " << stage.getSplit().size() << " loops, but has "
-                               << kernel.loops.size();
-  for (auto [parts, loop] : llvm::zip(stage.getSplit(), kernel.loops))
-    if (parts < 1 || parts > loop.block)
-      return stage.emitOpError() << "cannot split a block of " << loop.block << " into " << parts;
+  if (failed(flow::verifySplit(stage, kernel, stage.getSplit())))
+    return failure();
   return verifySeats(stage, stage.getSeatsAttr(), elementCount(stage.getSplit()));
 }
 

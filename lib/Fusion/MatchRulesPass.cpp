@@ -167,7 +167,7 @@ private:
       entries.emplace_back(name, builder.getI64IntegerAttr(count));
       if (explain && count > 0)
         emitRemark(builder.getUnknownLoc())
-            << "rule " << quote(name) << " fused " << count << (count == 1 ? " group" : " groups");
+            << "rule " << quote(name) << " fused " << countOf(count, "group");
     }
     getOperation()->setDiscardableAttr(ruleCountsAttrName, builder.getDictionaryAttr(entries));
   }

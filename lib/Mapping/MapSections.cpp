@@ -6,6 +6,7 @@
 #include "lib/Mapping/Search/SectionForming.h"
 #include "lib/Mapping/SectionWriter.h"
 #include "runtime/Base/Error.h"
+#include "runtime/Base/Text.h"
 #include "sn/Mapping/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -194,8 +195,9 @@ private:
     if (!explain)
       return;
     const TiledSection &tiled = section.contest.winner();
-    emitRemark(end) << section.name << " ends after " << range.size()
-                    << (range.size() == 1 ? " loop nest: " : " loop nests: ") << explainEnd(rest);
+    emitRemark(end) << section.name << " ends after "
+                    << countOf(static_cast<int64_t>(range.size()), "loop nest") << ": "
+                    << explainEnd(rest);
     emitRemark(section.op.getLoc()) << section.name << " " << explainTiles(tiled);
     const size_t slowest = tiled.origins[slowestStageOf(tiled.pipeline)].nest;
     emitRemark(nests.stages[range.begin + slowest]->getLoc())

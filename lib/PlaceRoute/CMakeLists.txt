@@ -1,6 +1,6 @@
 sn_add_library(SNPlaceRouteSolvers
   SOURCES FloorPlan.cpp MemoryCheck.cpp MemoryPlan.cpp Mesh.cpp Netlist.cpp Placer.cpp Router.cpp
-          SolvedSections.cpp Stream.cpp TurnOrder.cpp
+          RunOrder.cpp SolvedSections.cpp Stream.cpp
   PUBLIC SNCompilerHeaders SNProgram)
 # A fused multiply-add rounds otherwise, and only some processors have one.
 target_compile_options(SNPlaceRouteSolvers PRIVATE -ffp-contract=off)

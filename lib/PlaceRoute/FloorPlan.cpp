@@ -1,7 +1,7 @@
 // Any stretch of a Hilbert curve is a compact area. So the floor is planned in one dimension, where
 // filling every seat is easy: each cluster of stages and buffers takes a stretch, and spreads the
 // units of each member evenly over it. Equal fractions of a block and a slot become neighbours.
-// Where stages take turns on the PCUs, each round of them has the whole curve.
+// Where stages take turns on the PCUs, each turn has the whole curve.
 
 #include "lib/PlaceRoute/FloorPlan.h"
 
@@ -81,7 +81,7 @@ struct Cluster {
 
 /// A buffer joins the stage that it has most traffic with, and draws in others whose traffic is
 /// more than a link carries. Clusters come in the order of the data's flow.
-std::vector<Cluster> findClusters(const Pipeline &pipeline, std::span<const size_t> rounds,
+std::vector<Cluster> findClusters(const Pipeline &pipeline, std::span<const size_t> busyTurns,
                                   std::span<const Connection> connections) {
   const size_t stageCount = pipeline.stages.size();
   // A cluster is named after its first stage. A buffer that no PCU uses takes its writer's name.
@@ -103,7 +103,7 @@ std::vector<Cluster> findClusters(const Pipeline &pipeline, std::span<const size
     owned[connection->buffer] = true;
     const size_t own = clusterOf[connection->stage];
     const size_t other = clusterOf[ownerOf[connection->buffer]];
-    if (own == other || rounds[own] != rounds[other] || connection->load <= leastLoadToMerge)
+    if (own == other || busyTurns[own] != busyTurns[other] || connection->load <= leastLoadToMerge)
       continue;
     if (std::ranges::count(clusterOf, own) + std::ranges::count(clusterOf, other) <=
         (connection->load > leastLoadToCrowd ? maxStagesPerCluster : fewStages))
@@ -121,7 +121,7 @@ std::vector<Cluster> findClusters(const Pipeline &pipeline, std::span<const size
   return clusters;
 }
 
-/// Lays the clusters of one round end to end.
+/// Lays the clusters of one turn end to end.
 void measureStretches(std::span<Cluster> clusters, const Placement &placement,
                       const Fabric &fabric) {
   const double pairs = fabric.rows() * fabric.columns() / 2.0;
@@ -251,10 +251,10 @@ Placement planFloor(const Pipeline &pipeline, std::span<const Connection> connec
   for (const PipelineBuffer &buffer : pipeline.buffers)
     placement.buffers.emplace_back(buffer.pmus);
 
-  const std::vector<size_t> rounds = roundsOf(pipeline);
-  std::vector<Cluster> clusters = findClusters(pipeline, rounds, connections);
-  for (size_t first = 0, count = 0; first < rounds.size(); first += count) {
-    count = static_cast<size_t>(std::ranges::count(rounds, rounds[first]));
+  const std::vector<size_t> busyTurns = busyTurnsOf(pipeline);
+  std::vector<Cluster> clusters = findClusters(pipeline, busyTurns, connections);
+  for (size_t first = 0, count = 0; first < busyTurns.size(); first += count) {
+    count = static_cast<size_t>(std::ranges::count(busyTurns, busyTurns[first]));
     measureStretches(std::span(clusters).subspan(first, count), placement, fabric);
   }
   const std::vector<Site> curve = hilbertCurve(fabric);

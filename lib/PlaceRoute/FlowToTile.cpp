@@ -32,11 +32,9 @@ void convertStage(OpBuilder &builder, flow::StageOp op, const PipelineStage &sta
     units = tile::PcusOp::create(builder, location, name, op.getKernel(), stage.split,
                                  stage.expectedCycles, tile::SeatsAttr(), op.getTurnAttr());
   else
-    units = tile::AddressGeneratorsOp::create(
-        builder, location, name, op.getKernel(), stage.split, stage.expectedCycles,
-        tile::SeatsAttr(),
-        usesMemory(kernel.kind) ? (kernel.writesOffChip() ? stage.outputs : stage.inputs).front()
-                                : 0);
+    units = tile::AddressGeneratorsOp::create(builder, location, name, op.getKernel(), stage.split,
+                                              stage.expectedCycles, tile::SeatsAttr(),
+                                              stage.argument());
   units.getBody().takeBody(op.getBody());
   units.getCombiner().takeBody(op.getCombiner());
 

@@ -35,10 +35,10 @@ float loadPrice(float othersLoad, float load) {
 
 } // namespace
 
-Mesh::Mesh(const Fabric &fabric, size_t rounds)
+Mesh::Mesh(const Fabric &fabric, size_t turns)
     : columns(fabric.columns()), flowLimit(fabric.arch().network.flowsPerLink),
       switches(static_cast<size_t>(fabric.rows() * columns)), links(4 * switches.size()),
-      loads(rounds, std::vector<float>(links.size())), excessFlowPrice(firstExcessFlowPrice) {
+      loads(turns, std::vector<float>(links.size())), excessFlowPrice(firstExcessFlowPrice) {
   for (int index = 0; Switch &entry : switches) {
     entry.site = {index / columns, index % columns};
     for (Direction direction : directions) {
@@ -61,7 +61,8 @@ void Mesh::add(RoutedStream &routed) {
       const Direction back = switches[at].back;
       const int next = neighbour(at, back);
       enterTree(next, routed.tree.addSwitch(switches[next].site, switches[at].treeNode, back));
-      switches[next].depth = switches[at].depth + 1 + loads[routed.stream.round][linkOf(at, back)];
+      switches[next].depth =
+          switches[at].depth + 1 + loads[routed.stream.busyTurn][linkOf(at, back)];
       at = next;
     }
     if (terminal.isSource) {
@@ -85,7 +86,7 @@ bool Mesh::exceedsFlows(const RoutedStream &routed) const {
 bool Mesh::overloads(const RoutedStream &routed) const {
   return std::ranges::any_of(routed.hops, [&](const Hop &hop) {
     const int flows = links[linkOf(hop)].flows;
-    const float load = loads[routed.stream.round][linkOf(hop)];
+    const float load = loads[routed.stream.busyTurn][linkOf(hop)];
     return load > 1 && flows > 1 && hop.load * headroom * flows > load / 2;
   });
 }
@@ -96,7 +97,7 @@ int64_t Mesh::raisePrices() {
   for (size_t index = 0; index < links.size(); ++index) {
     Link &link = links[index];
     if (link.flows > flowLimit ||
-        std::ranges::any_of(loads, [&](const auto &ofRound) { return ofRound[index] > 1; }))
+        std::ranges::any_of(loads, [&](const auto &ofTurn) { return ofTurn[index] > 1; }))
       link.history += historyPrice;
     disputed += link.flows > flowLimit ? 1 : 0;
   }
@@ -105,15 +106,15 @@ int64_t Mesh::raisePrices() {
 
 double Mesh::peakLoad() const {
   float peak = 0;
-  for (const std::vector<float> &ofRound : loads)
-    peak = std::max(peak, std::ranges::max(ofRound));
+  for (const std::vector<float> &ofTurn : loads)
+    peak = std::max(peak, std::ranges::max(ofTurn));
   return peak / headroom;
 }
 
 void Mesh::charge(const RoutedStream &routed, int sign) {
   for (const Hop &hop : routed.hops) {
     links[linkOf(hop)].flows += sign;
-    loads[routed.stream.round][linkOf(hop)] += static_cast<float>(sign * hop.load * headroom);
+    loads[routed.stream.busyTurn][linkOf(hop)] += static_cast<float>(sign * hop.load * headroom);
   }
 }
 
@@ -121,7 +122,7 @@ float Mesh::priceOf(size_t index, const Stream &stream) const {
   const Link &link = links[index];
   const auto excess = static_cast<float>(std::max<int64_t>(link.flows + 1 - flowLimit, 0));
   return link.history + excess * excessFlowPrice * (1 + link.history) +
-         loadPrice(loads[stream.round][index], static_cast<float>(stream.load * headroom));
+         loadPrice(loads[stream.busyTurn][index], static_cast<float>(stream.load * headroom));
 }
 
 void Mesh::enterTree(int index, int treeNode) {

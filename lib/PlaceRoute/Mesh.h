@@ -15,8 +15,8 @@ struct RoutedStream {
 /// The links, what is on them and what they cost, and the search for a cheap tree over them.
 class Mesh {
 public:
-  /// Streams load a link only in their own round.
-  Mesh(const Fabric &fabric, size_t rounds);
+  /// Streams load a link only in their own turn.
+  Mesh(const Fabric &fabric, size_t turns);
 
   /// Gives the stream a new tree, grown from its first terminal by a cheap path from each of the
   /// others, and charges the links for it. A path also pays for part of the way on through the tree
@@ -82,7 +82,7 @@ private:
   std::vector<Switch> switches;
   /// Four per switch, leaving it.
   std::vector<Link> links;
-  /// Per round and link.
+  /// Per turn and link.
   std::vector<std::vector<float>> loads;
   float excessFlowPrice;
 

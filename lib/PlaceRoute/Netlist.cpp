@@ -125,13 +125,6 @@ std::vector<int64_t> lineUp(const Pipeline &pipeline, const PipelineStage &stage
   return line;
 }
 
-/// The argument of an address generator's off-chip side; 0 for a PCU, which has none.
-int64_t argumentOf(const PipelineStage &stage) {
-  if (stage.kernel.readsOffChip(0))
-    return stage.inputs[0];
-  return stage.kernel.writesOffChip() ? stage.outputs[0] : 0;
-}
-
 } // namespace
 
 std::vector<Range> shareOf(const PipelineStage &stage, int64_t unit) {
@@ -151,7 +144,7 @@ Circuit findCircuit(const Pipeline &pipeline, const Arch &arch) {
   std::vector<Connection> &connections = circuit.connections;
   std::vector<int> readers(pipeline.buffers.size());
   const std::vector<FirstPorts> ports = firstPortsOf(pipeline);
-  const std::vector<size_t> rounds = roundsOf(pipeline);
+  const std::vector<size_t> busyTurns = busyTurnsOf(pipeline);
   for (size_t stage = 0; stage < pipeline.stages.size(); ++stage) {
     const Kernel &kernel = pipeline.stages[stage].kernel;
     const size_t first = connections.size();
@@ -167,7 +160,7 @@ Circuit findCircuit(const Pipeline &pipeline, const Arch &arch) {
     for (Connection &connection : std::span(connections).subspan(first)) {
       connection.unitPort =
           connection.stagePort + (connection.writes ? ports[stage].output : ports[stage].input);
-      connection.round = rounds[stage];
+      connection.busyTurn = busyTurns[stage];
     }
     circuit.lines.push_back(
         lineUp(pipeline, pipeline.stages[stage], std::span(connections).subspan(first)));
@@ -182,7 +175,7 @@ Section configureUnits(const Pipeline &pipeline, const Placement &placement) {
     section.kernels.push_back(stage.kernel);
     for (int64_t unit = 0; Seat seat : placement.stages[index])
       section.units.push_back(
-          {seat, index, index, shareOf(stage, unit++), argumentOf(stage), ports[index]});
+          {seat, index, index, shareOf(stage, unit++), stage.argument(), ports[index]});
     ++index;
   }
   section.stages.resize(pipeline.stages.size());

@@ -192,6 +192,8 @@ private:
   std::vector<int> firstOfBuffer;
 };
 
+} // namespace
+
 void requireSeats(const Pipeline &pipeline, const Fabric &fabric) {
   const auto require = [&](UnitKind kind, int64_t needed, std::string_view name) {
     if (needed > fabric.count(kind))
@@ -208,8 +210,6 @@ void requireSeats(const Pipeline &pipeline, const Fabric &fabric) {
   require(UnitKind::Pmu, pmus, "PMUs");
   require(UnitKind::AddressGenerator, addressGenerators, "address generators");
 }
-
-} // namespace
 
 Placement place(const Pipeline &pipeline, const Fabric &fabric, uint64_t seed) {
   requireSeats(pipeline, fabric);

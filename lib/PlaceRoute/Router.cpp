@@ -26,8 +26,7 @@ constexpr int balancingRounds = 3;
 class Router {
 public:
   Router(const Pipeline &pipeline, const Placement &ofUnits, const Fabric &fabric)
-      : placement(ofUnits), fabric(fabric),
-        mesh(fabric, pipeline.stages.empty() ? 1 : roundsOf(pipeline).back() + 1) {
+      : placement(ofUnits), fabric(fabric), mesh(fabric, turnCountOf(pipeline)) {
     Circuit circuit = findCircuit(pipeline, fabric.arch());
     for (size_t stage = 0; stage < circuit.lines.size(); ++stage)
       for (size_t position = 0; const int64_t unit : circuit.lines[stage])

@@ -5,7 +5,10 @@
 namespace sn {
 
 SolvedSections::Problem::Problem(const Pipeline &pipeline, const Fabric &fabric)
-    : tiles(fabric.tiles()), circuit(findCircuit(pipeline, fabric.arch())), arch(fabric.arch()) {
+    : tiles(fabric.tiles()), arch(fabric.arch()) {
+  // The circuit lists every unit, and a section that was written by hand may ask for billions.
+  requireSeats(pipeline, fabric);
+  circuit = findCircuit(pipeline, fabric.arch());
   for (const PipelineStage &stage : pipeline.stages)
     stages.emplace_back(stage.kernel.kind, stage.units(), stage.turn);
   for (const PipelineBuffer &buffer : pipeline.buffers)

@@ -30,7 +30,7 @@ std::vector<int64_t> unionOf(std::span<const Range> ranges) {
 Stream makeStream(const Connection &connection, const Placement &placement, Range units,
                   std::span<const int64_t> pmus, double loadPerPmu) {
   const Range whole{pmus.front(), pmus.back() + 1};
-  Stream stream{.round = connection.round};
+  Stream stream{.busyTurn = connection.busyTurn};
   // What the units move with each PMU of the stream, as changes from one PMU to the next.
   std::vector<double> steps(static_cast<size_t>(whole.size()) + 1);
   for (int64_t unit = units.begin; unit < units.end; ++unit) {

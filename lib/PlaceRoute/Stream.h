@@ -27,7 +27,7 @@ struct Stream {
   /// Each sink takes a like part from every source.
   bool isMixed = true;
   /// Of its connection.
-  size_t round = 0;
+  size_t busyTurn = 0;
 };
 
 /// Divides the connection's sources into `count` contiguous groups, or as many as it has sources.

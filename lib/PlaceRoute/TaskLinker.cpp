@@ -1,6 +1,6 @@
 #include "lib/PlaceRoute/TaskLinker.h"
 
-#include "sn/PlaceRoute/TurnOrder.h"
+#include "sn/PlaceRoute/RunOrder.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -13,25 +13,25 @@ Attribute namesOf(Value parameter) {
   return parameter.getDefiningOp<graph::ParameterOp>().getNames();
 }
 
-/// The turns of an entry point's tasks, with what each must wait for.
-class TurnList {
+/// The runs of an entry point's tasks, with what each must wait for.
+class RunList {
 public:
   void add(graph::TaskOp task, int64_t cycles, ArrayRef<bool> writes, ArrayRef<bool> isDivided) {
-    firstTurns[task] = turns.size();
+    firstRuns[task] = runs.size();
     for (int64_t time = 0; time < task.getTimes(); ++time) {
-      PipelineTurn turn{task.getPipelineStage(), *parseSectionType(task.getType()), cycles};
+      TaskRun run{task.getPipelineStage(), *parseSectionType(task.getType()), cycles};
       if (task.getTimes() > 1)
-        turn.microbatch = time;
+        run.microbatch = time;
       if (time > 0)
-        turn.after.push_back(turns.size() - 1);
+        run.after.push_back(runs.size() - 1);
       for (const Value input : task.getInputs())
-        followValue(turn, input);
+        followValue(run, input);
       for (auto [parameter, isWritten, isPart] :
            llvm::zip_equal(task.getParameters(), writes, isDivided))
         for (const Use &use : uses[parameter])
           if (isWritten || use.isWritten)
-            follow(turn, use.task, isPart && use.isPart);
-      turns.push_back(std::move(turn));
+            follow(run, use.task, isPart && use.isPart);
+      runs.push_back(std::move(run));
       tasks.push_back(task);
     }
     for (auto [parameter, isWritten, isPart] :
@@ -39,8 +39,8 @@ public:
       uses[parameter].push_back({task, isWritten, isPart});
   }
 
-  std::vector<PipelineTurn> turns;
-  /// Per turn.
+  std::vector<TaskRun> runs;
+  /// Per run.
   SmallVector<graph::TaskOp> tasks;
 
 private:
@@ -50,27 +50,27 @@ private:
     bool isPart;
   };
 
-  /// A task's turns follow each other, so its last stands for all.
-  void follow(PipelineTurn &turn, graph::TaskOp earlier, bool inSameMicrobatch) const {
+  /// A task's runs follow each other, so its last stands for all.
+  void follow(TaskRun &run, graph::TaskOp earlier, bool inSameMicrobatch) const {
     const int64_t last = earlier.getTimes() - 1;
     const size_t awaited =
-        firstTurns.at(earlier) +
-        static_cast<size_t>(inSameMicrobatch ? std::min(turn.microbatch.value_or(last), last)
+        firstRuns.at(earlier) +
+        static_cast<size_t>(inSameMicrobatch ? std::min(run.microbatch.value_or(last), last)
                                              : last);
-    if (!llvm::is_contained(turn.after, awaited))
-      turn.after.push_back(awaited);
+    if (!llvm::is_contained(run.after, awaited))
+      run.after.push_back(awaited);
   }
 
-  void followValue(PipelineTurn &turn, Value value) const {
+  void followValue(TaskRun &run, Value value) const {
     bool isJoined = false;
     for (; isa_and_present<graph::MicrobatchOp, graph::JoinOp>(value.getDefiningOp());
          value = value.getDefiningOp()->getOperand(0))
       isJoined |= isa<graph::JoinOp>(value.getDefiningOp());
     if (auto source = value.getDefiningOp<graph::TaskOp>())
-      follow(turn, source, !isJoined);
+      follow(run, source, !isJoined);
   }
 
-  DenseMap<Operation *, size_t> firstTurns;
+  DenseMap<Operation *, size_t> firstRuns;
   DenseMap<Value, SmallVector<Use, 2>> uses;
 };
 
@@ -84,12 +84,12 @@ class TaskLinker::GraphLinker {
 public:
   GraphLinker(TaskLinker &linker, DenseMap<Value, Value> &storage, OpBuilder &builder)
       : linker(linker), storage(storage), builder(builder),
-        lastTurns(linker.target.pipelineStages, builder.getInsertionBlock()->empty()
-                                                    ? nullptr
-                                                    : &builder.getInsertionBlock()->back()) {}
+        lastRuns(linker.target.pipelineStages, builder.getInsertionBlock()->empty()
+                                                   ? nullptr
+                                                   : &builder.getInsertionBlock()->back()) {}
 
-  void run(func::FuncOp entry) {
-    TurnList list;
+  void link(func::FuncOp entry) {
+    RunList list;
     for (graph::TaskOp each : entry.getOps<graph::TaskOp>()) {
       SmallVector<bool> isDivided;
       for (auto [whole, own] : llvm::zip_equal(
@@ -100,11 +100,11 @@ public:
     }
     for (const Value input : entry.getArguments())
       common.insert(storage.at(input));
-    for (const size_t turn : orderTurns(list.turns, linker.target.pipelineStages)) {
-      task = list.tasks[turn];
+    for (const size_t run : orderRuns(list.runs, linker.target.pipelineStages)) {
+      task = list.tasks[run];
       stage = task.getPipelineStage();
-      microbatch = list.turns[turn].microbatch.value_or(0);
-      linkTurn();
+      microbatch = list.runs[run].microbatch.value_or(0);
+      linkRun();
     }
   }
 
@@ -153,15 +153,15 @@ private:
     return mirror;
   }
 
-  /// The bytes at `place`, on this turn's pipeline stage.
+  /// The bytes at `place`, on this run's pipeline stage.
   Value fetch(Value place, Type type) {
     if (tile::placeOf(place).tensor.getPipelineStage() == stage)
       return place;
     Value &local = copies[tile::placeOf(place).tensor][{place, stage}];
     if (!local) {
-      // It is to arrive while the stage is at its last turn, so it needs its memory from then on.
+      // The copy is to arrive during the stage's previous run, so it has its memory from then on.
       auto early = OpBuilder::atBlockBegin(builder.getInsertionBlock());
-      if (Operation *before = lastTurns[stage])
+      if (Operation *before = lastRuns[stage])
         early.setInsertionPointAfter(before);
       local = addTemporary(early, type);
       copy(place, local);
@@ -169,11 +169,11 @@ private:
     return local;
   }
 
-  /// Of a value of the entry point, in this turn.
+  /// Of a value of the entry point, in this run.
   Value placeOf(Value value) {
     if (auto part = value.getDefiningOp<graph::MicrobatchOp>())
       return partOf(placeOf(part.getInput()), value.getType());
-    if (const Value own = turnResults.lookup({value, microbatch}))
+    if (const Value own = runResults.lookup({value, microbatch}))
       return own;
     return settle(storage.at(value));
   }
@@ -200,7 +200,7 @@ private:
     return places;
   }
 
-  void linkTurn() {
+  void linkRun() {
     tile::GraphOp body = linker.tasks.at(task.getCallee());
     IRMapping places;
     for (auto [value, own] : llvm::zip_first(task.getInputs(), body.getOps<tile::InputOp>()))
@@ -222,7 +222,7 @@ private:
         places.map(own, wanted.front());
 
     Block *block = builder.getInsertionBlock();
-    lastTurns[stage] = block->empty() ? nullptr : &block->back();
+    lastRuns[stage] = block->empty() ? nullptr : &block->back();
     cloneLaunches(body, places);
     for (const auto &[local, home] : written) {
       tile::Tensor tensor = tile::placeOf(home).tensor;
@@ -250,7 +250,7 @@ private:
   }
 
   void keepResult(OpResult result, Value place, ArrayRef<Value> joined) {
-    (task.getTimes() > 1 ? turnResults[{result, microbatch}] : storage[result]) = place;
+    (task.getTimes() > 1 ? runResults[{result, microbatch}] : storage[result]) = place;
     for (const Value wanted : joined)
       if (wanted != place)
         copy(place, wanted);
@@ -261,9 +261,9 @@ private:
   TaskLinker &linker;
   DenseMap<Value, Value> &storage;
   OpBuilder &builder;
-  /// Per pipeline stage, the operation before the launches of its last turn.
-  SmallVector<Operation *> lastTurns;
-  DenseMap<std::pair<Value, int64_t>, Value> turnResults;
+  /// Per pipeline stage, the operation before the launches of its last run.
+  SmallVector<Operation *> lastRuns;
+  DenseMap<std::pair<Value, int64_t>, Value> runResults;
   DenseMap<std::pair<Value, int64_t>, Value> parts;
   /// Per tensor, the copies of its places on other stages, until it is written again.
   DenseMap<Operation *, DenseMap<std::pair<Value, int64_t>, Value>> copies;
@@ -302,7 +302,7 @@ LogicalResult TaskLinker::link(func::FuncOp entry, DenseMap<Value, Value> &stora
     if (task.getPipelineStage() >= target.pipelineStages)
       return task.emitOpError() << "runs on pipeline stage " << task.getPipelineStage()
                                 << ", but the target has " << target.pipelineStages;
-  GraphLinker(*this, storage, builder).run(entry);
+  GraphLinker(*this, storage, builder).link(entry);
   return success();
 }
 

@@ -17,8 +17,8 @@ struct Connection {
   int pmuPort = 0;
   /// The port of the units by which it goes, which on a shared PCU is not the stage's.
   int unitPort = 0;
-  /// Of its stage. Connections of different rounds are seldom busy together.
-  size_t round = 0;
+  /// Of its stage. Connections of different turns are seldom busy together.
+  size_t busyTurn = 0;
   /// What leaves the sources while the stage runs, in units of one link's bandwidth.
   double load = 0;
   /// The part of `load` that one unit of the stage moves.

@@ -13,10 +13,10 @@ namespace sn {
 
 class SolvedSections;
 
-/// These take from `solved` what they would otherwise work out.
 /// What `tile-plan-memory` leaves on a module that it refuses.
 inline constexpr llvm::StringLiteral missingBytesAttrName = "tile.missing_bytes";
 
+/// These take from `solved` what they would otherwise work out.
 std::unique_ptr<mlir::Pass> createTilePlace(uint64_t seed, std::shared_ptr<SolvedSections> solved);
 std::unique_ptr<mlir::Pass> createTileRoute(std::shared_ptr<SolvedSections> solved);
 

@@ -32,8 +32,8 @@ def TilePlace : Pass<"tile-place", "::mlir::ModuleOp"> {
 def TileRoute : Pass<"tile-route", "::mlir::ModuleOp"> {
   let summary = "Replace streams with switch settings";
   let description = [{
-    Needs placed sections. A stream gets enough flows to keep each at about half a link, and fewer
-    where links would exceed their limit on flows. Routed sections are left alone.
+    Needs placed sections. A stream gets enough flows to keep each at about a quarter of a link, and
+    fewer where links would exceed their limit on flows. Routed sections are left alone.
   }];
 }
 

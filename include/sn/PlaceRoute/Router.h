@@ -7,7 +7,8 @@ namespace sn {
 struct Routing {
   /// In the order of their flows, which are numbered from 0.
   std::vector<SwitchSetting> switches;
-  /// The busiest link's expected traffic over its bandwidth, with every stage running at once.
+  /// The busiest link's expected traffic over its bandwidth, with all stages of a turn running at
+  /// once.
   double peakLinkLoad = 0;
 };
 

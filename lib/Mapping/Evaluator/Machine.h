@@ -17,7 +17,7 @@ struct Machine {
   /// The same chip, with more room left on its links and ports.
   Machine warier() const;
 
-  /// For which a transfer in runs of `contiguousBytes` occupies off-chip memory.
+  /// The cycles for which a transfer in runs of `contiguousBytes` occupies off-chip memory.
   double memoryCycles(double bytes, double contiguousBytes, bool isResident) const;
   /// Like `signalCycles`, in a section of so many units.
   double signalCyclesAmong(double units) const;
@@ -29,7 +29,7 @@ struct Machine {
   int64_t pcus;
   int64_t pmus;
   int64_t addressGenerators;
-  /// It holds all tensors, but for the share `spilledResidents` of the residents, which is in DDR.
+  /// Holds all tensors, but for the share `spilledResidents` of the residents, which is in DDR.
   /// Equal layers share a section, so each of its weights is in DDR for that share of the calls.
   Memory nearMemory;
   double spilledResidents = 0;

@@ -51,8 +51,8 @@ void Evaluator::findCurves() {
   }
 }
 
-/// They idle in the other turns, so they are settled first, by what a PCU is worth to the whole
-/// section. Returns how many they are.
+/// A stage's own PCUs idle in the other turns, so they are settled first, by what a PCU is worth to
+/// the whole section. Returns their number.
 int64_t Evaluator::allocateOwnPcus(const TurnPlan &plan) {
   std::vector<std::pair<size_t, double>> extras;
   double allExtras = 0;

@@ -148,8 +148,8 @@ size_t TaskGraph::takePart(const TaskGraph &whole, size_t begin, size_t end, dou
   return sources;
 }
 
-/// It filled its buffer during the call before, unless it waits for that call's result. Time counts
-/// from when the store of that result began.
+/// A load has filled its buffer in the call before, unless it waits for that call's result. Time
+/// counts from when the store of that result began.
 void TaskGraph::timeWarmLoad(size_t index) {
   Task &load = tasks[index];
   load.prefetchable = 0;

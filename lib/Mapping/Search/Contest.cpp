@@ -15,9 +15,9 @@ struct Limits {
 };
 
 constexpr Limits normalLimits{6, 0.005};
-/// It also tries mappings that the evaluator expects to lose.
+/// The best effort also tries mappings that the evaluator expects to lose.
 constexpr Limits bestLimits{INT64_MAX, -0.05};
-/// It is no count of threads, on which the result must not depend.
+/// Fixed, since the result must not depend on the number of threads.
 constexpr int64_t rivalsPerRound = 2;
 /// Before any trial, the evaluator is feared to be this far too hopeful.
 constexpr double fearedError = 0.25;

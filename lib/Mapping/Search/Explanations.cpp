@@ -36,18 +36,17 @@ size_t slowestStageOf(const Pipeline &pipeline) {
 
 std::string explainUnits(const Contest &contest) {
   const Pipeline &pipeline = contest.winner().pipeline;
-  const size_t turns = roundsOf(pipeline).back() + 1;
+  const size_t turns = turnCountOf(pipeline);
   int64_t pmus = 0;
   for (const PipelineBuffer &buffer : pipeline.buffers)
     pmus += buffer.pmus;
   const PipelineStage &slowest = pipeline.stages[slowestStageOf(pipeline)];
   std::string text = fmt::format(
       "gets {} PCUs{} and {} PMUs, and is expected to take {} cycles; its slowest stage, a {} on "
-      "{} "
       "{}, takes {}",
       pcusOf(pipeline), turns > 1 ? fmt::format(", which its stages use in {} turns,", turns) : "",
-      pmus, pipeline.expectedCycles, nameOf(slowest.kernel.kind), slowest.units(),
-      slowest.units() == 1 ? "unit" : "units", slowest.expectedCycles);
+      pmus, pipeline.expectedCycles, nameOf(slowest.kernel.kind), countOf(slowest.units(), "unit"),
+      slowest.expectedCycles);
   if (pipeline.overlapsIterations)
     text += "; its calls overlap";
   if (!std::isinf(contest.simulatedCycles()))

@@ -7,7 +7,7 @@
 namespace sn {
 
 std::string explainTiles(const TiledSection &tiled);
-/// It names the stage `slowestStageOf` gives.
+/// The text names the stage that `slowestStageOf` gives.
 std::string explainUnits(const Contest &contest);
 size_t slowestStageOf(const Pipeline &pipeline);
 

@@ -112,7 +112,7 @@ std::vector<Interleaving> listInterleavings(const SectionProblem &problem,
 
 class ScheduleSearch {
 public:
-  /// It changes no block of an axis that is `frozen`.
+  /// An axis that is `frozen` keeps its block.
   ScheduleSearch(const SectionProblem &problem, Evaluator &evaluator, std::vector<bool> frozen,
                  int64_t budget)
       : problem(problem), evaluator(evaluator),

@@ -1,3 +1,3 @@
 sn_add_unit_test(PlaceRouteTest
-  SOURCES EmitTest.cpp LegalityTest.cpp SolversTest.cpp TurnOrderTest.cpp
+  SOURCES EmitTest.cpp LegalityTest.cpp RunOrderTest.cpp SolversTest.cpp
   LINK SNPlaceRouteSolvers SNPlot SNResidentValues)
