@@ -15,9 +15,11 @@ Conventions conventionsOf(std::string_view opType, bool givesPositions) {
   Conventions conventions;
   conventions.detaches = isAnyOf({"detach", "detach_copy"});
   if (isAnyOf({"relu", "relu6", "hardtanh", "hardsigmoid", "hardswish", "clamp", "clamp_min",
-               "clamp_max", "clip"}))
+               "clamp_max", "clip", "rnn_relu", "rnn_relu_cell", "hinge_embedding_loss",
+               "margin_ranking_loss", "cosine_embedding_loss", "triplet_margin_loss",
+               "multi_margin_loss"}))
     conventions.scalarTies = Ties::Bound;
-  if (isAnyOf({"softshrink"}))
+  if (isAnyOf({"softshrink", "logit", "special_logit"}))
     conventions.scalarTies = Ties::First;
   if (isAnyOf({"cummax", "cummin"}))
     conventions.scalarTies = Ties::Last;
@@ -28,8 +30,8 @@ Conventions conventionsOf(std::string_view opType, bool givesPositions) {
                               isAnyOf({"cross_entropy_loss", "logsumexp", "special_logsumexp"});
   conventions.rootIsFlatAtZero =
       isAnyOf({"norm", "linalg_norm", "linalg_vector_norm", "linalg_matrix_norm", "frobenius_norm",
-               "std", "std_mean", "dist", "cdist", "_cdist_forward", "pdist", "pairwise_distance",
-               "cosine_similarity", "triplet_margin_loss", "renorm"});
+               "std", "std_mean", "dist", "cdist", "_cdist_forward", "pdist", "_pdist_forward",
+               "pairwise_distance", "cosine_similarity", "triplet_margin_loss", "renorm"});
   return conventions;
 }
 

@@ -225,6 +225,13 @@ Expr pow(Expr base, Expr exponent) {
   return realFunction(Opcode::Pow, x, exponent);
 }
 
+Expr timesLogarithm(Expr x, Expr y, Expr (*logarithm)(Expr)) {
+  const Expr factor = logarithm(y);
+  // With a finite factor the product is 0 by itself, and `x` keeps its gradient.
+  const Expr isFinite = abs(factor) < infinity;
+  return where(x == 0 && !(isFinite || isNan(y)), 0.0, x * factor);
+}
+
 Expr hypot(Expr a, Expr b) {
   const Expr x = abs(a);
   const Expr y = abs(b);

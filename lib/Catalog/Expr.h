@@ -142,7 +142,8 @@ Expr hypot(Expr a, Expr b);
 inline Expr square(Expr x) { return x * x; }
 inline Expr sigmoid(Expr x) { return 1.0 / (1.0 + exp(-toReal(x))); }
 inline Expr logSigmoid(Expr x) { return min(x, 0.0) - log1p(exp(-abs(x))); }
-/// `x * log(y)`, which is 0 where `x` is.
-inline Expr xLogY(Expr x, Expr y) { return where(x == 0 && !isNan(y), 0.0, x * log(y)); }
+/// `x * logarithm(y)`, which is 0 where `x` is, unless `y` is NaN.
+Expr timesLogarithm(Expr x, Expr y, Expr (*logarithm)(Expr));
+inline Expr xLogY(Expr x, Expr y) { return timesLogarithm(x, y, log); }
 
 } // namespace sn::catalog

@@ -70,6 +70,14 @@ def filtered(x, w):
     return torch.fft.irfft(torch.fft.rfft(x) * torch.view_as_complex(w), 7)
 
 
+def recurrent_relu(x, w):
+    return torch.rnn_relu(x, x[:1] * 0, [w, w], False, 1, 0.0, False, False, False)[0]
+
+
+def unit_rows():
+    return torch.eye(4)
+
+
 SMOOTH = "neg exp expm1 sin cos tan asin acos atan tanh erf sigmoid sinh square"
 BINARY = "add sub mul div atan2 maximum minimum copysign"
 
@@ -108,6 +116,20 @@ GROUPS = {
         "detach": (lambda x: x * x.detach(), ANY),
         "no_grad": (without_gradient, ANY),
         "straight_through": (changed_behind_autograd, ANY),
+    },
+    "special_points": {
+        **{name: (getattr(torch, name), tied()) for name in ("sinh", "asinh")},
+        "log2": (lambda x: (x + 3).log2(), tied()),
+        "xlogy": (lambda x, y: x.xlogy(y) + torch.special.xlog1py(x, y), tied(), POSITIVE),
+        "logit": (lambda x: (x / 4 + 0.5).logit(eps=0.25), tied()),
+        "pdist": (torch.ops.aten._pdist_forward, ANY),
+        "rnn_cell": (lambda x, w: torch.rnn_relu_cell(x, x * 0, w, w), tied(9, 3), tied(3, 3)),
+        "rnn": (recurrent_relu, tied(2, 9, 3), tied(3, 3)),
+        "ranking": (lambda x, y: F.margin_ranking_loss(x, y, torch.ones(5, 7)), tied(), tied()),
+        "hinge": (lambda x: F.hinge_embedding_loss(x, -torch.ones(5, 7)), tied()),
+        "multi_margin": (lambda x: F.multi_margin_loss(x, torch.arange(5)), tied()),
+        "triplet": (lambda x, y: F.triplet_margin_loss(x, y, -y, 2.0, 1, 0), *[tied(40, 3)] * 2),
+        "cosine": (lambda x: F.cosine_embedding_loss(x, x.flip(0), -torch.ones(4)), unit_rows),
     },
     "reduce_scan_sort": {
         "sum": (lambda x: x.sum((0, 2)), IMAGE),

@@ -39,14 +39,16 @@ Expr halfExp(Expr x) {
 
 Expr sinh(Expr x) {
   const Expr size = abs(x);
-  return copySign(where(size < 20, (expm1(size) - expm1(-size)) * 0.5, halfExp(size)), x);
+  return where(size < 20, (expm1(x) - expm1(-x)) * 0.5, copySign(halfExp(size), x));
 }
 
 Expr asinh(Expr x) {
   const Expr size = abs(x);
   const Expr squared = square(x);
-  return copySign(
-      where(size > huge, log(size) + ln2, log1p(size + squared / (1 + sqrt(1 + squared)))), x);
+  const Expr ofSize =
+      where(size > huge, log(size) + ln2, log1p(size + squared / (1 + sqrt(1 + squared))));
+  // At 0, `abs` and `copySign` pass no gradient.
+  return where(x == 0, x, copySign(ofSize, x));
 }
 
 Expr acosh(Expr x) {
@@ -54,11 +56,13 @@ Expr acosh(Expr x) {
   return where(x > huge, log(x) + ln2, log1p(excess + sqrt(excess) * sqrt(x + 1)));
 }
 
-/// Scaled so that a power of two gives its exponent exactly, which bucketing code relies on.
+/// A power of two gives its exponent exactly, which bucketing code relies on.
 Expr log2(Expr x) {
   const Expr estimate = log(x) / ln2;
   const Expr whole = roundEven(estimate);
-  return where(realFunction(Opcode::Pow, 2.0, whole) == x, whole, estimate);
+  const Expr ratio = x / realFunction(Opcode::Pow, 2.0, whole);
+  // The second term is zero, but carries the gradient, which the rounding has lost.
+  return where(ratio == 1, whole + (ratio - 1) / ln2, estimate);
 }
 
 Expr logAddExp(Expr a, Expr b) {
@@ -126,7 +130,7 @@ void addFunctions(Table &table) {
             binary([](Expr a, Expr b) { return logAddExp(a * ln2, b * ln2) / ln2; }));
   table.add("logcumsumexp(self, dim)", logCumSumExp);
   table.add("special_xlog1py(self, other)",
-            binary([](Expr x, Expr y) { return where(x == 0 && !isNan(y), 0.0, x * log1p(y)); }));
+            binary([](Expr x, Expr y) { return timesLogarithm(x, y, log1p); }));
   table.add("xlogy|special_xlogy(self, other)", binary(xLogY));
   table.add("ldexp(self, other)", binary([](Expr x, Expr n) { return x * pow(2.0, n); }));
 }
