@@ -21,7 +21,8 @@ private:
   std::variant<Value, Number> content;
 };
 
-/// An optional factor or addend. An absent one costs no instruction.
+/// An optional factor or addend. An absent one costs no instruction, but an absent addend makes
+/// the sum a float.
 inline Operand orOne(const OptionalValue &x) { return x ? Operand(*x) : Operand(1); }
 inline Operand orZero(const OptionalValue &x) { return x ? Operand(*x) : Operand(-0.0); }
 

@@ -42,6 +42,7 @@ Value alignRegions(Value x, Value boxes, Value images, const RegionGrid &grid) {
   for (const int64_t dim : {0, 1}) {
     auto edge = [&](int64_t at) { return alongDim(select(boxes, 1, at - dim), 0, rank); };
     const Value place = elementwise(
+        realComputeType(boxes.type()),
         {alongDim(x.scope().arange(bins[dim]), 1 + dim, rank),
          alongDim(x.scope().arange(samples), 3 + dim, rank)},
         [&](Expr bin, Expr sample) { return (bin + (sample + 0.5) / samples) / bins[dim]; });

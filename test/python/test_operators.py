@@ -275,6 +275,7 @@ def products():
 
     def model(a, b, m, v):
         named = {"a": a, "b": b, "m": m}
+        whole, matrix = (a * 1e6).long(), (m * 1e6).long()
         return [
             [a @ b, a @ m, a @ v, v @ b, v @ v, a[:, None] @ b, a[0].mm(m), m.mv(v), v.dot(v)],
             [
@@ -292,7 +293,7 @@ def products():
                 torch.einsum("bii,i->bi", b, v),
                 torch.einsum("ij,ij", m[:1], m),
             ],
-            (a * 1e6).long() @ (m * 1e6).long(),
+            [whole @ matrix, F.linear(whole, matrix), F.bilinear(whole, whole, b.sign().long())],
         ]
 
     return model, rand(2, 3, 4), rand(2, 4, 4), rand(4, 4), rand(4)
@@ -673,6 +674,18 @@ def test_an_operator_rounds_once(workspace):
     for actual, exact in zip(outputs, run_eager(model, [x.float() for x in inputs]), strict=True):
         # Another order of the FP32 sums flips a rounding now and then; a second rounding, often.
         assert (actual != exact.bfloat16()).float().mean() < 0.01
+
+
+def test_weights_from_positions_keep_the_digits_of_doubles(workspace):
+    def model(x, g, boxes):
+        return (
+            torch.ops.aten._adaptive_avg_pool2d_backward(g, x),
+            vision.roi_align(x, boxes, 3, 1.0, 3),
+        )
+
+    inputs = [rand(1, 2, 5, 7), rand(1, 2, 2, 3), ints([[0, 0.5, 1, 5.5, 3.5]])]
+    # A weight that passed through FP32 is off by 1e-8.
+    workspace.check(model, [each.double() for each in inputs], tolerance=1e-12)
 
 
 def test_random_operators_have_the_right_distributions(workspace):

@@ -9,9 +9,14 @@
 namespace sn::catalog {
 namespace {
 
+/// Not by `orZero`, which would take a product of integers through floats.
+Value withBias(DType type, Value product, const OptionalValue &bias) {
+  return bias ? elementwise(type, {product, *bias}, plus) : cast(product, type);
+}
+
 Value linear(Value x, Value weight, const OptionalValue &bias) {
   const Value product = weight.rank() == 1 ? multiplyMatrices(x, weight) : project(x, weight);
-  return elementwise(x.type(), {product, orZero(bias)}, plus);
+  return withBias(x.type(), product, bias);
 }
 
 Value matmul(Value a, Value b) { return cast(multiplyMatrices(a, b), a.type()); }
@@ -81,7 +86,7 @@ Value bilinear(Value a, Value b, Value weight, const OptionalValue &bias) {
   const Shape partial = joined(rows, {feature, right});
   const Value half = contract(a, joined(rows, {left}), weight, {feature, left, right}, partial);
   const Value product = contract(half, partial, b, joined(rows, {right}), joined(rows, {feature}));
-  return elementwise(a.type(), {product, orZero(bias)}, plus);
+  return withBias(a.type(), product, bias);
 }
 
 /// A mixture of experts: the rows before `ends[g]`, and after the last group's, are multiplied by

@@ -156,8 +156,9 @@ auto adaptiveAveragePool(int64_t rank) {
 Value adaptiveAveragePoolBackward(Value g, Value x) {
   for (int64_t dim = -2; const Bins &bins : binsOf(x, 2, {g.size(-2), g.size(-1)})) {
     const Shape shape = {bins.length, bins.count};
-    const Value shares =
-        elementwise({x.scope().iota(shape, 0), x.scope().iota(shape, 1)}, [&](Expr at, Expr bin) {
+    const Value shares = elementwise(
+        realComputeType(g.type()), {x.scope().iota(shape, 0), x.scope().iota(shape, 1)},
+        [&](Expr at, Expr bin) {
           return over(at >= bins.start(bin) && at < bins.end(bin), bins.end(bin) - bins.start(bin));
         });
     g = swapDims(project(swapDims(g, dim, -1), shares), dim, -1);

@@ -148,7 +148,7 @@ void addDropout(Table &table, std::string_view name, Value (*drop)(Value, double
 }
 
 Values dropoutWithMask(Value x, double probability, std::optional<bool> training) {
-  const Value ones = x.scope().full(DType::F32, x.shape(), 1);
+  const Value ones = x.scope().full(realComputeType(x.type()), x.shape(), 1);
   const Value scale = dropout(ones, training.value_or(true) ? probability : 0, x.shape());
   return {elementwise(x.type(), {x, scale}, times), cast(scale, DType::Bool)};
 }
