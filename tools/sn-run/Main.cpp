@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t maxSteps = 10'000'000;
 constexpr int64_t maxThreads = 1024;
-/// Those that need a run with values.
+/// The options that need a run with values.
 constexpr std::initializer_list<const char *> valueOptions = {
     "--inputs",     "--random-inputs", "--outputs",    "--expect",
     "--hyperparam", "--load-state",    "--save-state", "--inject-ue"};
@@ -85,9 +85,25 @@ void checkCombination(const CommandLine &line) {
   needs("--tolerance", "--expect");
   excludes("--inputs", {"--random-inputs"});
   excludes("--timing-only", valueOptions);
-  excludes("--describe",
-           {"--inputs", "--outputs", "--expect", "--report", "--trace", "--save-state",
-            "--arch-set", "--extent", "--what-if", "--save-expert-load"});
+  excludes("--describe", valueOptions);
+  excludes("--describe", {"--timing-only", "--graph", "--num-iterations", "--arch-set", "--extent",
+                          "--report", "--trace", "--what-if", "--save-expert-load"});
+}
+
+void checkFiles(const RunOptions &options) {
+  const FileArgument outputs{"--outputs", options.outputs};
+  const FileArgument report{"--report", options.report};
+  const FileArgument trace{"--trace", options.trace};
+  const FileArgument load{"--save-expert-load", options.savedExpertLoad};
+  requireDistinctFiles(
+      {{"PEF", options.pef},
+       {"--inputs", options.inputs},
+       {"--expect", options.expect},
+       {"--expert-load", options.expertLoad}},
+      {outputs, report, trace, load, {"--save-state", options.training.saveState}});
+  // A run may save its state over the one that it loaded.
+  requireDistinctFiles({{"--load-state", options.training.loadState}},
+                       {outputs, report, trace, load});
 }
 
 double parseTolerance(const std::string &text) {
@@ -121,18 +137,9 @@ int main(int argc, char **argv) {
     if (options.pef.empty())
       throw UsageError("a PEF is needed; write one with 'sn-compile MODEL'");
     checkCombination(line);
-    requireDistinctFiles(
-        {{"PEF", options.pef}, {"--inputs", options.inputs}, {"--expect", options.expect}},
-        {{"--outputs", options.outputs},
-         {"--report", options.report},
-         {"--trace", options.trace},
-         {"--save-state", options.training.saveState}});
-    // A run may save its state over the one that it loaded.
-    requireDistinctFiles(
-        {{"--load-state", options.training.loadState}},
-        {{"--outputs", options.outputs}, {"--report", options.report}, {"--trace", options.trace}});
+    checkFiles(options);
     options.tolerance = parseTolerance(tolerance);
-    // The question is about time, so it needs no inputs.
+    // `--what-if` asks about time, so on its own it needs no inputs.
     options.timingOnly |=
         options.whatIf &&
         std::ranges::none_of(valueOptions, [&](const char *option) { return line.given(option); });
