@@ -141,9 +141,9 @@ struct Arch {
     int64_t pmusPerBlock = 0;
     /// Whether a backward pass computes large values again, in place of loading them.
     bool recomputes = true;
-    /// A language model's prompts and caches are padded to this many tokens, or to a double of it.
+    /// A language model's prompts and caches are padded to this many tokens times a power of two.
     int64_t shortestLength = 0;
-    /// Whether it keeps such a model's keys and values in FP32.
+    /// Whether a language model's keys and values are kept in FP32.
     bool hasFp32Cache = false;
     /// A lookup of entries this large, such as experts, waits for the host as a launch does.
     int64_t hostLookupKib = 0;

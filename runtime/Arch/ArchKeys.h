@@ -30,18 +30,18 @@ struct ArchKey {
   std::string print(Arch arch) const;
   /// Returns false, and changes nothing, unless `text` is a value that the key allows.
   [[nodiscard]] bool parse(std::string_view text, Arch &arch) const;
-  /// What to say of a value that it does not allow.
+  /// The error for a value that the key does not allow.
   std::string complain(std::string_view found) const;
 };
 
-/// Those of one group are adjacent.
+/// The keys of one group are adjacent.
 std::span<const ArchKey> archKeys();
 /// Null if there is none.
 const ArchKey *findArchKey(std::string_view name);
 
 struct ArchDefect {
   std::string message;
-  /// Those that could be changed to mend it.
+  /// The keys that could be changed to mend the defect.
   std::vector<std::string_view> keys;
 };
 

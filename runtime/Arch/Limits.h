@@ -4,7 +4,7 @@
 
 namespace sn {
 
-/// Of all its pipeline stages together.
+/// In all pipeline stages together.
 inline constexpr int64_t mostChipsPerProgram = 256;
 inline constexpr int64_t mostMicrobatches = 1024;
 

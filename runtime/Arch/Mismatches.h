@@ -8,7 +8,7 @@
 
 namespace sn {
 
-/// Each says what is held up, and which key mends that.
+/// Each message says which part is held up, and which key mends that.
 std::vector<std::string> findMismatches(const Arch &arch);
 
 } // namespace sn

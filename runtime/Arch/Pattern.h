@@ -13,7 +13,7 @@ class Pattern {
 public:
   static constexpr size_t mostLetters = 4096;
 
-  /// In capitals; or nothing if it is no pattern.
+  /// The text in capitals, or nothing if it is no pattern.
   static std::optional<std::string> normalize(std::string_view text);
 
   /// The text is normalized, and outlives this.

@@ -7,8 +7,8 @@
 
 namespace sn {
 
-/// In which the chip multiplies these: the fastest that it has and that holds both. It is `F64`,
-/// `F32`, `BF16`, `I8`, or `F8E4M3FN` for any FP8.
+/// The type in which the chip multiplies these factors: its fastest one that holds both. The result
+/// is `F64`, `F32`, `BF16`, `I8`, or `F8E4M3FN` for any FP8.
 DType productTypeOf(const Arch::Pcu &pcu, DType left, DType right);
 /// Of a contraction in that type, relative to one in BF16.
 double productRate(const Arch::Pcu &pcu, DType left, DType right);

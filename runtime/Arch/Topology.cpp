@@ -1,12 +1,12 @@
 #include "runtime/Arch/Topology.h"
 
 #include "runtime/Base/Error.h"
+#include "runtime/Base/Real.h"
 #include "runtime/Base/Shape.h"
+#include "runtime/Base/Text.h"
 
 namespace sn {
 namespace {
-
-double real(int64_t count) { return static_cast<double>(count); }
 
 /// Over all of a chip's ports.
 double portCyclesPerByte(const Arch &arch) {
@@ -43,10 +43,7 @@ LinkCost exchangeInNode(const Arch &arch, int64_t chips, bool scatters) {
 } // namespace
 
 std::optional<Topology> parseTopology(std::string_view name) {
-  const auto *found = std::ranges::find(topologyNames, name);
-  if (found == topologyNames.end())
-    return std::nullopt;
-  return static_cast<Topology>(found - topologyNames.begin());
+  return enumNamed<Topology>(name, topologyNames);
 }
 
 LinkCost exchangeCost(const Arch &arch, int64_t chips, bool scatters) {

@@ -21,7 +21,7 @@ std::optional<Topology> parseTopology(std::string_view name);
 
 /// The time of a pattern of traffic in which each of several chips receives equally much.
 struct LinkCost {
-  /// For which each byte that one chip receives occupies the busiest link of either kind.
+  /// How long the busiest link of each kind is occupied, per byte that one chip receives.
   double chipLinkCyclesPerByte = 0;
   double nodeLinkCyclesPerByte = 0;
   /// Until a first byte has arrived from every sender.

@@ -38,14 +38,16 @@ enum class DType : uint8_t {
 
 inline constexpr int dtypeCount = static_cast<int>(DType::F4E2M1) + 1;
 
-/// On the chip, in its memories and in a PEF, where elements of under a byte are packed.
+/// Of one element on the chip, in its memories and in a PEF, where elements of under a byte are
+/// packed.
 int64_t bitWidth(DType type);
-/// Of so many packed elements.
+/// The bytes that `count` packed elements take.
 int64_t packedBytes(DType type, int64_t count);
 /// For estimates of traffic and room on the chip.
 inline double packedWidth(DType type) { return static_cast<double>(bitWidth(type)) / 8; }
 
-/// On this computer, where an element of under a byte has a byte's low bits to itself.
+/// Of one element on this computer, where an element of under a byte has a byte's low bits to
+/// itself.
 int64_t byteWidth(DType type);
 /// The bytes on this computer for each one on the chip.
 inline int64_t spreadOf(DType type) { return 8 * byteWidth(type) / bitWidth(type); }

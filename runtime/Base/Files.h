@@ -50,7 +50,8 @@ public:
   /// Throws if the file has been written since it was mapped, and from then on. It may be moved or
   /// removed, and another file may be renamed to its name.
   void requireUnchanged() const;
-  /// Calls `work`, which reads `bytes()`, between two such checks. Theirs is the better error.
+  /// Calls `work`, which reads `bytes()`, between two such checks. If the file has changed, that
+  /// error replaces any that `work` throws.
   template <typename Work>
   void whileUnchanged(const Work &work) const {
     requireUnchanged();

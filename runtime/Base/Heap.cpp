@@ -5,12 +5,11 @@
 namespace sn {
 
 int64_t Heap::allocate(int64_t bytes, std::optional<int64_t> preferred) {
-  if (const auto after = preferred ? gaps.upper_bound(*preferred) : gaps.begin();
-      preferred && after != gaps.begin())
-    if (const auto [gap, size] = *std::prev(after); *preferred + bytes <= gap + size) {
-      take(gap, *preferred, bytes);
-      return *preferred;
-    }
+  if (const std::optional<int64_t> gap =
+          preferred ? findGapAround(*preferred, bytes) : std::nullopt) {
+    take(*gap, *preferred, bytes);
+    return *preferred;
+  }
   if (const auto fit = gapsBySize.lower_bound({bytes, 0});
       fit != gapsBySize.end() && preferred != top) {
     const int64_t gap = fit->second;
@@ -36,6 +35,14 @@ void Heap::release(int64_t address, int64_t bytes) {
     top = address;
   else
     openGap(address, bytes);
+}
+
+std::optional<int64_t> Heap::findGapAround(int64_t address, int64_t bytes) const {
+  const auto after = gaps.upper_bound(address);
+  if (after == gaps.begin())
+    return std::nullopt;
+  const auto [gap, size] = *std::prev(after);
+  return address + bytes <= gap + size ? std::optional(gap) : std::nullopt;
 }
 
 void Heap::take(int64_t gap, int64_t address, int64_t bytes) {

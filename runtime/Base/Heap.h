@@ -17,8 +17,11 @@ public:
   int64_t peakBytes() const { return peak; }
 
 private:
+  /// The start of the gap that holds all of these bytes.
+  std::optional<int64_t> findGapAround(int64_t address, int64_t bytes) const;
   void take(int64_t gap, int64_t address, int64_t bytes);
   void openGap(int64_t address, int64_t bytes);
+  /// Returns the size that the gap had.
   int64_t closeGap(int64_t address);
 
   /// The sizes by address, and the same gaps by size.

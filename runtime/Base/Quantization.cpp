@@ -41,6 +41,21 @@ float scaleFor(float largest, DType codes) {
 /// The sizes of floats, NaN included, are ordered as their bits.
 int32_t sizeBits(float value) { return std::bit_cast<int32_t>(value) & INT32_MAX; }
 
+/// Sets `largest` to the greatest `sizeBits` in each column of `rows`.
+void findLargest(std::span<const float> rows, std::span<int32_t> largest) {
+  // A single column has a loop of its own, which the compiler vectorises along the rows.
+  if (largest.size() == 1) {
+    largest[0] = std::accumulate(rows.begin(), rows.end(), 0, [](int32_t most, float value) {
+      return std::max(most, sizeBits(value));
+    });
+    return;
+  }
+  std::ranges::fill(largest, 0);
+  for (size_t row = 0; row < rows.size(); row += largest.size())
+    for (size_t column = 0; column < largest.size(); ++column)
+      largest[column] = std::max(largest[column], sizeBits(rows[row + column]));
+}
+
 /// `scales` advance by `scaleStep` for each value.
 template <typename Encoding>
 void encodeRun(std::span<const float> values, const float *scales, int64_t scaleStep,
@@ -118,14 +133,7 @@ QuantizedTensor quantize(const Tensor &values, DType codes, const Quantization &
       end = start + std::min(quantization.groupSize, layout.length - start);
       const size_t first = (slab * layout.length + start) * inner;
       const std::span<const float> group = floatsOf(wide).subspan(first, (end - start) * inner);
-      std::ranges::fill(largest, 0);
-      if (inner == 1)
-        largest[0] = std::accumulate(group.begin(), group.end(), 0, [](int32_t most, float value) {
-          return std::max(most, sizeBits(value));
-        });
-      for (size_t row = 0; inner > 1 && row < group.size(); row += inner)
-        for (size_t column = 0; column < inner; ++column)
-          largest[column] = std::max(largest[column], sizeBits(group[row + column]));
+      findLargest(group, largest);
       for (int64_t column = 0; column < layout.inner; ++column) {
         scales[column] = scaleFor(std::bit_cast<float>(largest[column]), codes);
         for (int64_t position = start; position < end; position += layout.run)

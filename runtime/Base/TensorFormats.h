@@ -14,7 +14,7 @@ bool looksLikeNpy(Bytes bytes);
 TensorFile readNpz(const std::shared_ptr<const MappedFile> &file);
 void writeNpz(const Path &path, const TensorFile &file);
 
-/// In which a format that lacks a narrow type holds its values.
+/// The type that is written in place of a narrow one which the format lacks.
 inline DType commonTypeFor(DType narrow) { return isFloat(narrow) ? DType::F32 : DType::I8; }
 
 } // namespace sn

@@ -17,7 +17,8 @@ std::string join(std::span<const std::string> parts, std::string_view separator 
 /// A user's text for a message: in single quotes, cut if long, without control characters.
 std::string quote(std::string_view text);
 
-/// Names come from files, and must not break a line or steer the terminal.
+/// With `?` for each control character: a name from a file must not break a line or steer the
+/// terminal.
 std::string printable(std::string_view text);
 
 /// A stray byte becomes U+FFFD.
@@ -48,6 +49,15 @@ std::optional<int64_t> parseInteger(std::string_view text);
 std::optional<double> parseReal(std::string_view text);
 /// `true`, `yes` or `on`, or their opposites, in any case.
 std::optional<bool> parseBoolean(std::string_view text);
+
+/// The enumerator called `name`, where `names` are in the order of `Enum`.
+template <typename Enum>
+std::optional<Enum> enumNamed(std::string_view name, std::span<const std::string_view> names) {
+  for (size_t index = 0; index < names.size(); ++index)
+    if (names[index] == name)
+      return static_cast<Enum>(index);
+  return std::nullopt;
+}
 
 struct Assignment {
   std::string key;

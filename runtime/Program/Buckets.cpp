@@ -38,7 +38,7 @@ public:
     }
   }
 
-  /// Those that are written, by pipeline stage and then in the order in which they are complete.
+  /// Of the residents that are written: by pipeline stage, and then by their last write.
   std::vector<History> take() const {
     std::vector<History> all;
     for (const auto &[end, history] : histories)
@@ -101,7 +101,7 @@ void addReplicaTransfers(Program &program) {
   for (Graph &graph : program.graphs) {
     const bool hasShares = std::ranges::any_of(
         graph.launches, [](const Launch &launch) { return !launch.replicaStrides.empty(); });
-    // The place of the bucket that is being filled, and its bytes so far.
+    // Per pipeline stage and kind: the transfer that is being filled, and its bytes so far.
     std::map<std::pair<int64_t, Transfer::Kind>, std::pair<size_t, int64_t>> open;
     for (const History &history : historiesOf(program, graph)) {
       const std::optional<Transfer::Kind> kind = kindFor(history, hasShares);

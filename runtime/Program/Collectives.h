@@ -20,7 +20,7 @@ inline LinkCost exchangeCost(const Arch &arch, const Kernel &exchange) {
   return exchangeCost(arch, chipsOf(exchange), /*scatters=*/exchange.counters.size() > 1);
 }
 
-/// What one chip receives in all its firings.
+/// What one chip receives in all the firings of an exchange.
 double receivedBytes(const Kernel &exchange);
 
 /// One per exchange, in the order of the stages.

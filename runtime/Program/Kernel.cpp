@@ -1,5 +1,6 @@
 #include "runtime/Program/Kernel.h"
 
+#include "runtime/Base/Text.h"
 #include "runtime/Program/Widening.h"
 
 #include <fmt/core.h>
@@ -45,9 +46,12 @@ Defect findAccessDefect(const Kernel &kernel, const Access &access) {
     if (access.shape[dim] < 1 || stride > largest)
       return fmt::format("an access has a dimension of size {}", access.shape[dim]);
   }
-  for (const Guard &guard : access.guards)
+  for (const Guard &guard : access.guards) {
     if (Defect defect = findAffineDefect(kernel, guard.index))
       return defect;
+    if (std::abs(static_cast<double>(guard.size)) > largest)
+      return fmt::format("a guard has size {}", guard.size);
+  }
   return std::nullopt;
 }
 
@@ -60,8 +64,6 @@ std::vector<DType> computeTypes(std::span<const Access> accesses) {
 
 Defect findSignatureDefect(std::string_view name, const ScalarProgram &program,
                            const std::vector<DType> &arguments, const std::vector<DType> &results) {
-  if (Defect defect = findDefect(program))
-    return fmt::format("in the {}, {}", name, *defect);
   if (program.arguments != arguments)
     return fmt::format("the {}'s arguments do not match what it is given", name);
   if (!std::ranges::equal(program.results, results, {},
@@ -93,8 +95,8 @@ Defect findSimdDefect(const Kernel &kernel) {
   return findCombinerDefect(kernel);
 }
 
-/// The values that a counter takes, if it starts from 0 and never falls; otherwise 0.
-int64_t countOf(const Kernel &kernel, const Affine &counter) {
+/// How many values a counter takes, if it starts from 0 and never falls; otherwise 0.
+int64_t countValues(const Kernel &kernel, const Affine &counter) {
   int64_t count = 1;
   for (size_t loop = 0; loop < kernel.loops.size(); ++loop) {
     if (counter.coefficients[loop] < 0)
@@ -106,7 +108,7 @@ int64_t countOf(const Kernel &kernel, const Affine &counter) {
 
 Defect findExchangeDefect(const Kernel &kernel) {
   if (kernel.counters.empty() || kernel.counters.size() > 2 || chipsOf(kernel) < 2 ||
-      countOf(kernel, kernel.counters.back()) != chipsOf(kernel))
+      countValues(kernel, kernel.counters.back()) != chipsOf(kernel))
     return "an exchange needs one or two counters, which run through the same chips";
   return std::nullopt;
 }
@@ -178,10 +180,7 @@ bool Kernel::followsGroups() const {
 std::string_view nameOf(KernelKind kind) { return kindNames[static_cast<size_t>(kind)]; }
 
 std::optional<KernelKind> parseKernelKind(std::string_view name) {
-  for (size_t index = 0; index < kindNames.size(); ++index)
-    if (kindNames[index] == name)
-      return static_cast<KernelKind>(index);
-  return std::nullopt;
+  return enumNamed<KernelKind>(name, kindNames);
 }
 
 Affine Access::address(size_t loopCount) const {
@@ -228,7 +227,7 @@ Range touchedAddresses(const Kernel &kernel, const Access &access, std::span<con
   return {std::max<int64_t>(lowest, 0), std::min(highest + 1, elementCount(access.shape))};
 }
 
-int64_t chipsOf(const Kernel &exchange) { return countOf(exchange, exchange.counters.front()); }
+int64_t chipsOf(const Kernel &exchange) { return countValues(exchange, exchange.counters.front()); }
 
 double linkBytesPerIteration(const Kernel &exchange) {
   const auto chips = static_cast<double>(chipsOf(exchange));
@@ -254,6 +253,11 @@ std::optional<std::string> findDefect(const Kernel &kernel) {
     for (const Access &output : kernel.outputs)
       if (kernel.loops[loop].reduced && output.usesLoop(loop))
         return "an output is indexed by a reduced loop";
+  // A program that this kind of kernel never runs is still read, for the kernel's rate.
+  if (Defect defect = findDefect(kernel.body))
+    return "in the body, " + *defect;
+  if (Defect defect = findDefect(kernel.combiner))
+    return "in the combiner, " + *defect;
   if (!runsOnPcu(kernel.kind))
     return findTransferDefect(kernel);
   if (kernel.kind != KernelKind::Contract)

@@ -44,7 +44,7 @@ struct Grouping {
   int64_t parts = 0;
 
   bool empty() const { return *this == Grouping(); }
-  /// The most that a part can need.
+  /// The most tiles that a part can need.
   int64_t tiles() const;
   bool operator==(const Grouping &) const = default;
 };
@@ -156,11 +156,14 @@ struct Kernel {
   /// That sets `tilesExtent` and `rowsExtent` for the executions after this one.
   Grouping sets;
 
+  /// Whether a loop ends at an extent that is set on chip.
   bool followsGroups() const;
   bool readsOffChip(size_t input) const {
     return input == 0 && (kind == KernelKind::Load || kind == KernelKind::Gather);
   }
   bool writesOffChip() const { return kind == KernelKind::Store || kind == KernelKind::Scatter; }
+  /// The access that goes to the launch argument, for a kind that `usesMemory`.
+  const Access &offChipAccess() const { return (writesOffChip() ? outputs : inputs).front(); }
   int64_t firings() const { return tokens(static_cast<int64_t>(loops.size())); }
   /// The slots that an on-chip access of this level goes through in one launch.
   int64_t tokens(int64_t level) const;

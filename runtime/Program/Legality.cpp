@@ -192,8 +192,7 @@ OffChipAccesses findOffChipAccesses(const Section &section) {
   OffChipAccesses accesses;
   for (const StageUnit &unit : section.units)
     if (const Kernel &kernel = section.kernels[unit.kernel]; usesMemory(kernel.kind))
-      accesses.emplace(unit.argument,
-                       &(kernel.writesOffChip() ? kernel.outputs : kernel.inputs).front());
+      accesses.emplace(unit.argument, &kernel.offChipAccess());
   return accesses;
 }
 

@@ -14,7 +14,7 @@ inline constexpr int64_t pefFormatVersion = 2;
 
 /// Takes the next bytes of a resident, in pieces of any size.
 using ByteSink = std::function<void(Bytes)>;
-/// Passes the `region.bytes` bytes of `Program::residents[resident]` to `sink`.
+/// Passes the `storedBytes()` bytes of `Program::residents[resident]` to `sink`.
 using ResidentWriter = std::function<void(size_t resident, const ByteSink &sink)>;
 
 /// Calls `writeResident` once for each resident that is stored, in order. The same program and

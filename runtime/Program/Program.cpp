@@ -1,5 +1,7 @@
 #include "runtime/Program/Program.h"
 
+#include "runtime/Base/Text.h"
+
 #include <array>
 
 namespace sn {
@@ -12,10 +14,7 @@ constexpr std::array<std::string_view, 4> sectionTypeNames = {"fwd", "bckwd", "g
 std::string_view nameOf(SectionType type) { return sectionTypeNames[static_cast<size_t>(type)]; }
 
 std::optional<SectionType> parseSectionType(std::string_view name) {
-  for (size_t index = 0; index < sectionTypeNames.size(); ++index)
-    if (sectionTypeNames[index] == name)
-      return static_cast<SectionType>(index);
-  return std::nullopt;
+  return enumNamed<SectionType>(name, sectionTypeNames);
 }
 
 int64_t byteSize(const DeviceTensor &tensor) {

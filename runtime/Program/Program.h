@@ -146,8 +146,8 @@ struct Launch {
   int64_t section = 0;
   std::vector<std::vector<Region>> iterations;
   int64_t pipelineStage = 0;
-  /// Empty, unless each replica works on a share of its own. Then for each argument, by how many
-  /// bytes that lies further on for each replica than for the one before.
+  /// Per argument, the bytes from one replica's share to the next one's. Empty unless each replica
+  /// works on a share of its own.
   std::vector<int64_t> replicaStrides;
 
   bool operator==(const Launch &) const = default;
@@ -190,7 +190,7 @@ struct DeviceTensor {
   bool operator==(const DeviceTensor &) const = default;
 };
 
-/// Of its elements; its region may be padded.
+/// The bytes of the elements on the chip. The tensor's region may be larger.
 int64_t byteSize(const DeviceTensor &tensor);
 /// The same on this computer, which packs no elements.
 int64_t hostByteSize(const DeviceTensor &tensor);
@@ -247,7 +247,7 @@ struct Resident {
   Quantization quantization;
 
   bool isStored() const { return hasValues && !startsAtZero; }
-  /// Of its values in the PEF, which are whole.
+  /// In the PEF, which holds the whole tensor and not its shards.
   int64_t storedBytes() const;
   DeviceTensor onChip() const;
   /// As the host reads it: `F32` if it is quantised, and otherwise with elements of under a byte
@@ -301,7 +301,7 @@ struct Program {
   Arch arch;
   /// In use on each chip.
   int64_t tiles = 1;
-  /// Of each pipeline stage. They run the same launches, in step.
+  /// In each pipeline stage. A stage's chips run the same launches, in step.
   int64_t chips = 1;
   int64_t pipelineStages = 1;
   /// The fewest copies that may train together, or 0 if the program is not data parallel.

@@ -35,10 +35,7 @@ Enum known(const JsonView &json, std::optional<Enum> value) {
 
 template <typename Enum>
 Enum named(const JsonView &json, std::span<const std::string_view> names) {
-  const auto found = std::ranges::find(names, json.string());
-  return known(json, found == names.end()
-                         ? std::nullopt
-                         : std::optional(static_cast<Enum>(found - names.begin())));
+  return known(json, enumNamed<Enum>(json.string(), names));
 }
 
 void read(const JsonView &json, DType &value) { value = known(json, parseDType(json.string())); }

@@ -18,6 +18,8 @@ using Defect = std::optional<std::string>;
 constexpr int64_t maxNumber = 1 << 22;
 /// Of the numbers of seats and ports.
 constexpr int maxPort = 1 << 11;
+/// As large as a loop may be, so that rounding an extent up cannot overflow.
+constexpr int64_t maxExtent = int64_t{1} << 56;
 
 bool isIndex(int64_t index, int64_t count) { return index >= 0 && index < count; }
 
@@ -40,9 +42,14 @@ bool areOn(int64_t pipelineStage, std::span<const Region> regions) {
   return std::ranges::count(regions, pipelineStage, &Region::pipelineStage) == std::ssize(regions);
 }
 
-/// The access that goes to an address generator's argument.
-const Access &offChipAccess(const Kernel &kernel) {
-  return kernel.writesOffChip() ? kernel.outputs[0] : kernel.inputs[0];
+bool shardsCover(const Sharding &sharding, const DeviceTensor &tensor, int64_t chips) {
+  const auto [dim, chunk, replicas, pieces] = sharding;
+  if (!checkedByteSize(tensor.type, tensor.shape) || !isIndex(dim, std::ssize(tensor.shape)) ||
+      replicas < 1 || chips % replicas != 0 || pieces < 1)
+    return false;
+  const int64_t size = tensor.shape[static_cast<size_t>(dim)];
+  return chunk >= ceilDiv(size, chips / replicas) && chunk <= size && chunk % pieces == 0 &&
+         size % pieces == 0;
 }
 
 class StructureChecker {
@@ -163,7 +170,7 @@ private:
       const Kernel &kernel = section.kernels[static_cast<size_t>(unit.kernel)];
       if (!usesMemory(kernel.kind))
         continue;
-      const Access &array = offChipAccess(kernel);
+      const Access &array = kernel.offChipAccess();
       int64_t &bytes = needed[unit.argument];
       bytes = std::max(bytes, packedBytes(array.type, elementCount(array.shape)));
     }
@@ -192,13 +199,7 @@ private:
     if (resident.role == Resident::Role::ChipIndex &&
         (tensor.type != DType::I64 || !tensor.shape.empty()))
       return "a chip's index is one int64";
-    if (const auto [dim, chunk, replicas, pieces] = resident.sharding;
-        chunk != 0 &&
-        (!checkedByteSize(tensor.type, tensor.shape) || !isIndex(dim, std::ssize(tensor.shape)) ||
-         chunk < 0 || chunk > tensor.shape[static_cast<size_t>(dim)] || replicas < 1 ||
-         program.chips % replicas != 0 || pieces < 1 || chunk % pieces != 0 ||
-         tensor.shape[static_cast<size_t>(dim)] % pieces != 0 ||
-         chunk < ceilDiv(tensor.shape[static_cast<size_t>(dim)], program.chips / replicas)))
+    if (resident.sharding.divides() && !shardsCover(resident.sharding, tensor, program.chips))
       return fmt::format("the shards of {} do not cover it", quote(tensor.name));
     DeviceTensor held = resident.onChip();
     if (const int64_t shares = resident.replicaShares; shares != 1) {
@@ -344,7 +345,7 @@ std::optional<std::string> findDefect(const Program &program) {
     return fmt::format("it needs {} replicas, and the limit is {}", program.minReplicas,
                        mostReplicas);
   for (const auto &[name, size] : program.extents)
-    if (size < 1)
+    if (size < 1 || size > maxExtent)
       return fmt::format("the extent {} has size {}", quote(name), size);
   if (program.graphs.empty())
     return "it has no graph";

@@ -4,9 +4,9 @@
 
 namespace sn {
 
-/// Completes a program from a PEF of version 1, which has no structural defect.
-void migrateVersion1(Program &program);
-/// Comes first, before the program is checked.
+/// The first step in reading a PEF of version 1. The program has not been checked yet.
 void migrateKernelsOfVersion1(Program &program);
+/// The second step, for a program that has no structural defect.
+void migrateVersion1(Program &program);
 
 } // namespace sn

@@ -30,7 +30,7 @@ std::vector<Reach> reachOf(const Kernel &kernel, std::span<const size_t> outer) 
     box.push_back({0, loop.size});
   for (const size_t loop : outer)
     box[loop].end = kernel.loops[loop].block;
-  const Access &access = offChipAccess(kernel);
+  const Access &access = kernel.offChipAccess();
   std::vector<Reach> reaches;
   for (size_t dim = 0; const Affine &index : access.indices) {
     Reach &reach = reaches.emplace_back(valuesInBox(index.offset, index.coefficients, box));
@@ -70,7 +70,7 @@ bool meetOnEqualTrips(const Kernel &left, std::span<const size_t> leftLoops, con
       return false;
   std::vector<Reach> ours = reachOf(left, leftLoops);
   std::vector<Reach> theirs = reachOf(right, rightLoops);
-  if (const Access &ourArray = offChipAccess(left), &theirArray = offChipAccess(right);
+  if (const Access &ourArray = left.offChipAccess(), &theirArray = right.offChipAccess();
       ourArray.shape != theirArray.shape || ourArray.type != theirArray.type) {
     ours = {flatten(ours, ourArray, count)};
     theirs = {flatten(theirs, theirArray, count)};
@@ -98,6 +98,7 @@ bool meetOnEqualTrips(const Kernel &left, std::span<const size_t> leftLoops, con
   return std::ranges::count(isToldApart, false) == 0;
 }
 
+/// Gives the handover a token for each trip of as many outer loops as is safe.
 void refine(Handover &handover, const Netlist &netlist) {
   const Kernel &from = *netlist.stages[handover.from].kernel;
   const Kernel &to = *netlist.stages[handover.to].kernel;

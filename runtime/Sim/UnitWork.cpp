@@ -113,7 +113,7 @@ int64_t countPassing(std::vector<Range> &box, const Guard &guard, int64_t offset
 /// Joins loops into contiguous runs, from the smallest stride up.
 void addTransfer(UnitWork &work, const Kernel &kernel, std::span<const Range> box,
                  int64_t burstBytes) {
-  const Access &access = offChipAccess(kernel);
+  const Access &access = kernel.offChipAccess();
   const Affine address = access.address(box.size());
   std::vector<std::pair<int64_t, int64_t>> stridesAndCounts;
   int64_t runs = 1;
@@ -180,7 +180,7 @@ UnitWork workOf(const Stage &stage, const Kernel &kernel, std::vector<Range> box
     const std::optional<int64_t> offset = guardOffsets[index];
     if (!offset)
       continue;
-    const Guard &guard = offChipAccess(kernel).guards[index];
+    const Guard &guard = kernel.offChipAccess().guards[index];
     shrinkToGuard(box, guard, *offset);
     if (volumeOf(box) > 0)
       moved *= real(countPassing(box, guard, *offset)) / real(volumeOf(box));

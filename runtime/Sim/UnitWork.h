@@ -29,11 +29,6 @@ UnitWork workOf(const Stage &stage, const Kernel &kernel, std::vector<Range> box
                 std::span<const std::optional<int64_t>> guardOffsets, const Arch &arch,
                 int64_t burstBytes);
 
-/// The access of an address generator's kernel that goes to memory.
-inline const Access &offChipAccess(const Kernel &kernel) {
-  return kernel.writesOffChip() ? kernel.outputs.front() : kernel.inputs.front();
-}
-
 /// How often a vector goes round the SIMD pipeline.
 int64_t pipelinePasses(const Kernel &kernel, const Arch &arch);
 

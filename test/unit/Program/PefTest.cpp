@@ -188,11 +188,15 @@ TEST(Structure, NamesEachDefect) {
   EXPECT_DEFECT(program.chips = 0, "0 chips");
   EXPECT_DEFECT(program.chips = 257, "257 chips, and the limit is 256");
   EXPECT_DEFECT(program.extents.clear(), "no extent 'length'");
+  EXPECT_DEFECT(program.extents["length"] = INT64_MAX, "the extent 'length' has size");
   EXPECT_DEFECT(program.graphs.clear(), "no graph");
   EXPECT_DEFECT(program.residents[0].tensor.shape.assign(4, 1 << 16), "does not fit its 32 bytes");
   EXPECT_DEFECT(program.residents[2].tensor.region.address = 31, "'w' and 'b' overlap");
   EXPECT_DEFECT(program.graphs[0].inputs[0].region.address = INT64_MAX, "do not lie in a memory");
   EXPECT_DEFECT(section.kernels[1].loops[0].block = 0, "section 0: kernel 1: a loop");
+  EXPECT_DEFECT(section.kernels[1].inputs[0].guards[0].size = INT64_MAX, "a guard has size");
+  EXPECT_DEFECT(section.kernels[0].combiner.append({Opcode::Neg}),
+                "kernel 0: in the combiner, 'neg' reads register 0");
   EXPECT_DEFECT(section.units[1].kernel = 2, "unit 1: there is no kernel 2");
   EXPECT_DEFECT(section.units[1].stage = -1, "no stage -1");
   EXPECT_DEFECT(section.units[0].argument = 2, "no argument 2");
