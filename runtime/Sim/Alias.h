@@ -10,7 +10,7 @@ namespace sn {
 /// How an argument of a launch shares memory with others, where either is written.
 struct Alias {
   bool isShared = false;
-  /// The first of them, if all have just the same region.
+  /// The first of the arguments that share, if all have exactly the same region.
   std::optional<size_t> first;
 
   auto operator<=>(const Alias &) const = default;

@@ -18,7 +18,7 @@ struct Home {
   enum class Kind : uint8_t {
     Argument,
     Scratchpad,
-    /// The current tile of it, in the memory of the thread that works on that.
+    /// Only the current tile is kept, in the memory of the thread that works on that tile.
     Lane,
   };
 
@@ -207,13 +207,11 @@ private:
           visit(section.nests[index], port++, array);
     };
     forEachPort([&](const Nest &nest, size_t port, size_t array) {
-      const Kernel &kernel = nest.kernel;
       if (nest.writes(port))
         isCommon[array] = homes[array].kind != Home::Kind::Argument;
-      const bool reachesEveryChip =
-          kernel.kind == KernelKind::Exchange && kernel.counters.size() == 1;
-      areCommon &= nest.writes(port) || kernel.kind != KernelKind::Exchange ? isCommon[array]
-                                                                            : reachesEveryChip;
+      // With one counter, an exchange gives all chips the same, however its inputs differ.
+      const bool isSent = nest.kernel.kind == KernelKind::Exchange && !nest.writes(port);
+      areCommon &= isSent ? nest.kernel.counters.size() == 1 : isCommon[array];
     });
     forEachPort([&](const Nest &nest, size_t port, size_t array) {
       if (nest.writes(port))

@@ -62,8 +62,9 @@ private:
     /// At full speed, in fixed point so that it cannot drift.
     int64_t load = 0;
     std::vector<Claim> claims;
-    /// The largest part that it gives to one stream.
+    /// The largest part of the resource that one stream gets.
     double level = 0;
+    /// Whether the claims are listed in their stages' `binding` yet.
     bool hasBound = false;
 
     bool overloaded() const;
@@ -77,7 +78,7 @@ private:
     Pace pace;
     /// What the network is known to allow it.
     Pace ceiling;
-    /// Those of its parts whose resources have set a level.
+    /// The parts of `usage` whose resources have set a level.
     std::vector<const Usage::Part *> binding;
   };
 

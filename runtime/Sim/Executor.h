@@ -23,11 +23,11 @@ public:
   virtual ~Executor() = default;
 
   virtual int64_t scratchpadBytes() const = 0;
-  /// Of kernels on one chip. `run` polls after each that the caller's thread makes.
+  /// The kernel calls on one chip. `run` polls after each call that the caller's thread makes.
   virtual int64_t callCount() const = 0;
 
-  /// One execution on all chips, in step. Only the first allocates. Throws `Error` for an index
-  /// that is out of range.
+  /// One execution on all chips, in step. Only the first execution allocates. Throws `Error` for an
+  /// index that is out of range.
   virtual void run(std::span<const ChipMemory> chips, Workers &workers, const Poll &poll) = 0;
 };
 

@@ -10,9 +10,9 @@
 namespace sn {
 namespace {
 
-/// The first fills the pipeline, and no later one gets in the way of the last.
+/// The first iteration fills the pipeline and nothing holds up the last, so neither shows the pace.
 constexpr int64_t fewestSimulated = 4;
-/// So many firings cost little, and so short iterations are followed for longer.
+/// Short iterations are simulated until they add up to this many firings, which cost little.
 constexpr double cheapFirings = 4096;
 constexpr int mostDoublings = 2;
 constexpr int64_t longestPeriod = 256;
@@ -84,8 +84,8 @@ private:
   double spread = HUGE_VAL;
 };
 
-/// For which the iterations occupy the busiest PCU or memory. Early ones may seem to need less,
-/// while they use up what was done ahead.
+/// How long the iterations occupy the busiest PCU or memory, which bounds the pace. Early
+/// iterations may end faster than that, while they use up work that was done ahead.
 double occupiedCycles(const TimingProblem &problem, const SectionTiming &timing) {
   std::array<double, 2> memories{};
   for (size_t index = 0; const Stage &stage : problem.netlist.stages)

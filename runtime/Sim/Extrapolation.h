@@ -8,8 +8,8 @@
 
 namespace sn {
 
-/// Has ever more iterations simulated, until they end at an even pace, and adds the others at that
-/// pace.
+/// Calls `simulate` with a growing count of iterations, until those end at an even pace. Then adds
+/// the remaining iterations at that pace.
 SectionTiming extrapolateIterations(const TimingProblem &problem,
                                     const std::function<SectionTiming(int64_t)> &simulate);
 

@@ -41,10 +41,11 @@ double hostCyclesOf(const Kernel &kernel, const Arch &arch) {
     return static_cast<double>(index.stride) * packedWidth(kernel.inputs[0].type) >=
            static_cast<double>(least);
   };
-  return least > 0 && kernel.kind == KernelKind::Gather &&
-                 std::ranges::all_of(kernel.indirections, isLarge)
-             ? arch.launch.totalUs() * 1e3 * arch.clockGhz
-             : 0;
+  // A gather without indirections, as of a diagonal, has addresses that are known in advance.
+  const bool waits = least > 0 && kernel.kind == KernelKind::Gather &&
+                     !kernel.indirections.empty() &&
+                     std::ranges::all_of(kernel.indirections, isLarge);
+  return waits ? arch.launch.totalUs() * 1e3 * arch.clockGhz : 0;
 }
 
 } // namespace

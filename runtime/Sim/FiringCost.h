@@ -24,7 +24,7 @@ constexpr Limit limitOf(size_t resource, size_t linkCount) {
 /// `chipLinkResource`.
 struct Demand {
   size_t resource = 0;
-  /// For which the firing would occupy the whole resource.
+  /// How long the firing would occupy the whole resource.
   double cycles = 0;
   /// Of those, the most that one stream takes. Arbiters know streams, and not firings.
   double streamCycles = 0;
@@ -36,14 +36,14 @@ struct Demand {
 };
 
 struct FiringCost {
-  /// With the chip to itself, and what bounds that.
+  /// The firing's time with the chip to itself, and the resource that sets that time.
   double cycles = 1;
   Limit limit = Limit::Compute;
   /// In the order of their resources.
   std::vector<Demand> demands;
   Memory memory = Memory::Ddr;
   double memoryCycles = 0;
-  /// For which it occupies its busiest PCU.
+  /// How long the firing occupies its busiest PCU.
   double pcuCycles = 0;
 
   ComputeCycles compute;

@@ -34,10 +34,24 @@ Aliases findAliases(const Netlist &netlist, std::span<const Region> arguments) {
   return aliases;
 }
 
+bool usesExtent(const Kernel &kernel, std::string_view name) {
+  return std::ranges::find(kernel.loops, name, &Loop::extent) != kernel.loops.end();
+}
+
 bool usesExtent(const Section &section, std::string_view name) {
-  return std::ranges::any_of(section.kernels, [&](const Kernel &kernel) {
-    return std::ranges::find(kernel.loops, name, &Loop::extent) != kernel.loops.end();
-  });
+  return std::ranges::any_of(section.kernels,
+                             [&](const Kernel &kernel) { return usesExtent(kernel, name); });
+}
+
+/// The most sequences that any stage has a length of the extent for.
+int64_t countSequences(const Program &program, std::string_view name) {
+  int64_t most = 0;
+  for (const Section &section : program.sections)
+    for (const Kernel &kernel : section.kernels)
+      for (const Loop &loop : kernel.loops)
+        if (loop.selects && loop.extent != name && usesExtent(kernel, name))
+          most = std::max(most, loop.size);
+  return most;
 }
 
 /// The groupings that a section sets, each with the argument that gets its sizes.
@@ -142,7 +156,7 @@ void LoadedProgram::record(size_t routing, GroupSizes sizes) {
   forgetRoutedTimings();
 }
 
-/// Keeping them would let memory grow with each step.
+/// Keeping the timings of earlier routings would let memory grow with each step.
 void LoadedProgram::forgetRoutedTimings() {
   for (LoadedSection &section : sections)
     if (section.followsGroups)
@@ -196,6 +210,11 @@ void LoadedProgram::setExtent(std::string_view name, std::span<const int64_t> va
     if (value < 1 || value > full->second)
       fail("extent {} must be from 1 to {}, not {}", quote(name), full->second, value);
   const auto [least, most] = std::ranges::minmax(values);
+  // A sequence without a length would take no time.
+  if (const int64_t sequences = least < most ? countSequences(*source, name) : 0;
+      std::ssize(values) < sequences)
+    fail("extent {} has {} lengths for {} sequences; give one for each, or one for all",
+         quote(name), values.size(), sequences);
   const Lengths before = currentLengths;
   currentLengths.erase(full->first);
   if (least < most)

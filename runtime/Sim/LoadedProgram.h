@@ -15,14 +15,14 @@ struct Execution {
   /// Per argument.
   std::vector<Memory> memories;
   Overlap overlap;
-  /// Of the routing whose extents bound its loops.
+  /// The number of the routing whose extents bound the loops.
   std::optional<size_t> routing;
 };
 
 /// One setting of the extents by a stage, in one iteration of a launch.
 struct Routing {
   Grouping grouping;
-  /// In which the stage's section leaves the sizes.
+  /// The argument in which the stage's section stores the sizes.
   size_t argument = 0;
   /// Among the program's graphs, and among that graph's routings.
   size_t graph = 0;
@@ -52,7 +52,7 @@ public:
 
   /// Forgets what runs with values have recorded.
   void setLoad(GroupLoad load);
-  /// The numbers of those that an iteration sets, in order, and of the one that it follows.
+  /// Indices into `routings()`: those that an iteration sets, and the one that it follows.
   Range routingsSetBy(const Launch &launch, size_t iteration) const;
   std::optional<size_t> routingOf(const Launch &launch, size_t iteration) const;
   std::span<const Routing> routings() const { return allRoutings; }
@@ -98,7 +98,7 @@ private:
   Lengths currentLengths;
   GroupLoad currentLoad;
   std::vector<Routing> allRoutings;
-  /// Only of the launches that set or follow any.
+  /// Only for the launches that set or follow a routing.
   std::map<const Launch *, std::vector<IterationRoutings>> routingsOfLaunches;
   std::vector<LoadedSection> sections;
   std::map<const Launch *, std::vector<Execution>> executions;

@@ -23,11 +23,11 @@ struct StageTiming {
   int64_t firings = 0;
   /// By `Limit`.
   std::array<double, limitCount> busyCycles{};
-  /// Also for its turn on PCUs that it shares.
+  /// Includes the wait for a turn on shared PCUs.
   double inputStallCycles = 0;
   double outputStallCycles = 0;
   ComputeCycles compute;
-  /// For which it occupies its off-chip memory.
+  /// How long the stage occupies its off-chip memory.
   double memoryCycles = 0;
   double flops = 0;
   double readBytes = 0;
@@ -39,13 +39,14 @@ struct StageTiming {
 /// Of all the iterations that overlap.
 struct SectionTiming {
   int64_t cycles = 0;
-  /// Of the arithmetic of all the stages on it.
+  /// The arithmetic of all the stages on that PCU.
   double busiestPcuCycles = 0;
   std::vector<StageTiming> stages;
   /// By link number. Empty under any speed-up.
   std::map<size_t, double> linkBytes;
-  /// Those that were not skipped.
+  /// The firings that were not skipped.
   int64_t simulatedFirings = 0;
+  /// In cycles, of the iterations that were simulated.
   std::vector<double> iterationEnds;
 };
 

@@ -56,7 +56,7 @@ void findViews(const Netlist &netlist, const Buffer &buffer, const Aliases &alia
 }
 
 /// Gives one block to each loop along which no port changes its slot and all addresses run on.
-void mergeFirings(const Stage &stage, StagePlan &plan) {
+void mergeBlocks(const Stage &stage, StagePlan &plan) {
   size_t level = 0;
   for (size_t port = 0; port < plan.ports.size(); ++port)
     if (plan.ports[port].buffer)
@@ -86,7 +86,7 @@ std::vector<StagePlan> planStages(const Netlist &netlist, const Extents &extents
     findViews(netlist, buffer, aliases, plans);
   for (size_t stage = 0; stage < plans.size(); ++stage)
     if (netlist.stages[stage].uniform)
-      mergeFirings(netlist.stages[stage], plans[stage]);
+      mergeBlocks(netlist.stages[stage], plans[stage]);
   return plans;
 }
 

@@ -7,7 +7,7 @@
 namespace sn::host {
 namespace {
 
-/// Its tiles run in order, and no call is shared: it is too short, or a scatter.
+/// Whether the band's tiles run in order, and each of its calls is a scatter or too short to share.
 bool isWorkForOneThread(const MergedSection &section, const Band &band) {
   if (!std::ranges::all_of(band.shared, &SharedLoop::isOrdered))
     return false;

@@ -190,3 +190,10 @@ def test_a_lookup_of_large_entries_waits_for_the_host(workspace):
 
     assert wait(128) == 0
     assert wait(256) == pytest.approx(20e-6)
+
+
+def test_a_gather_at_known_places_does_not_wait_for_the_host(workspace):
+    model = workspace.export(lambda x: x[torch.arange(8), torch.arange(8)] * 2, [torch.empty(8, 8)])
+    pef = workspace.compile(model, "--arch=sn40")
+    slow = pef.run_timing("--arch-set=software.host_lookup_kib=64")
+    assert slow.report["cycles"] == pef.run_timing().report["cycles"]

@@ -36,6 +36,16 @@ TEST(Ragged, EachRowEndsAtItsOwnLength) {
   EXPECT_EQ(session.report().flops, 2 * 4 * 4 * 8);
 }
 
+TEST(Ragged, EachRowNeedsALength) {
+  Program program = filledProduct();
+  program.sections[0].kernels[2].loops[0].selects = true;
+  Session session(program, {}, {.timingOnly = true, .checkLegality = false});
+  const std::vector<int64_t> lengths{8, 1, 3};
+  EXPECT_THAT([&] { session.setExtent("filled", lengths); },
+              ThrowsMessage<Error>(HasSubstr("3 lengths for 4 sequences")));
+  EXPECT_EQ(session.report().flops, 2 * 4 * 4 * 8);
+}
+
 TEST(Ragged, ALoopOverBlocksEndsWithTheBlockThatHoldsTheExtent) {
   Program program = filledProduct();
   program.extents["filled"] = 80;
