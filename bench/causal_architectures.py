@@ -91,9 +91,11 @@ def judge_apart(kind: str) -> Outcome:
 
 def render(outcomes: Mapping[str, Outcome]) -> str:
     intro = (
+        "This table says which models [`openrdu generate`](../language-models.md) runs. "
         f"A small model of each causal architecture in transformers {transformers.__version__}, "
-        f"with random weights, gave {NEW_TOKENS} tokens in FP32 through "
-        "[`openrdu generate`](../language-models.md) and in eager mode. `plan` needs a cache."
+        f"with random weights, generated {NEW_TOKENS} tokens in FP32, and those were compared with "
+        "eager mode's. `openrdu plan` and `serve-sim` cannot time a model that runs "
+        "without a cache."
     )
     lines = ["<!-- Written by bench/causal_architectures.py --write. -->", ""]
     lines += ["# Language model architectures", "", textwrap.fill(intro, 110), ""]
