@@ -31,7 +31,8 @@ def export(name: str, folder: Path) -> str | None:
     try:
         Workspace(folder).export(module, inputs).rename(folder / "model.pt2")
     except Exception as error:
-        return f"{type(error).__name__}: {str(error).splitlines()[0]}"
+        first_line = str(error).partition("\n")[0]
+        return f"{type(error).__name__}: {first_line}"
     torch.save((inputs, expected), folder / "values.pt")
     return None
 

@@ -170,10 +170,8 @@ class Job:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        session, feed = (
-            onnxruntime.InferenceSession(self.folder / "model.onnx", options),
-            self.feed(),
-        )
+        session = onnxruntime.InferenceSession(self.folder / "model.onnx", options)
+        feed = self.feed()
         return lambda: session.run(None, feed)
 
     def onnx(self) -> Step:
@@ -200,7 +198,7 @@ class Job:
         cli.main(["generate", model, "--prompt", PROMPT, "--max-new-tokens", str(TOKENS)])
 
 
-# Each side is a method of `Job`, but for the program.
+# Each way's own side and its baseline. All but `sn-run` name methods of `Job`.
 WAYS = {
     "sn-run": ("sn-run", "exported"),
     "openrdu.compile": ("openrdu_compile", "eager"),

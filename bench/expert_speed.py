@@ -3,6 +3,7 @@
 Both run in FP32 on one thread. Each step has new tokens, and so another routing.
 """
 
+import argparse
 import os
 import statistics
 import sys
@@ -33,6 +34,7 @@ def median_seconds(step: Callable[[int], Tensor], numbers: Iterable[int]) -> flo
 
 @torch.no_grad()
 def main() -> int:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     torch.set_num_threads(1)
     torch.manual_seed(0)

@@ -3,26 +3,20 @@
 It also compares the mapping time of 80 layers with that of 8, and times `openrdu plan`.
 """
 
+import argparse
 import json
 import sys
 import tempfile
 from pathlib import Path
 
+from llama_sizes import LLAMAS
 from measuring import GIB, cost_of, mapping_seconds, timed
 
 from openrdu.installation import program_path
 from openrdu.llm import exporting
 from openrdu.llm.loading import Checkpoint
 
-# From the paper "The Llama 3 Herd of Models", table 3.
-CONFIG = {
-    "model_type": "llama",
-    "vocab_size": 128256,
-    "hidden_size": 8192,
-    "intermediate_size": 28672,
-    "num_attention_heads": 64,
-    "num_key_value_heads": 8,
-}
+CONFIG = {"model_type": "llama", **LLAMAS["70b"]}
 CHIPS = ["--arch=sn40", "--n-chips=8"]
 
 
@@ -43,6 +37,7 @@ def build(layers: int, folder: Path) -> tuple[float, float, float]:
 
 
 def main() -> int:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         *_, shallow_mapping = build(8, Path(scratch))
         ratio, peak, mapping = build(80, Path(scratch))

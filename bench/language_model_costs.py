@@ -16,6 +16,7 @@ import transformers
 from language_model_needs import cache_bytes_per_chip, step_needs
 from measuring import processor_seconds, timed
 
+# The BF16 peak and the HBM bandwidth of one `sn40`.
 FLOPS, BYTES_PER_SECOND = 639e12, 1600e9
 OUTPUT_TOKENS = 2
 LIMITS = {
@@ -84,10 +85,8 @@ def measure(model: Model, tokens: int, folder: Path) -> dict[str, float]:
     cache = cache_bytes_per_chip(config, tokens + OUTPUT_TOKENS, model.chips)
     figures = {"plan s": seconds, "cache": plan["cache_bytes_per_chip"] / cache}
     for name, cached, new in (("prefill", 0, tokens), ("decode", tokens, 1)):
-        needs, phase = (
-            step_needs(config, cached, new, 1 if model.is_fp8 else 2),
-            plan["phases"][name],
-        )
+        needs = step_needs(config, cached, new, weight_bytes=1 if model.is_fp8 else 2)
+        phase = plan["phases"][name]
         roofline = max(needs.flops / FLOPS, needs.bytes / BYTES_PER_SECOND) / model.chips
         figures[f"{name} flops"] = phase["flops"] / needs.flops
         figures[f"{name} time"] = phase["seconds"] / roofline
@@ -99,6 +98,8 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="MODEL", help=", ".join(MODELS))
     parser.add_argument("--tokens", type=int, nargs="+", default=[1024, 32768])
     options = parser.parse_args()
+    if unknown := set(options.names) - set(MODELS):
+        parser.error(f"{', '.join(unknown)}: choose from {', '.join(MODELS)}")
     print(f"{'':<16}{'tokens':>7}", *(f"{title:>14}" for title in LIMITS))
     print(f"{'at most':<23}", *(f"{limit:>14}" for limit in LIMITS.values()))
     has_failed = False

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import torch
+from llama_sizes import LLAMAS
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "test" / "python"))
 
@@ -20,7 +21,7 @@ from harness import Workspace
 CHIPS = ("sn30", "sn40")
 MEDIAN_LIMIT, TAIL_LIMIT = 0.05, 0.2
 BERT_LARGE = {"hidden_size": 1024, "num_attention_heads": 16, "intermediate_size": 4096}
-LLAMA_8B = {"intermediate_size": 14336, "num_key_value_heads": 8, "vocab_size": 128256}
+LLAMA_8B = LLAMAS["8b"]
 MODELS = {
     "bert_base_4x128": lambda: zoo.bert(4, 128),
     "bert_large_16x512": lambda: zoo.bert(16, 512, num_hidden_layers=4, **BERT_LARGE),

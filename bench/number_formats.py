@@ -1,6 +1,6 @@
 """Error against predicted time for each number format, on a pretrained language model.
 
-Prints the tables of docs/number-formats.md. It fails if a step in a narrow format costs this
+Prints the table of docs/number-formats.md. It fails if a step in a narrow format costs this
 computer over 1.3 times an FP32 one.
 """
 

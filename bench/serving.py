@@ -5,6 +5,8 @@ The trace is github.com/Azure/AzurePublicDataset's data/AzureLLMInferenceTrace_c
 
 import argparse
 import json
+import math
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -14,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import transformers
+from llama_sizes import LLAMAS
 from measuring import cost_of, processor_seconds, timed
 
 from openrdu.commands import serve_sim
@@ -24,30 +27,19 @@ from openrdu.serving.traces import read_trace
 Figure = tuple[str, float, float]
 """What it is, its value, and the most that it may be."""
 
-LLAMAS: dict[str, dict[str, Any]] = {
-    "7b": {},
-    "8b": {"intermediate_size": 14336, "num_key_value_heads": 8, "vocab_size": 128256},
-    "70b": {
-        "hidden_size": 8192,
-        "intermediate_size": 28672,
-        "num_hidden_layers": 80,
-        "num_attention_heads": 64,
-        "num_key_value_heads": 8,
-        "vocab_size": 128256,
-    },
-}
 PUBLISHED_SWITCH_MS = 13
 
 
 class Bench:
     def __init__(self, trace: Path, folder: Path) -> None:
         self.trace, self.folder = trace, folder
+        self.trace_flag = shlex.quote(f"--trace={trace}")
         for name, sizes in LLAMAS.items():
             config = transformers.LlamaConfig(max_position_embeddings=131072, **sizes)
             config.save_pretrained(folder / name)
 
     def command(self, model: str, flags: str) -> list[str]:
-        words = ["serve-sim", str(self.folder / model), "--arch=sn40", *flags.split()]
+        words = ["serve-sim", str(self.folder / model), "--arch=sn40", *shlex.split(flags)]
         return [sys.executable, "-m", "openrdu", *words, f"--json={self.folder / 'served.json'}"]
 
     def serve(self, model: str, flags: str) -> Any:
@@ -55,12 +47,12 @@ class Bench:
         return json.loads((self.folder / "served.json").read_bytes())
 
     def whole(self) -> Iterator[Figure]:
-        command = self.command("70b", f"--n-chips=8 --trace={self.trace}")
+        command = self.command("70b", f"--n-chips=8 {self.trace_flag}")
         cost, seconds = timed(lambda: cost_of(*command), processor_seconds)
         yield "the trace on Llama 70B, processor seconds", seconds, 60
-        yield "its memory, GB", cost.peak_bytes / 1e9, 2
         duration = json.loads((self.folder / "served.json").read_bytes())["duration"]
-        yield "processor seconds for 200 simulated ones", 200 * seconds / duration, float("inf")
+        yield "simulated seconds for each of those", duration / seconds, math.inf
+        yield "the peak of memory, GB", cost.peak_bytes / 1e9, 2
 
     def tenfold(self) -> Iterator[Figure]:
         parser = Parser()
@@ -78,7 +70,7 @@ class Bench:
                 timed(partial(server.replay, job.policy, many), processor_seconds) for _ in range(4)
             )
             seconds.append(min(each for _, each in runs))
-        yield "the replay alone, seconds", seconds[0], float("inf")
+        yield "the replay alone, seconds", seconds[0], math.inf
         yield "ten times the requests, over that", seconds[1] / seconds[0], 11
 
     def exact(self) -> Iterator[Figure]:
@@ -88,7 +80,7 @@ class Bench:
             yield f"{key}, interpolated against exact, %", 100 * abs(quick[key] / exact[key] - 1), 2
 
     def fewest(self) -> Iterator[Figure]:
-        flags = f"--trace={self.trace} --ttft-ms=1000 --tpot-ms=25 --fewest-chips"
+        flags = f"{self.trace_flag} --ttft-ms=1000 --tpot-ms=25 --fewest-chips"
         yield "the search, seconds", timed(lambda: self.serve("70b", flags))[1], 300
 
     def switch(self) -> Iterator[Figure]:
@@ -108,7 +100,8 @@ def main() -> int:
         bench = Bench(options.trace, Path(folder))
         for check in options.only or checks:
             for what, value, most in getattr(bench, check)():
-                print(f"{what}: {value:.3g} (at most {most})", flush=True)
+                limit = f" (at most {most})" if math.isfinite(most) else ""
+                print(f"{what}: {value:.3g}{limit}", flush=True)
                 has_failed |= value > most
     return int(has_failed)
 

@@ -9,10 +9,11 @@ import transformers
 VOCABULARY = 128
 _LAYERS = 4
 _MOST_PARAMETERS = 20_000_000
+_DEPTH_KEY = r"(num|n)_(hidden_|decoder_|encoder_)?(layers?|blocks)|(de|en)coder_layers"
 # By the names that configs give their sizes. The first pattern that matches a key decides.
 _SIZES: dict[str, Any] = {
     r"(.*_)?vocab_size(_per_layer_input)?|n_token": VOCABULARY,
-    r"(num|n)_(hidden_|decoder_|encoder_)?(layers?|blocks)|(de|en)coder_layers": _LAYERS,
+    _DEPTH_KEY: _LAYERS,
     r"num_kv_shared_layers": 0,
     r"(first_k_dense_replace|num_dense_layers)": 1,
     r"(num|n)_(nextn_predict|mtp)_layers|mtp_num_hidden_layers": 0,
@@ -91,8 +92,7 @@ def _shortened(kinds: list[Any]) -> list[Any]:
 
 
 def _shrunk(values: dict[str, Any]) -> dict[str, Any]:
-    depth = next(key for key in _SIZES if "blocks" in key)
-    layers = {value for key, value in values.items() if re.fullmatch(depth, key)}
+    layers = {value for key, value in values.items() if re.fullmatch(_DEPTH_KEY, key)}
     small = dict(values)
     for key, value in values.items():
         size = next((size for name, size in _SIZES.items() if re.fullmatch(name, key)), None)

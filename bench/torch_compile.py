@@ -2,6 +2,7 @@
 
 call:      a tiny model's call, over that of `backend="aot_eager"`
 generate:  32 greedy tokens of a pretrained language model, which must be eager's
+           generate-growing does the same with a cache that grows
 lora:      20 steps of a LoRA fine-tune of it, whose losses must be eager's to 1e-4
 
 Times are the processor's. It fails if a value is off, or a call costs over twice aot_eager's.

@@ -67,6 +67,11 @@ def time_page(page: Page, path: str) -> tuple[float, float]:
     return page.evaluate(f"Math.max({paint}.startTime, {parsed})") / 1e3, drawn / 1e3
 
 
+def median_times(page: Page, path: str) -> tuple[float, float]:
+    appears, drawn = zip(*(time_page(page, path) for _ in range(REPEATS)), strict=True)
+    return statistics.median(appears), statistics.median(drawn)
+
+
 def time_pages(directory: Path) -> float:
     """Returns the longest that a page of the large run takes to appear."""
     slowest = 0.0
@@ -74,16 +79,8 @@ def time_pages(directory: Path) -> float:
     with serving("--directory", directory) as server, open_browser(server) as browser:
         page = browser.new_page()
         for name in PAGES:
-            (baseline, _), (appears, drawn) = (
-                map(
-                    statistics.median,
-                    zip(
-                        *(time_page(page, f"/runs/{run}/{name}") for _ in range(REPEATS)),
-                        strict=True,
-                    ),
-                )
-                for run in SIZES
-            )
+            baseline, _ = median_times(page, f"/runs/small/{name}")
+            appears, drawn = median_times(page, f"/runs/large/{name}")
             print(
                 f"{name:10} {appears:8.2f} {baseline:9.2f} {appears / baseline:6.1f} {drawn:12.2f}"
             )

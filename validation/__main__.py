@@ -27,6 +27,7 @@ from validation.rows import read_rows
 
 _HERE = Path(__file__).resolve().parent
 _ARCH = _HERE.parent / "runtime" / "Arch"
+_MOST_GROWTH = 1.1
 
 
 def _validate(chip: Chip) -> tuple[dict[str, float], list[Result], list[Ratio]]:
@@ -66,7 +67,7 @@ def _run(args: argparse.Namespace) -> None:
     print(f"Wrote results.md and its tables to {folder}")
     for name in () if args.refit else CHIPS:
         now, then = (errors_of(graded(each, name), "other_models") for each in (results, stated))
-        if now.median > 1.1 * then.median:
+        if now.median > _MOST_GROWTH * then.median:
             raise Error(f"{name}: the median error has grown to {now.median:.0f} %; find the cause")
 
 

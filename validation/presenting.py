@@ -55,7 +55,8 @@ def page(results: Sequence[Result], ratios: Sequence[Ratio]) -> str:
         "# Predicted against measured times",
         f"{_ORIGIN} The method is in [the manual](../docs/validation.md).",
         "![Predicted against measured times](results.svg)",
-        "The median and the worst error, of the measured time. The worst leaves out the outliers.",
+        "Each cell has the median and the worst error, in percent of the measured time. "
+        "The worst leaves out the outliers.",
         summary(results),
         "## Ratios",
         _table(
