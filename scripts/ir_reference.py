@@ -22,7 +22,10 @@ class Records:
     """What one TableGen file defines, without what it includes from MLIR."""
 
     def __init__(self, path: Path) -> None:
-        tablegen = Path(shutil.which("llvm-tblgen-22") or "llvm-tblgen").resolve()
+        found = shutil.which("llvm-tblgen-22") or shutil.which("llvm-tblgen")
+        if not found:
+            raise SystemExit("llvm-tblgen is not on the PATH; run scripts/setup.sh")
+        tablegen = Path(found).resolve()
         folders = (ROOT, ROOT / "include", tablegen.parent.parent / "include")
         command = [str(tablegen), "--dump-json", *(f"-I{folder}" for folder in folders), str(path)]
         self.all: dict[str, Any] = json.loads(subprocess.check_output(command))
