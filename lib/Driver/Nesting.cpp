@@ -187,6 +187,8 @@ bool printsWithinLimits(std::string_view bytecode) try {
   mlir::DialectRegistry registry;
   registerDialects(registry);
   mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
+  // The caller may read on past an unknown operation, so this check must too.
+  context.allowUnregisteredDialects();
   const mlir::ScopedDiagnosticHandler silence(&context, [](mlir::Diagnostic &) {});
   mlir::Block block;
   std::string text;

@@ -66,6 +66,8 @@ void LoopBody::readLookups() {
   const bool looksUp = llvm::any_of(ops, llvm::IsaPred<tensor::ExtractOp>);
   for (Operation *op : ops) {
     if (auto step = dyn_cast<linalg::IndexOp>(op)) {
+      if (op->getParentOfType<linalg::LinalgOp>().getOperation() != source.op)
+        fail("its body may not have loops of its own; move the inner operation out");
       bindToLoop(step, static_cast<int64_t>(step.getDim()));
     } else if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
       if (!source.inputs.contains(extract.getTensor()))

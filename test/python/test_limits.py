@@ -76,12 +76,14 @@ def test_ir_that_nests_too_deep_is_refused(kind, workspace):
         assert cause in message
 
 
-def test_bytecode_that_nests_too_deep_is_refused(workspace):
+@pytest.mark.parametrize("text", ["module attributes {x.a = @} {}", '"x.op"() {a = @} : () -> ()'])
+def test_bytecode_that_nests_too_deep_is_refused(text, workspace):
     from jaxlib.mlir import ir
 
     file = workspace.folder / "deep.mlirbc"
-    with ir.Context(), file.open("wb") as stream:
-        deep = ir.Module.parse(f"module attributes {{x.a = {'[' * 300}{']' * 300}}} {{}}")
+    with ir.Context() as context, file.open("wb") as stream:
+        context.allow_unregistered_dialects = True
+        deep = ir.Module.parse(text.replace("@", "[" * 300 + "]" * 300))
         deep.operation.write_bytecode(stream)
     for message in (workspace.compile_error(file), tool_error("sn-opt", file)):
         assert "deep.mlirbc: this bytecode is damaged, or nests more than 200 deep" in message

@@ -25,9 +25,9 @@ mlir::LogicalResult optimize(const std::string &inputName, const std::string &ou
   std::unique_ptr<llvm::MemoryBuffer> input = mlir::openInputFile(inputName, &reason);
   if (!input)
     throw sn::Error(reason);
-  sn::checkNesting(input->getBuffer(), input->getBufferIdentifier());
   // A mapped input would change under the parser if it were overwritten.
   input = llvm::MemoryBuffer::getMemBufferCopy(input->getBuffer(), input->getBufferIdentifier());
+  sn::checkNesting(input->getBuffer(), input->getBufferIdentifier());
   if (outputName == "-")
     return mlir::MlirOptMain(llvm::outs(), std::move(input), registry, config);
   sn::AtomicFile file(outputName);

@@ -94,3 +94,24 @@ func.func @diagonal(%x: tensor<4xf32>, %out: tensor<4x4xf32>) -> tensor<4x4xf32>
   } -> tensor<4x4xf32>
   return %y : tensor<4x4xf32>
 }
+
+// -----
+
+// The inner index counts a loop that the outer operation lacks.
+func.func @nested(%x: tensor<4xindex>, %y: tensor<2x2xindex>) -> tensor<4xindex> {
+  // expected-error @below {{its body may not have loops of its own}}
+  %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      outs(%x : tensor<4xindex>) {
+  ^bb0(%at: index):
+    %columns = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>],
+                               iterator_types = ["parallel", "parallel"]}
+        outs(%y : tensor<2x2xindex>) {
+    ^bb0(%old: index):
+      %j = linalg.index 1 : index
+      linalg.yield %j : index
+    } -> tensor<2x2xindex>
+    %column = tensor.extract %columns[%at, %at] : tensor<2x2xindex>
+    linalg.yield %column : index
+  } -> tensor<4xindex>
+  return %r : tensor<4xindex>
+}
