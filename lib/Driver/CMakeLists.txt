@@ -1,5 +1,5 @@
 sn_add_mlir_library(SNRegistration
-  SOURCES Nesting.cpp Pipelines.cpp Registration.cpp SectionTiming.cpp Unrolling.cpp
+  SOURCES Nesting.cpp Parsing.cpp Pipelines.cpp Registration.cpp SectionTiming.cpp Unrolling.cpp
   PUBLIC
     SNAutodiff
     SNEval

@@ -355,7 +355,10 @@ CompileResult compile(const CompileOptions &options, const CompileListener &list
 }
 
 void checkModel(const CompileOptions &options, const CompileListener &listener) {
-  Compilation(options, listener).load();
+  // With a phase to stop after, the weights of an .mlir file would go to the output folder.
+  CompileOptions withoutResults = options;
+  withoutResults.stopAfter.reset();
+  Compilation(withoutResults, listener).load();
 }
 
 std::string listOperators() {

@@ -8,9 +8,10 @@
 #include "runtime/Arch/ArchLoader.h"
 #include "runtime/Arch/Mismatches.h"
 #include "runtime/Base/Error.h"
+#include "runtime/Base/ModelFiles.h"
 #include "sn/Autodiff/OperatorGradients.h"
 #include "sn/Catalog/IrBuilder.h"
-#include "sn/Driver/Nesting.h"
+#include "sn/Driver/Parsing.h"
 #include "sn/Driver/Pipelines.h"
 #include "sn/Eval/Constants.h"
 #include "sn/Import/Onnx.h"
@@ -21,8 +22,6 @@
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Parser/Parser.h"
-#include "llvm/Config/llvm-config.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
 using namespace mlir;
@@ -37,33 +36,6 @@ std::string readIr(const Path &path) {
   return readTextFile(path);
 }
 
-constexpr const char *cureForDialect =
-    "; lower the model to linalg on tensors or to tosa, with the tools that wrote it. What those "
-    "leave unlowered has no such form, so write the model without it";
-
-/// Gives the cure in place of the parser's note on registering dialects.
-LogicalResult adviseOnUnknownDialect(Diagnostic &diagnostic) {
-  const std::string text = diagnostic.str();
-  const auto [before, name] = StringRef(text).split("not found for custom op ");
-  if (name.empty())
-    return failure();
-  emitError(diagnostic.getLocation()) << name.trim() << " is not known" << cureForDialect;
-  return success();
-}
-
-/// Names each kind at its first location, which the parser would not know yet.
-LogicalResult checkOperationsKnown(ModuleOp module) {
-  DenseSet<OperationName> unknown;
-  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (op->isRegistered())
-      return WalkResult::advance();
-    if (unknown.insert(op->getName()).second)
-      emitError(op->getLoc()) << "'" << op->getName() << "' is not known" << cureForDialect;
-    return WalkResult::skip();
-  });
-  return success(unknown.empty());
-}
-
 OwningOpRef<ModuleOp> parseModule(MLIRContext &context, const CompileOptions &options,
                                   const Messages &messages) {
   if (!options.dims.empty())
@@ -72,21 +44,8 @@ OwningOpRef<ModuleOp> parseModule(MLIRContext &context, const CompileOptions &op
   if (!options.constants.empty())
     fail("{}: --constant needs a .pt2 or ONNX file; in an .mlir file, write the constant",
          options.model);
-  const std::string content = readIr(options.model);
-  checkNesting(content, options.model);
-  OwningOpRef<ModuleOp> module;
-  {
-    const ScopedDiagnosticHandler advice(&context, adviseOnUnknownDialect);
-    context.allowUnregisteredDialects(true);
-    module = parseSourceString<ModuleOp>(content, &context, options.model);
-    context.allowUnregisteredDialects(false);
-  }
-  // Bytecode has no lines, and so its errors no place.
-  if (!module && isBytecode(llvm::MemoryBufferRef(content, "")))
-    emitError(UnknownLoc::get(&context))
-        << options.model << " cannot be read by MLIR " << LLVM_VERSION_MAJOR
-        << "; if a later one wrote it, give it as text";
-  messages.check(module ? checkOperationsKnown(*module) : failure());
+  OwningOpRef<ModuleOp> module = parseIr(context, readIr(options.model), options.model);
+  messages.check(success(static_cast<bool>(module)));
   if (phaseOf(*module) != Phase::Tile && module->getOps<func::FuncOp>().empty())
     fail("{}: there is no function; a model is a 'func.func @main'", options.model);
   if (phaseOf(*module) == Phase::Import && needsImport(*module)) {
@@ -152,6 +111,12 @@ void chooseTarget(ModuleOp module, const CompileOptions &options, Messages &mess
     fail("{}: it is already mapped to {} with --num-tiles {}; leave the chip's flags out, or start "
          "from the model",
          options.model, recorded->arch.name, recorded->tiles);
+  // The overrides have changed the default chip, which must not take another's place unasked.
+  if (recorded && wanted.arch.empty() && target.arch != recorded->arch &&
+      recorded->arch != loadArch(defaultArch))
+    fail("{}: --arch-set would start again from {}, and drop the file's own description of {}; "
+         "give --arch too, with every --arch-set that is to hold",
+         options.model, defaultArch, recorded->arch.name);
   flow::setTarget(module, target);
   if (const std::vector<double> &shares = options.mapping.resourceShares; !shares.empty())
     module->setAttr(resourcesAttrName, DenseF64ArrayAttr::get(module.getContext(), shares));
@@ -161,8 +126,7 @@ void chooseTarget(ModuleOp module, const CompileOptions &options, Messages &mess
 
 OwningOpRef<ModuleOp> loadModel(MLIRContext &context, const CompileOptions &options,
                                 Messages &messages, llvm::function_ref<Path()> weightsStem) {
-  const StringRef file = options.model;
-  const bool isMlir = file.ends_with_insensitive(".mlir") || file.ends_with_insensitive(".mlirbc");
+  const bool isMlir = isIrFile(options.model);
   if (!options.otherGraphs.empty() && (isMlir || options.training))
     fail("{}: several graphs are {}", options.model,
          isMlir ? "several functions in an .mlir file, so leave --graph out"

@@ -2,6 +2,7 @@
 
 #include "runtime/Arch/ArchKeys.h"
 #include "runtime/Base/Error.h"
+#include "runtime/Base/ModelFiles.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Base/Version.h"
 #include "runtime/Base/Yaml.h"
@@ -18,11 +19,6 @@ constexpr std::string_view vendorFolder = "/opt/sambaflow/";
 bool isThere(const Path &path) {
   std::error_code ignored;
   return exists(path, ignored);
-}
-
-bool isModelFile(const Path &path) {
-  return path.extension() == ".pt2" || path.extension() == ".onnx" || path.extension() == ".mlir" ||
-         path.extension() == ".mlirbc";
 }
 
 Path useSample(const Path &sample, std::string_view asked) {

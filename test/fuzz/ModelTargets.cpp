@@ -1,6 +1,6 @@
 #include "runtime/Base/Error.h"
 #include "sn/Catalog/IrBuilder.h"
-#include "sn/Driver/Nesting.h"
+#include "sn/Driver/Parsing.h"
 #include "sn/Driver/Pipelines.h"
 #include "sn/Driver/Registration.h"
 #include "sn/Eval/Constants.h"
@@ -8,7 +8,6 @@
 #include "test/fuzz/Targets.h"
 
 #include "mlir/IR/Verifier.h"
-#include "mlir/Parser/Parser.h"
 
 using namespace mlir;
 
@@ -51,11 +50,10 @@ void readOnnx(const Path &file) {
 
 void readMlir(const Path &file) {
   const std::string content(asText(MappedFile(file).bytes()));
-  checkNesting(content, file.string());
   MLIRContext &context = recentContext();
   std::string said;
   const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &each) { said = each.str(); });
-  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(content, &context);
+  OwningOpRef<ModuleOp> module = parseIr(context, content, file.string());
   PassManager passes(&context);
   passes.enableVerifier(false);
   buildPhase(passes, Phase::Import, {}, nullptr);

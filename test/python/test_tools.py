@@ -68,12 +68,16 @@ class TestRun:
             "--timing-only --random-inputs",
             "--inputs in.npz --random-inputs",
             "--describe --report run.json",
+            "--describe --graph forward",
+            "--describe --load-state state.npz",
             "--section one",
             "--random-inputs --tolerance 1",
             "--expect want.npz --tolerance=-1",
             "--timing-only -n 0",
             "--timing-only --extent length=many",
             "--timing-only --report same.json --trace ./same.json",
+            "--timing-only --report same.json --save-expert-load same.json",
+            "--timing-only --expert-load same.json --report same.json",
         ],
     )
     def test_contradictions_are_usage_errors(self, pef, flags):
@@ -254,6 +258,24 @@ class TestCompile:
     def test_no_repeated_flag_is_dropped_in_silence(self, flags, warning):
         said = run_tool("sn-compile", MODEL, "--check", *flags).stderr
         assert warning in said if warning else not said
+
+    def test_a_flag_for_gradients_draws_a_warning_without_training(self):
+        said = run_tool("sn-compile", MODEL, "--check", "--weight-grad-reduce=bf16sr").stderr
+        assert "--weight-grad-reduce has no effect" in said
+
+    def test_only_the_chips_of_one_pipeline_stage_divide_its_work(self):
+        chips = [MODEL, "--check", "--n-chips=2"]
+        run_tool("sn-compile", *chips, "--pipeline-parallel=2", "--tensor-parallel=none")
+        assert "several chips need" in usage_error("sn-compile", *chips, "--tensor-parallel=none")
+        said = usage_error("sn-compile", *chips, "--pipeline-parallel=2", "--shard=*=0")
+        assert "2 or more in each pipeline stage" in said
+
+    def test_arch_set_does_not_replace_the_chip_of_a_file(self, workspace):
+        folder = ["--output-folder", workspace.folder]
+        run_tool("sn-compile", MODEL, "--arch=tiny", "--compile-to=import", *folder)
+        file, slower = workspace.folder / "digits/digits.import.mlir", "--arch-set=clock_ghz=0.5"
+        assert "description of tiny; give --arch too" in workspace.compile_error(file, slower)
+        assert workspace.compile(file, "--arch=tiny", slower).summary["arch"] == "tiny"
 
     def test_an_empty_file_name_is_a_usage_error(self):
         assert "is empty" in usage_error("sn-compile", MODEL, "--precision-file", "")

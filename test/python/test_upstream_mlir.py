@@ -269,6 +269,23 @@ def test_a_product_that_is_written_as_a_generic_is_a_contraction(workspace, form
     assert (operator["op_type"], operator["source"]) == ("contract", "model.mlir:12")
 
 
+def test_checking_a_file_writes_none_of_its_weights(workspace):
+    text = f"""func.func @main(%x: tensor<16xf32>) -> tensor<16xf32> {{
+      %weight = arith.constant dense<{[float(n) for n in range(16)]}> : tensor<16xf32>
+      %sum = arith.addf %x, %weight : tensor<16xf32>
+      return %sum : tensor<16xf32>
+    }}"""
+    file, folder = saved(workspace, text), workspace.folder / "results"
+    run_tool("sn-compile", file, "--check", "--compile-to=graph", "--output-folder", folder)
+    assert not folder.exists()
+
+
+def test_the_tools_know_a_model_by_its_extension_in_any_case(workspace):
+    file = saved(workspace, BY_HAND).rename(workspace.folder / "model.MLIR")
+    run_tool("sn-compile", file, "--check")
+    assert "is not a configuration" in tool_error("sambatune", file)
+
+
 def test_damaged_bytecode_is_refused(workspace):
     file = workspace.folder / "model.mlirbc"
     run_tool("sn-opt", saved(workspace, BY_HAND), "--emit-bytecode", "-o", file)

@@ -155,9 +155,9 @@ void printResult(const CompileResult &result) {
     size_t launches = 0;
     for (const Graph &graph : result.program->graphs)
       launches += graph.launches.size();
-    const size_t sections = result.program->sections.size();
-    fmt::print("Compiled for {}: {} section{}, {} launch{} a step\n", result.program->arch.name,
-               sections, sections == 1 ? "" : "s", launches, launches == 1 ? "" : "es");
+    fmt::print("Compiled for {}: {}, {} launch{} a step\n", result.program->arch.name,
+               countOf(std::ssize(result.program->sections), "section"), launches,
+               launches == 1 ? "" : "es");
   }
   fmt::print("Wrote {}\n", result.file.string());
   if (!result.plots.empty())

@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include "runtime/Arch/Limits.h"
 #include "runtime/Base/CommandLine.h"
 #include "sn/Driver/Options.h"
 
@@ -10,81 +9,15 @@ namespace sn {
 
 class ParallelFlags {
 public:
-  void declare(CommandLine &line, CompileOptions &options) {
-    line.group("Several chips");
-    line.option("--n-chips,--num-chips", "N", options.target.chips,
-                fmt::format("Chips to use, up to {}; by default one, or one per pipeline stage",
-                            mostChipsPerProgram),
-                1, mostChipsPerProgram);
-    line.choice("--tensor-parallel", {"auto", "weight", "batch", "none"}, mode,
-                "What the chips divide; by default whatever is fastest, for each operator");
-    line.choice("--collective-type", {"fp32", "bf16"}, collectiveType,
-                "In which partial sums travel between chips; fp32 by default");
-    line.option("--shard", "MODULE=DIM|none", options.parallel.pins,
-                "Divide a module's weights along DIM, or not at all; takes *; repeatable");
-    line.option("--expert-parallel", "E", options.parallel.expertGroups,
-                "Spread the experts over E groups of chips", 1, mostChipsPerProgram);
-    line.option("--pipeline-parallel", "P", options.target.pipelineStages,
-                "Cut the layers into P stages, each on an equal part of the chips", 1,
-                mostChipsPerProgram);
-    line.option("--microbatches", "M", options.parallel.microbatches,
-                "Pass the batch through in M parts; a pipeline chooses them by default", 1,
-                mostMicrobatches);
-    line.flag("--data-parallel", dataParallel, "Let replicas average their gradients");
-    line.option("--world-size,--ws", "N", worldSize,
-                "Also -ws: the fewest replicas that a launch may have", 1, mostReplicas);
-    line.flag("--shard-optimizer", options.parallel.shardsOptimizer,
-              "Divide the optimizer's state and work among exactly -ws replicas");
-  }
-
+  void declare(CommandLine &line, CompileOptions &options);
   /// After parsing, and once `options.training` is known.
-  void interpret(CompileOptions &options) const {
-    if (mode == "none" && options.target.chips > 1)
-      throw UsageError("several chips need --tensor-parallel auto, weight or batch");
-    if (!options.parallel.pins.empty() && options.target.chips < 2)
-      throw UsageError("--shard needs --n-chips of 2 or more");
-    if (mode == "weight" || mode == "batch")
-      options.parallel.mode = mode == "weight" ? TensorParallel::Weight : TensorParallel::Batch;
-    options.parallel.narrowsSums = collectiveType == "bf16";
-    if (const int64_t stages = options.target.pipelineStages;
-        stages > 0 && options.target.chips % stages != 0)
-      throw UsageError(fmt::format("--n-chips counts the chips of all pipeline stages, so it must "
-                                   "be a multiple of {}, not {}",
-                                   stages, options.target.chips));
-    if (const int64_t chips =
-            options.target.chips / std::max<int64_t>(options.target.pipelineStages, 1),
-        groups = options.parallel.expertGroups;
-        groups > 1 && (chips == 0 || chips % groups != 0 || mode == "batch"))
-      throw UsageError(
-          fmt::format("--expert-parallel {0} needs --n-chips with a multiple of {0} in "
-                      "each pipeline stage, and no --tensor-parallel batch",
-                      groups));
-    if (options.parallel.shardsOptimizer &&
-        (!options.training || options.training->optimizers.empty()))
-      throw UsageError("--shard-optimizer needs an --optimizer");
-    if (options.parallel.shardsOptimizer && worldSize < 2)
-      throw UsageError("--shard-optimizer needs --data-parallel and -ws of 2 or more");
-    if ((options.mapping.microbatch != 0 || options.mapping.spatialBatches > 1) &&
-        (options.target.pipelineStages > 1 || options.parallel.microbatches > 1 ||
-         options.parallel.shardsOptimizer))
-      throw UsageError("--microbatch-size and --num-spatial-batches tile the sections of an "
-                       "undivided step; leave them out with --pipeline-parallel, --microbatches or "
-                       "--shard-optimizer");
-    if (options.target.chips == 0 && !collectiveType.empty())
-      warn("--collective-type has no effect without --n-chips");
-    if (options.target.chips == 0 && !mode.empty() && mode != "none")
-      warn("--tensor-parallel has no effect without --n-chips");
-    if (worldSize > 1 && !dataParallel)
-      throw UsageError("-ws needs --data-parallel");
-    if (dataParallel && options.training) {
-      options.training->keepGradients = true;
-      options.minReplicas = worldSize;
-    } else if (dataParallel) {
-      warn("--data-parallel has no effect on a forward pass, which has no gradients to average");
-    }
-  }
+  void interpret(CompileOptions &options) const;
 
 private:
+  /// How the chips of one pipeline stage divide its work.
+  void interpretPartition(CompileOptions &options) const;
+  void interpretReplicas(CompileOptions &options) const;
+
   std::string mode;
   std::string collectiveType;
   bool dataParallel = false;

@@ -54,8 +54,11 @@ std::optional<TrainingOptions> TrainingFlags::interpret() const {
     if (parsed->given(flag) && optimizer.empty())
       throw UsageError(fmt::format("{} needs --optimizer", flag));
   }
-  if (!hasConfig && optimizer.empty())
+  if (!hasConfig && optimizer.empty()) {
+    if (parsed->given("--weight-grad-reduce"))
+      warn("--weight-grad-reduce has no effect without --optimizer or --training-config");
     return std::nullopt;
+  }
   TrainingOptions options = hasConfig ? readTrainingConfig(configFile) : optionsOfFlags();
   options.narrowGradients = gradientType == "bf16sr";
   return options;

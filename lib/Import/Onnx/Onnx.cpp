@@ -5,6 +5,7 @@
 #include "lib/Import/FixedInputs.h"
 #include "lib/Import/Onnx/Walker.h"
 #include "lib/Import/OtherFormats.h"
+#include "runtime/Base/ModelFiles.h"
 #include "runtime/Base/Spelling.h"
 #include "runtime/Base/Text.h"
 
@@ -154,7 +155,7 @@ bool isOnnxFile(const std::filesystem::path &path) {
   // Writers put `ir_version` first. The other importer explains archives and pickles.
   if (bytes.starts_with('\x08'))
     return true;
-  return !bytes.starts_with("PK") && !bytes.starts_with('\x80') && path.extension() == ".onnx";
+  return !bytes.starts_with("PK") && !bytes.starts_with('\x80') && hasExtension(path, ".onnx");
 }
 
 ImportResult importOnnx(const std::filesystem::path &path, const ImportOptions &options,
