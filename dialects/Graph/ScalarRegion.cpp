@@ -113,6 +113,11 @@ struct Comparison {
   CmpIPredicate ofBooleans;
 
   CmpIPredicate of(DType type) const { return type == boolean ? ofBooleans : ofIntegers; }
+  int appendTo(ScalarProgram &program, int lhs, int rhs) const {
+    if (swapsOperands)
+      std::swap(lhs, rhs);
+    return program.append({opcode, boolean, {lhs, rhs}});
+  }
 };
 
 constexpr std::array<Comparison, 6> comparisons = {{
@@ -146,8 +151,7 @@ CmpFPredicate negationOf(CmpFPredicate predicate) {
 int appendFloatComparison(ScalarProgram &program, CmpFPredicate predicate, int lhs, int rhs) {
   for (const Comparison &each : comparisons)
     if (each.ofReals == predicate)
-      return program.append(
-          {each.opcode, boolean, {each.swapsOperands ? rhs : lhs, each.swapsOperands ? lhs : rhs}});
+      return each.appendTo(program, lhs, rhs);
   const auto either = [&](CmpFPredicate inner, std::array<int, 4> sides) {
     const int first = appendFloatComparison(program, inner, sides[0], sides[1]);
     const int second = appendFloatComparison(program, inner, sides[2], sides[3]);
@@ -235,15 +239,10 @@ std::optional<int> appendOperation(ScalarProgram &program, Operation *op, ArrayR
       return program.append(instruction);
     }
   }
-  auto ofIntegers = dyn_cast<arith::CmpIOp>(op);
-  for (const Comparison &comparison : comparisons) {
-    if (ofIntegers && ofIntegers.getPredicate() == comparison.of(operand)) {
-      instruction.opcode = comparison.opcode;
-      if (comparison.swapsOperands)
-        std::swap(instruction.operands[0], instruction.operands[1]);
-      return program.append(instruction);
-    }
-  }
+  if (auto ofIntegers = dyn_cast<arith::CmpIOp>(op))
+    for (const Comparison &each : comparisons)
+      if (ofIntegers.getPredicate() == each.of(operand))
+        return each.appendTo(program, operands[0], operands[1]);
   return std::nullopt;
 }
 

@@ -19,8 +19,8 @@ std::optional<int64_t> layerOf(Operation *op, StringRef list) {
   return location ? graph::layerIn(list, location.getMetadata().getModulePath()) : std::nullopt;
 }
 
-/// The traced layers from `first` on are the *model* of a trip. A value's *twins* are what it is in
-/// each trip, beginning with itself or with what replaces it.
+/// The traced layers from `first` on are the *prototype* of a trip. A value's *twins* are what it
+/// is in each trip, beginning with itself or with what replaces it.
 class LayerRepeater {
 public:
   LayerRepeater(func::FuncOp function, const LayerPattern &pattern)
@@ -35,83 +35,95 @@ public:
   }
 
 private:
-  /// The operations that follow the layer before the model, up to its last.
-  struct Model {
+  /// The operations that follow the layer before the prototype, up to its last.
+  struct Prototype {
     Operation *firstOfList = nullptr;
     SetVector<Operation *> ops;
   };
 
-  Model findModel(StringRef list) {
-    Model model;
+  Prototype findPrototype(StringRef list) {
+    Prototype prototype;
     SmallVector<Operation *> since;
     for (Operation &op : function.front()) {
       since.push_back(&op);
       const std::optional<int64_t> layer = layerOf(&op, list);
       if (!layer)
         continue;
-      model.firstOfList = model.firstOfList != nullptr ? model.firstOfList : &op;
+      prototype.firstOfList = prototype.firstOfList != nullptr ? prototype.firstOfList : &op;
       if (*layer >= pattern.first + pattern.period ||
-          (*layer < pattern.first && !model.ops.empty()) ||
-          (*layer >= pattern.first && model.firstOfList == &op))
+          (*layer < pattern.first && !prototype.ops.empty()) ||
+          (*layer >= pattern.first && prototype.firstOfList == &op))
         fail("the layers of {} do not run in order, up to layer {}", quote(list),
              pattern.first + pattern.period - 1);
       if (*layer >= pattern.first)
-        model.ops.insert_range(since);
+        prototype.ops.insert_range(since);
       since.clear();
     }
-    return model;
+    return prototype;
+  }
+
+  /// The values that enter and leave a prototype.
+  struct Boundary {
+    /// From the layer before, and to the layer after.
+    SetVector<Value> initial;
+    SetVector<Value> next;
+    /// Read by every trip.
+    SetVector<Value> invariants;
+    /// Each trip reads its own twin of these.
+    SetVector<Value> picked;
+    /// Each trip gives its own twin of these.
+    SetVector<Value> listed;
+  };
+
+  Boundary boundaryOf(const Prototype &prototype) {
+    Boundary boundary;
+    for (Operation *op : prototype.ops) {
+      for (Value operand : op->getOperands()) {
+        Operation *source = operand.getDefiningOp();
+        if (twins.contains(operand)) {
+          boundary.picked.insert(operand);
+        } else if (!prototype.ops.contains(source)) {
+          const bool isFromLayer = isa_and_present<graph::CompositeOp>(source) &&
+                                   !source->isBeforeInBlock(prototype.firstOfList);
+          (isFromLayer ? boundary.initial : boundary.invariants).insert(operand);
+        }
+      }
+      for (OpOperand &use : op->getUses())
+        if (!prototype.ops.contains(use.getOwner()))
+          (readsEachLayer(use) ? boundary.listed : boundary.next).insert(use.get());
+    }
+    return boundary;
   }
 
   void repeatList(StringRef list) {
-    Model model = findModel(list);
-    if (model.ops.empty())
+    Prototype prototype = findPrototype(list);
+    if (prototype.ops.empty())
       return;
-    OpBuilder builder(model.ops.back()->getNextNode());
-    copyWeights(model.ops.getArrayRef(), builder);
-    model.ops.remove_if(llvm::IsaPred<graph::ParameterOp>);
-
-    SetVector<Value> initial;
-    SetVector<Value> invariants;
-    SetVector<Value> picked;
-    SetVector<Value> next;
-    SetVector<Value> listed;
-    for (Operation *op : model.ops) {
-      for (Value operand : op->getOperands()) {
-        Operation *source = operand.getDefiningOp();
-        if (twins.contains(operand))
-          picked.insert(operand);
-        else if (!model.ops.contains(source))
-          (isa_and_present<graph::CompositeOp>(source) &&
-                   !source->isBeforeInBlock(model.firstOfList)
-               ? initial
-               : invariants)
-              .insert(operand);
-      }
-      for (OpOperand &use : op->getUses())
-        if (!model.ops.contains(use.getOwner()))
-          (readsEachLayer(use) ? listed : next).insert(use.get());
-    }
+    OpBuilder builder(prototype.ops.back()->getNextNode());
+    copyWeights(prototype.ops.getArrayRef(), builder);
+    prototype.ops.remove_if(llvm::IsaPred<graph::ParameterOp>);
+    auto [initial, next, invariants, picked, listed] = boundaryOf(prototype);
     if (initial.size() > 1 || TypeRange(initial.getArrayRef()) != TypeRange(next.getArrayRef()))
       fail("each layer of {} must hand one tensor on, to the next layer alone", quote(list));
 
     SmallVector<Value> picks;
     SmallVector<Type> types(TypeRange(next.getArrayRef()));
-    count(listed.size());
+    countCopies(listed.size());
     for (int64_t trip = 0; trip < trips; ++trip) {
       for (Value each : picked)
         picks.push_back(twins[each][trip]);
       llvm::append_range(types, TypeRange(listed.getArrayRef()));
     }
-    auto repeat =
-        graph::RepeatOp::create(builder, model.ops.back()->getLoc(), types, initial.getArrayRef(),
-                                ValueRange(), invariants.getArrayRef(), trips, /*reversed=*/false);
+    auto repeat = graph::RepeatOp::create(builder, prototype.ops.back()->getLoc(), types,
+                                          initial.getArrayRef(), ValueRange(),
+                                          invariants.getArrayRef(), trips, /*reversed=*/false);
     repeat.getPicksMutable().assign(picks);
     repeat.setListedCount(std::ssize(listed));
     repeat.setLayers(list);
     repeat.setPeriod(pattern.period);
 
     Block *body = builder.createBlock(&repeat.getBody());
-    for (Operation *op : model.ops)
+    for (Operation *op : prototype.ops)
       op->moveBefore(body, body->end());
     const auto isInside = [&](OpOperand &use) { return use.getOwner()->getBlock() == body; };
     for (Value outer : llvm::concat<const Value>(initial, invariants, picked))
@@ -138,7 +150,7 @@ private:
            llvm::any_of(pattern.lists, [&](StringRef list) { return layerOf(reader, list); });
   }
 
-  void count(size_t perTrip) {
+  void countCopies(size_t perTrip) {
     copied += static_cast<int64_t>(perTrip) * trips;
     if (copied > maxCopiedTensors)
       fail("its layers have more than {} tensors in all", maxCopiedTensors);
@@ -155,7 +167,7 @@ private:
             if (graph::layerIn(list, weight.getFirstName()) >= pattern.first &&
                 twins.try_emplace(weight, SmallVector<Value>{weight}).second)
               weights.emplace_back(weight, list);
-    count(weights.size());
+    countCopies(weights.size());
     for (int64_t trip = 1; trip < trips; ++trip)
       for (auto [weight, list] : weights) {
         auto copy = cast<graph::ParameterOp>(builder.clone(*weight));

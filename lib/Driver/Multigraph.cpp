@@ -3,6 +3,7 @@
 #include "dialects/Graph/GraphOps.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Spelling.h"
+#include "runtime/Base/Tensor.h"
 #include "runtime/Base/Text.h"
 #include "sn/Catalog/IrBuilder.h"
 #include "sn/Emit/ResidentValues.h"
@@ -25,7 +26,7 @@ std::string graphOf(Operation *op) {
 }
 
 std::string describeType(Value tensor) {
-  return std::string(nameOf(graph::dtypeOf(tensor))) + formatShape(graph::shapeOf(tensor));
+  return formatTensorType(graph::dtypeOf(tensor), graph::shapeOf(tensor));
 }
 
 /// Of the values, whatever their layout in the file.

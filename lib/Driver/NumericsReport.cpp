@@ -105,8 +105,8 @@ public:
         double &error = isolates ? row.addedError : row.totalError;
         error = std::max(error, relativeError(got, want));
         if (!isolates) {
-          look(firstNan, row, got, want, [](float value) { return std::isnan(value); });
-          look(firstInfinity, row, got, want, [](float value) { return std::isinf(value); });
+          look(firstNan, row, got, want, [](double value) { return std::isnan(value); });
+          look(firstInfinity, row, got, want, [](double value) { return std::isinf(value); });
         }
       }
     };
@@ -165,7 +165,7 @@ private:
   }
 
   static void look(std::optional<Sighting> &first, const Row &row, const TensorView &actual,
-                   const TensorView &expected, bool (*test)(float)) {
+                   const TensorView &expected, bool (*test)(double)) {
     if (!first && findElement(actual, test))
       first = {row.facts, findElement(expected, test).has_value()};
   }

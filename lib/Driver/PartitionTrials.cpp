@@ -25,9 +25,11 @@ constexpr int64_t mostTrials = 8;
 /// Of all trials together, as imported. A training step counts each three times.
 constexpr int64_t mostOperations = 40'000;
 constexpr int64_t bestEffortFactor = 4;
-/// Of the time, for which a trial is worth its own.
+/// A rival is compiled only if it might save this share of the best time so far.
 constexpr double leastGain = 0.015;
+/// A rival "comes close" if its estimate is under this multiple of the first candidate's.
 constexpr double closeRatio = 1.5;
+/// A rival is taken to exceed its estimate by `leastRatio` to this power.
 constexpr double sharedLosses = 0.7;
 
 int64_t affordableTrials(ModuleOp module, const CompileOptions &options) {

@@ -38,7 +38,7 @@ Sample readSample(const std::string &path) {
     sample.add(name, Tensor::copyOf(tensor.type(), tensor.shape(), tensor.bytes()));
     file.requireUnchanged();
     if (const std::optional<int64_t> position =
-            findElement(sample.views[name], [](float value) { return std::isnan(value); }))
+            findElement(sample.views[name], [](double value) { return std::isnan(value); }))
       fail("{}: input {} has a NaN at {}; errors can only be measured on numbers", path,
            quote(name), formatShape(indexAt(*position, tensor.shape())));
   }
@@ -76,9 +76,9 @@ double relativeError(const TensorView &actual, const TensorView &expected) {
   return difference == 0 ? 0 : std::sqrt(difference / size);
 }
 
-std::optional<int64_t> findElement(const TensorView &tensor, bool (*test)(float)) {
+std::optional<int64_t> findElement(const TensorView &tensor, bool (*test)(double)) {
   for (int64_t position = 0, count = elementCount(tensor.shape); position < count; ++position)
-    if (test(static_cast<float>(elementOf(tensor, position))))
+    if (test(elementOf(tensor, position)))
       return position;
   return std::nullopt;
 }

@@ -36,7 +36,7 @@ std::vector<TensorView> runStep(Session &session, const Sample &sample);
 double relativeError(const TensorView &actual, const TensorView &expected);
 
 /// The position of the first element that passes the test.
-std::optional<int64_t> findElement(const TensorView &tensor, bool (*test)(float));
+std::optional<int64_t> findElement(const TensorView &tensor, bool (*test)(double));
 
 struct LoadedTrial {
   /// Unlike weights, these may differ between variants under one name.

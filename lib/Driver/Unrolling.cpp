@@ -9,7 +9,7 @@ using namespace mlir;
 namespace sn {
 namespace {
 
-/// Unrolled, so many compile in seconds, and the mapper can choose where a layer begins.
+/// So many layers compile in seconds when unrolled, and the mapper can then cut them anywhere.
 constexpr int64_t mostUnrolledLayers = 128;
 
 bool looksAtEachOperator(const CompileOptions &options) {
@@ -38,8 +38,10 @@ LogicalResult unrollForFlags(ModuleOp module, const CompileOptions &options) {
   const flow::Target target = flow::readTarget(module).value_or(flow::Target());
   const int64_t chips = target.chips * target.pipelineStages;
   return unrollRepeatedOperators(module, [&](graph::RepeatOp repeat) {
-    if (!repeat.getLayers() || looksAtEachOperator(options))
-      return looksAtEachOperator(options);
+    if (looksAtEachOperator(options))
+      return true;
+    if (!repeat.getLayers())
+      return false;
     // Only operations of the function itself update state in place.
     const auto isAssigned = [](Value result) {
       return llvm::any_of(result.getUsers(), llvm::IsaPred<graph::AssignOp>);

@@ -23,8 +23,7 @@ constexpr std::string_view convert = "convert it to ONNX, for example with tf2on
 // A .safetensors file starts with its header's length, so it may pass for anything that follows.
 constexpr Signature signatures[] = {
     {4, "\0\0\0\0{"sv, "a .safetensors file, which holds tensors but no graph", ""},
-    {0, "version https://git-lfs", "a Git LFS pointer, not the model",
-     "fetch the model with 'git lfs pull'"},
+    {0, lfsPointerStart, "a Git LFS pointer, not the model", "fetch the model with 'git lfs pull'"},
     {0, "<!DOCTYPE", "a web page, not the model", download},
     {0, "<!doctype", "a web page, not the model", download},
     {0, "<html", "a web page, not the model", download},

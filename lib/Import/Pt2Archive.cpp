@@ -12,7 +12,11 @@ namespace {
 
 constexpr int64_t schemaMajorVersion = 8;
 constexpr std::string_view archiveVersion = "0";
+/// Codes of the schema's `Layout` and `ScalarType`.
 constexpr int64_t stridedLayout = 7;
+constexpr int64_t complex32 = 9;
+constexpr int64_t complex64 = 10;
+constexpr int64_t complex128 = 11;
 
 [[noreturn]] void refuseCheckpoint(const std::string &file) {
   fail("{}: this is a checkpoint from torch.save, a pickle that holds no graph; load it into the "
@@ -42,7 +46,9 @@ Shape readSizes(JsonView list) {
 
 } // namespace
 
-bool isComplexType(JsonView code) { return code.integer() == 10 || code.integer() == 11; }
+bool isComplexType(JsonView code) {
+  return code.integer() == complex64 || code.integer() == complex128;
+}
 
 DType readScalarType(JsonView code) {
   static const std::map<int64_t, DType> types = {
@@ -54,7 +60,7 @@ DType readScalarType(JsonView code) {
   const int64_t number = code.integer();
   if (const auto found = types.find(number); found != types.end())
     return found->second;
-  if (number == 9)
+  if (number == complex32)
     fail("complex32 is not supported; convert to complex64");
   fail("PyTorch's scalar type {} is not supported; convert to a signed integer or a float", number);
 }

@@ -63,11 +63,13 @@ std::string_view numberNameIn(JsonView argument) {
   return name ? name->string() : std::string_view();
 }
 
+std::string_view valueNameIn(JsonView argument) {
+  const std::vector<std::string_view> tensors = tensorNamesIn(argument);
+  return tensors.empty() ? numberNameIn(argument) : tensors.front();
+}
+
 std::vector<std::string_view> valueNamesInAll(JsonView arguments) {
-  return readEach(arguments, [](JsonView each) {
-    const std::vector<std::string_view> tensors = tensorNamesIn(each);
-    return tensors.empty() ? numberNameIn(each) : tensors.front();
-  });
+  return readEach(arguments, valueNameIn);
 }
 
 Frame::Frame(JsonView graph, const Symbols &symbols, Aliases &aliases)

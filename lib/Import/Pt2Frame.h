@@ -15,7 +15,8 @@ std::vector<std::string_view> tensorNamesInAll(JsonView arguments);
 
 /// The name of the symbolic number that an `Argument` is, or nothing.
 std::string_view numberNameIn(JsonView argument);
-/// The names of a graph's inputs, which are tensors or symbolic numbers.
+/// The name of a graph's input, which is a tensor or a symbolic number.
+std::string_view valueNameIn(JsonView argument);
 std::vector<std::string_view> valueNamesInAll(JsonView arguments);
 
 class Frame {

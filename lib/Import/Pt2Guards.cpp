@@ -249,12 +249,10 @@ std::vector<std::string_view> userInputsOf(JsonView graphModule) {
   std::vector<std::string_view> names;
   for (JsonView each : graphModule["signature"]["input_specs"].elements()) {
     const auto [kind, spec] = unionMember(each);
-    if (kind == "constant_input") {
+    if (kind == "constant_input")
       names.push_back(spec["name"].string());
-    } else if (kind == "user_input") {
-      const std::vector<std::string_view> tensors = tensorNamesIn(spec["arg"]);
-      names.push_back(tensors.empty() ? numberNameIn(spec["arg"]) : tensors.front());
-    }
+    else if (kind == "user_input")
+      names.push_back(valueNameIn(spec["arg"]));
   }
   return names;
 }

@@ -24,7 +24,8 @@ Value mergeHeads(Node &node, Value x) {
 
 /// What is added to the scores: the mask, and `-inf` at the keys that a query may not see.
 OptionalValue attentionBias(Node &node, int64_t queries, int64_t keys) {
-  OptionalValue bias = node.optionalInput(3);
+  enum Input : uint8_t { Mask = 3, PastKeys, KeyCounts = 6 };
+  OptionalValue bias = node.optionalInput(Mask);
   if (bias && bias->type() == DType::Bool)
     bias = elementwise({*bias}, [](Expr keeps) { return where(keeps, 0.0, -infinity); });
   if (bias)
@@ -32,14 +33,16 @@ OptionalValue attentionBias(Node &node, int64_t queries, int64_t keys) {
   const int64_t behind = node.integer("left_window_size", -1);
   const int64_t window = node.integer("right_window_size", -1);
   const int64_t ahead = node.flag("is_causal") ? 0 : window;
-  if (behind < 0 && ahead < 0 && !node.has(6))
+  if (behind < 0 && ahead < 0 && !node.has(KeyCounts))
     return bias;
-  const Operand lengths = node.has(6) ? Operand(alongDim(node.input(6), 0, 4)) : keys;
-  const int64_t past = node.has(4) ? node.input(4).size(2) : 0;
+  const Operand lengths =
+      node.has(KeyCounts) ? Operand(alongDim(node.input(KeyCounts), 0, 4)) : keys;
+  const int64_t past = node.has(PastKeys) ? node.input(PastKeys).size(2) : 0;
   const Shape shape = {queries, keys};
   return elementwise({node.scope.iota(shape, 0), node.scope.iota(shape, 1), lengths, orZero(bias)},
                      [&](Expr query, Expr key, Expr length, Expr added) {
-                       const Expr place = node.has(6) ? query + length - queries : query + past;
+                       const Expr place =
+                           node.has(KeyCounts) ? query + length - queries : query + past;
                        Expr sees = key < length;
                        if (behind >= 0)
                          sees = sees && place - key <= behind;

@@ -2,6 +2,7 @@
 
 #include "lib/Catalog/Value.h"
 #include "lib/Import/Onnx/Weights.h"
+#include "lib/Import/OtherFormats.h"
 #include "runtime/Base/Text.h"
 
 #include <algorithm>
@@ -209,7 +210,7 @@ Storage::Place Storage::findExternal(const StoredTensor &tensor, int64_t sizeByt
   }
   const MappedFile &file = externalFiles.try_emplace(path, path).first->second;
   const std::string_view bytes = asText(file.bytes());
-  require(!bytes.starts_with("version https://git-lfs"),
+  require(!bytes.starts_with(lfsPointerStart),
           "its file {} is a Git LFS pointer; fetch the weights with 'git lfs pull'", file.name());
   const int64_t offset = parseInteger(property("offset", "0")).value_or(-1);
   const int64_t length = parseInteger(property("length", "")).value_or(sizeBytes);

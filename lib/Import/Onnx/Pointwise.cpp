@@ -96,7 +96,7 @@ Conversion gated(const char *name, Value (*gate)(Node &, Value)) {
 }
 
 void addActivations(Conversions &table) {
-  using Values = std::span<const double>;
+  using Parameters = std::span<const double>;
   table["LeakyRelu"] = withAlpha("leaky_relu", 0.01);
   table["Elu"] = withAlpha("elu", 1);
   table["Celu"] = withAlpha("celu", 1);
@@ -112,14 +112,17 @@ void addActivations(Conversions &table) {
                       return elementwise(node.item(0).type, {node.input(0), node.input(1)},
                                          [](Expr x, Expr a) { return where(x < 0, x * a, x); });
                     }};
-  table["HardSigmoid"] = activation("hardsigmoid", {{"alpha", 0.2}, {"beta", 0.5}},
-                                    [](Expr x, Values a) { return clamp(x * a[0] + a[1], 0, 1); });
+  table["HardSigmoid"] =
+      activation("hardsigmoid", {{"alpha", 0.2}, {"beta", 0.5}},
+                 [](Expr x, Parameters a) { return clamp(x * a[0] + a[1], 0, 1); });
   table["ThresholdedRelu"] = activation("threshold", {{"alpha", 1}},
-                                        [](Expr x, Values a) { return where(x > a[0], x, 0); });
-  table["Softsign"] = activation("softsign", {}, [](Expr x, Values) { return x / (1 + abs(x)); });
-  table["Shrink"] = activation("softshrink", {{"lambd", 0.5}, {"bias", 0}}, [](Expr x, Values a) {
-    return where(x < -a[0], x + a[1], where(x > a[0], x - a[1], 0));
-  });
+                                        [](Expr x, Parameters a) { return where(x > a[0], x, 0); });
+  table["Softsign"] =
+      activation("softsign", {}, [](Expr x, Parameters) { return x / (1 + abs(x)); });
+  table["Shrink"] =
+      activation("softshrink", {{"lambd", 0.5}, {"bias", 0}}, [](Expr x, Parameters a) {
+        return where(x < -a[0], x + a[1], where(x > a[0], x - a[1], 0));
+      });
 }
 
 } // namespace

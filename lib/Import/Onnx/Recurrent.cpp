@@ -11,6 +11,18 @@
 namespace sn::onnx {
 namespace {
 
+/// The inputs of `RNN`, `GRU` and `LSTM`. Those of `DynamicQuantizeLSTM` go on with a scale and a
+/// zero point for each of the two matrices.
+enum LayerInput : uint8_t {
+  InputMatrix = 1,
+  HiddenMatrix,
+  Biases,
+  Lengths,
+  FirstState,
+  Peepholes = 7,
+  FirstScale
+};
+
 struct Activation {
   /// Takes the argument and the `parameters`.
   Expr (*formula)(Expr, std::span<const double>);
@@ -58,9 +70,8 @@ std::vector<Activation> activationsOf(Node &node, const Names &defaults, size_t 
   return activations;
 }
 
-/// As in `DynamicQuantizeLSTM`, whose matrices are transposed, and have their scales from input 8
-/// on.
-bool hasCodes(Node &node) { return !isFloat(node.item(1).type); }
+/// As in `DynamicQuantizeLSTM`, whose matrices are transposed.
+bool hasCodes(Node &node) { return !isFloat(node.item(InputMatrix).type); }
 
 /// One direction of a recurrent layer. ONNX orders its gates differently from PyTorch, and has
 /// peepholes, clipping and a second form of GRU.
@@ -75,15 +86,16 @@ struct Cell {
   Value part(Value gates, int64_t gate) const {
     return slice(gates, -1, gate * state[0].size(-1), state[0].size(-1));
   }
-  Value affine(Value x, size_t weightIndex) const {
-    const size_t scale = 6 + 2 * weightIndex;
-    const Value product =
-        hasCodes(node) ? multiplyAsCodes(x, weight(weightIndex), weight(scale), weight(scale + 1))
-                       : project(x, weight(weightIndex));
+  Value affine(Value x, LayerInput matrix) const {
+    const int64_t which = matrix == InputMatrix ? 0 : 1;
+    const size_t scale = FirstScale + 2 * which;
+    const Value product = hasCodes(node)
+                              ? multiplyAsCodes(x, weight(matrix), weight(scale), weight(scale + 1))
+                              : project(x, weight(matrix));
     const int64_t width = product.size(-1);
-    const auto start = static_cast<int64_t>(weightIndex - 1) * width;
-    return elementwise({product, node.has(3) ? Operand(slice(weight(3), 0, start, width)) : 0},
-                       plus);
+    return elementwise(
+        {product, node.has(Biases) ? Operand(slice(weight(Biases), 0, which * width, width)) : 0},
+        plus);
   }
   Expr apply(size_t function, Expr x) const {
     return functions[function].formula(x, functions[function].parameters);
@@ -98,19 +110,20 @@ struct Cell {
 };
 
 Values rnnStep(const Cell &cell, Value input) {
-  return {cell.activate(0, input, cell.affine(cell.state[0], 2))};
+  return {cell.activate(0, input, cell.affine(cell.state[0], HiddenMatrix))};
 }
 
 Values gruStep(const Cell &cell, Value input) {
   const Value hidden = cell.state[0];
-  const Value recurrent = cell.affine(hidden, 2);
+  const Value recurrent = cell.affine(hidden, HiddenMatrix);
   const Value update = cell.activate(0, cell.part(input, 0), cell.part(recurrent, 0));
   const Value reset = cell.activate(0, cell.part(input, 1), cell.part(recurrent, 1));
   const Value candidate =
       cell.node.flag("linear_before_reset")
           ? cell.activate(1, cell.part(input, 2), cell.part(recurrent, 2), reset)
-          : cell.activate(1, cell.part(input, 2),
-                          cell.part(cell.affine(elementwise({hidden, reset}, times), 2), 2));
+          : cell.activate(
+                1, cell.part(input, 2),
+                cell.part(cell.affine(elementwise({hidden, reset}, times), HiddenMatrix), 2));
   return {elementwise({update, candidate, hidden},
                       [](Expr z, Expr fresh, Expr old) { return (1 - z) * fresh + z * old; })};
 }
@@ -118,11 +131,11 @@ Values gruStep(const Cell &cell, Value input) {
 Values lstmStep(const Cell &cell, Value input) {
   enum Gate : uint8_t { Input, Output, Forget, Candidate };
   require(!cell.node.flag("input_forget"), "'input_forget' is not supported");
-  const Value gates = elementwise({input, cell.affine(cell.state[0], 2)}, plus);
+  const Value gates = elementwise({input, cell.affine(cell.state[0], HiddenMatrix)}, plus);
   auto gate = [&](Gate which, Value memory) {
-    return cell.node.has(7)
-               ? cell.activate(0, cell.part(gates, which), memory, cell.part(cell.weight(7), which))
-               : cell.activate(0, cell.part(gates, which), 0);
+    return cell.node.has(Peepholes) ? cell.activate(0, cell.part(gates, which), memory,
+                                                    cell.part(cell.weight(Peepholes), which))
+                                    : cell.activate(0, cell.part(gates, which), 0);
   };
   const Value old = cell.state[1];
   const Value memory = elementwise(
@@ -139,10 +152,10 @@ using Advance = Values (*)(const Cell &, Value);
 Value runAlong(Cell &cell, Advance advance, Value x, bool backwards) {
   const auto step = [&](const Values &state, const Values &slices) {
     const auto ifRunning = [&](Value fresh, const Operand &otherwise) {
-      if (!cell.node.has(4))
+      if (!cell.node.has(Lengths))
         return fresh;
       return elementwise(
-          {slices[1], unsqueeze(cell.node.input(4), 1), fresh, otherwise},
+          {slices[1], unsqueeze(cell.node.input(Lengths), 1), fresh, otherwise},
           [](Expr time, Expr length, Expr a, Expr b) { return where(time < length, a, b); });
     };
     cell.state = state;
@@ -153,12 +166,13 @@ Value runAlong(Cell &cell, Advance advance, Value x, bool backwards) {
     return Steps{next, {output}};
   };
   const Steps all =
-      recur(Values(cell.state), {cell.affine(x, 1), x.scope().arange(x.size(0))}, backwards, step);
+      recur(Values(cell.state), {cell.affine(x, InputMatrix), x.scope().arange(x.size(0))},
+            backwards, step);
   cell.state = all.state;
   // As in ONNX Runtime, an empty sequence ends with zeros, not with its initial state.
-  if (cell.node.has(4))
+  if (cell.node.has(Lengths))
     for (Value &state : cell.state)
-      state = elementwise({unsqueeze(cell.node.input(4), 1), state},
+      state = elementwise({unsqueeze(cell.node.input(Lengths), 1), state},
                           [](Expr length, Expr e) { return where(length > 0, e, 0.0); });
   return all.outputs[0];
 }
@@ -172,12 +186,12 @@ Values recurrent(Node &node, Advance advance, const Names &defaults, size_t stat
   const std::vector<Activation> activations = activationsOf(node, defaults, directions);
   node.ignore({"hidden_size"});
   const DType wide = computeType(x.type());
-  const int64_t hiddenSize = node.input(2).size(hasCodes(node) ? 1 : 2);
+  const int64_t hiddenSize = node.input(HiddenMatrix).size(hasCodes(node) ? 1 : 2);
   std::vector<Values> byDirection(1 + stateCount);
   for (int64_t direction = 0; direction < directions; ++direction) {
     const size_t count = defaults.size();
     Cell cell{node, direction, std::span(activations).subspan(direction * count, count), {}};
-    for (size_t index = 5; index < 5 + stateCount; ++index)
+    for (size_t index = FirstState; index < FirstState + stateCount; ++index)
       cell.state.push_back(node.has(index)
                                ? cast(select(relayout(node.input(index)), 0, direction), wide)
                                : node.scope.full(wide, {x.size(1), hiddenSize}, 0));
