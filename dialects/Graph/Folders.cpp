@@ -31,8 +31,7 @@ bool isExact(CastOp cast) {
   return from == DType::Bool || (areOfOneKind(from, to) && holdsAll(to, from));
 }
 
-/// Only for maps. A composite keeps all its results, since its gradient and its notes depend on
-/// them.
+/// A composite has no such pattern, since its gradient and its notes depend on all its results.
 LogicalResult dropDeadResults(MapOp op, PatternRewriter &rewriter) {
   llvm::BitVector dead(op->getNumResults());
   for (OpResult result : op->getResults())
@@ -40,7 +39,7 @@ LogicalResult dropDeadResults(MapOp op, PatternRewriter &rewriter) {
   if (dead.none() || dead.all())
     return failure();
 
-  Block &body = op->getRegion(0).front();
+  Block &body = op.getBody().front();
   Operation *yield = body.getTerminator();
   rewriter.modifyOpInPlace(yield, [&] { yield->eraseOperands(dead); });
   for (Operation &inner : llvm::make_early_inc_range(llvm::reverse(body)))

@@ -121,4 +121,17 @@ SmallVector<NamedAttribute> inheritedAttributes(Operation *op) {
   return attributes;
 }
 
+void eraseDeadPrimitives(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (isa<Primitive>(op) && op.use_empty())
+      op.erase();
+}
+
+int64_t batchSizeOf(ValueRange inputs) {
+  for (const Value input : inputs)
+    if (!sizesOf(input).empty() && sizesOf(input).front() > 1)
+      return sizesOf(input).front();
+  return 1;
+}
+
 } // namespace sn::graph

@@ -53,6 +53,12 @@ std::optional<Scalar> splatValueOf(mlir::Value value);
 /// The `graph.*` attributes that whatever replaces `op` must carry too.
 llvm::SmallVector<mlir::NamedAttribute> inheritedAttributes(mlir::Operation *op);
 
+/// Erases the primitives of the block that nothing reads, and those that only they read.
+void eraseDeadPrimitives(mlir::Block &block);
+
+/// The first size of the first input that has more than one index there; 1 if none has.
+int64_t batchSizeOf(mlir::ValueRange inputs);
+
 } // namespace sn::graph
 
 #include "dialects/Graph/GraphDialect.h.inc"

@@ -2,6 +2,7 @@
 
 #include "dialects/Graph/Types.h"
 
+#include "llvm/ADT/Sequence.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;
@@ -16,6 +17,11 @@ int64_t saturatedSum(int64_t lhs, int64_t rhs) {
 int64_t sizeOrOne(Sizes shape, int64_t dim) { return hasDim(shape, dim) ? shape[dim] : 1; }
 
 } // namespace
+
+Shape firstDims(int64_t count) {
+  const auto dims = llvm::seq(count);
+  return {dims.begin(), dims.end()};
+}
 
 int64_t windowCount(int64_t length, int64_t size, int64_t stride, int64_t dilation) {
   if (std::min({length, size, stride, dilation}) < 1 || size - 1 > (length - 1) / dilation)

@@ -15,6 +15,9 @@ using Sizes = llvm::ArrayRef<int64_t>;
 
 inline bool hasDim(Sizes shape, int64_t dim) { return dim >= 0 && dim < std::ssize(shape); }
 
+/// 0, 1, .., `count` - 1.
+Shape firstDims(int64_t count);
+
 /// How many windows of `size` elements fit in `length`.
 int64_t windowCount(int64_t length, int64_t size, int64_t stride, int64_t dilation);
 

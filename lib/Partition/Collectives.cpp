@@ -7,8 +7,6 @@
 #include "runtime/Base/Text.h"
 #include "sn/Catalog/ProgramWriter.h"
 
-#include <numeric>
-
 using namespace mlir;
 
 namespace sn::partition {
@@ -40,12 +38,6 @@ StringRef collectiveOf(const Layout &from, const Layout &scattered) {
   if (isPartial(from))
     return scattered.empty() ? "all_reduce" : "reduce_scatter";
   return scattered.empty() ? "all_gather" : "all_to_all";
-}
-
-Shape identityPermutation(int64_t rank) {
-  Shape order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
 }
 
 } // namespace
@@ -104,7 +96,7 @@ Tensor CollectiveBuilder::stack(Tensor tensor, int64_t dim, int64_t chunk, int64
       builder.pad(tensor, none, graph::withSize(none, dim, parts * chunk - tensor.size(dim)), {});
   Shape shape = graph::withSize(tensor.shape(), dim, chunk);
   shape.insert(shape.begin() + dim, parts);
-  Shape order = identityPermutation(std::ssize(shape));
+  Shape order = graph::firstDims(std::ssize(shape));
   std::rotate(order.begin(), order.begin() + dim, order.begin() + dim + 1);
   return builder.transpose(builder.reshape(padded, shape), order);
 }
@@ -132,7 +124,7 @@ Tensor CollectiveBuilder::unstack(Tensor stacked, const Shard &from) {
     if (cut.isSum())
       continue;
     const int64_t dim = cut.index + stacked.rank() - 1 - std::ssize(from.whole);
-    Shape order = identityPermutation(stacked.rank());
+    Shape order = graph::firstDims(stacked.rank());
     std::rotate(order.begin(), order.begin() + 1, order.begin() + dim + 1);
     Shape shape = stacked.shape();
     shape[dim + 1] *= shape.front();

@@ -71,7 +71,8 @@ std::optional<LateSum> matchLateSum(const Plan &plan, graph::ContractOp product)
   return std::nullopt;
 }
 
-/// With the views, lookups and weights that only it reads, which leaves less or nothing to send.
+/// Also makes whole the views, lookups and weights that only `op` reads, which leaves less or
+/// nothing to send.
 void makeWhole(Operation *op, Plan &plan) {
   plan.choice[plan.numberOf(op)].clear();
   for (Value operand : op->getOperands())

@@ -23,7 +23,7 @@ namespace sn {
 namespace {
 
 constexpr llvm::StringLiteral idleChipsAttrName = "partition.idle_chips";
-/// The members of each, in turn.
+/// The three members of each `Prospect`, one after another.
 constexpr llvm::StringLiteral prospectsAttrName = "partition.prospects";
 
 LogicalResult checkInlined(func::FuncOp function) {
@@ -69,23 +69,12 @@ void addReadersOf(const Plan &plan, Value batch, std::vector<Batch> &readers) {
   }
 }
 
-int64_t leadingSizeOf(Value input) {
-  return graph::sizesOf(input).empty() ? 0 : graph::sizesOf(input).front();
-}
-
-/// That of the first input which has one, or 0.
-int64_t batchSizeOf(func::FuncOp function) {
-  for (Value input : function.getArguments())
-    if (leadingSizeOf(input) > 1)
-      return leadingSizeOf(input);
-  return 0;
-}
-
 std::vector<Batch> findBatches(ModuleOp module, const Plan &plan) {
   std::vector<Batch> readers;
   for (func::FuncOp function : module.getOps<func::FuncOp>())
-    for (const int64_t size = batchSizeOf(function); Value input : function.getArguments())
-      if (size > 0 && leadingSizeOf(input) == size)
+    for (const int64_t size = graph::batchSizeOf(function.getArguments());
+         Value input : function.getArguments())
+      if (size > 1 && !graph::sizesOf(input).empty() && graph::sizesOf(input).front() == size)
         addReadersOf(plan, input, readers);
   return readers;
 }
@@ -175,7 +164,7 @@ struct Partition : impl::PartitionBase<Partition> {
 
   void chooseByBatch(Plan &plan) {
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
-      if (batchSizeOf(function) == 0)
+      if (graph::batchSizeOf(function.getArguments()) == 1)
         fail("--tensor-parallel batch needs an input whose first dimension is 2 or more; export "
              "the model with a larger batch, or use --tensor-parallel auto");
     plan.choice =
@@ -211,8 +200,7 @@ struct Partition : impl::PartitionBase<Partition> {
     if (picked.chips > 1 && (explain || rank >= 0))
       emitRemark(module.getLoc()) << fmt::format(
           "{} chips are expected to take {}; each does {:.3g}% of the arithmetic, where an even "
-          "part "
-          "is {:.3g}%",
+          "part is {:.3g}%",
           picked.chips, formatSeconds(picked.duration.expected / hertz),
           100 * shareOfArithmetic(problem, clusterOf(picked.chips), picked.choice),
           100 / real(picked.chips));

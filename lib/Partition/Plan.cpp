@@ -19,7 +19,7 @@ using graph::sizesOf;
 
 /// A table is worth an all-reduce of the rows that are read once it is this much larger than they.
 constexpr int64_t leastTableRatio = 8;
-/// That a collective needs on the way.
+/// The dimensions that a collective adds to a tensor on the way.
 constexpr int64_t addedDims = 3;
 
 bool canBeSent(Value value) {
@@ -66,7 +66,7 @@ bool takesOneOfEachRun(Operation *op) {
              sizesOf(slice.getInput())[slice.getDim()];
 }
 
-/// The last runs along the slice.
+/// The last factor runs along the sliced dimension.
 graph::Factors factorsAlongSlice(graph::SliceOp slice) {
   graph::Factors factors = slice.getFactors();
   factors.operands[0][slice.getDim()] = factors.results[0][slice.getDim()] = factors.factors.size();
@@ -75,7 +75,7 @@ graph::Factors factorsAlongSlice(graph::SliceOp slice) {
 }
 
 graph::Factors factorsOf(Operation *op) {
-  // The values of the first two follow from positions in the whole tensor.
+  // Constants and random numbers follow from positions in the whole tensor.
   if (isa<graph::ConstantOp, graph::RandomOp>(op) ||
       !isa<graph::Primitive, graph::ParameterOp>(op) ||
       !llvm::all_of(op->getOperands(), canBeSent) || !llvm::all_of(op->getResults(), canBeSent)) {
@@ -137,7 +137,7 @@ double amountOf(Operation *op) {
                   : 0);
 }
 
-/// A layer's number is no part of it.
+/// Leaves out the digits of a parameter's name, so that layers are alike.
 uint64_t flavourOf(Operation *op) {
   std::string name = op->getName().getStringRef().str();
   if (auto parameter = dyn_cast<graph::ParameterOp>(op))

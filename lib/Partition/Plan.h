@@ -37,7 +37,7 @@ public:
   /// Per node, its first operation.
   std::vector<mlir::Operation *> ops;
   Choice choice;
-  /// By the node of a parameter whose divided dimension has several.
+  /// By a parameter's node, the pieces of its divided dimension, if that has several.
   llvm::DenseMap<size_t, int64_t> pieces;
 
 private:

@@ -21,8 +21,7 @@ constexpr int64_t mostPositionalOperations = 16;
 bool assignsParts(Operation *op) {
   auto assign = dyn_cast<graph::AssignOp>(op);
   return assign && assign.getValue().getDefiningOp<graph::JoinOp>() &&
-         assign.getParameter().getDefiningOp<graph::ParameterOp>().getRole() !=
-             graph::Role::Gradient &&
+         assignedRoleOf(assign) != graph::Role::Gradient &&
          llvm::all_of(assign.getParameter().getUsers(), [&](Operation *user) {
            return user == op || isa<graph::MicrobatchOp>(user);
          });
@@ -31,10 +30,7 @@ bool assignsParts(Operation *op) {
 /// The gradient that is nothing but the sum, if there is one.
 graph::AssignOp findGradientOf(Value sum) {
   auto assign = sum.hasOneUse() ? dyn_cast<graph::AssignOp>(*sum.user_begin()) : nullptr;
-  return assign && assign.getParameter().getDefiningOp<graph::ParameterOp>().getRole() ==
-                       graph::Role::Gradient
-             ? assign
-             : nullptr;
+  return assign && assignedRoleOf(assign) == graph::Role::Gradient ? assign : nullptr;
 }
 
 } // namespace
@@ -113,18 +109,20 @@ void Dataflow::store(OpOperand &use) {
   classify(use.get().getDefiningOp(), /*isStored=*/true);
 }
 
+bool Dataflow::differsAmongChips(Operation *op) const {
+  if (auto exchange = dyn_cast<graph::ExchangeOp>(op))
+    return exchange.scatters();
+  if (auto parameter = dyn_cast<graph::ParameterOp>(op))
+    return op->hasAttr(graph::shardAttrName) || parameter.getRole() == graph::Role::ChipIndex;
+  return llvm::any_of(op->getOperands(), [&](Value each) { return differing.contains(each); });
+}
+
 void Dataflow::classify(Operation *op, bool isStored) {
-  const auto anyOperand = [&](const auto &holds) { return llvm::any_of(op->getOperands(), holds); };
-  auto parameter = dyn_cast<graph::ParameterOp>(op);
-  if (auto exchange = dyn_cast<graph::ExchangeOp>(op);
-      exchange ? exchange.scatters()
-      : parameter
-          ? op->hasAttr(graph::shardAttrName) || parameter.getRole() == graph::Role::ChipIndex
-          : anyOperand([&](Value each) { return differing.contains(each); }))
+  if (differsAmongChips(op))
     differing.insert_range(op->getResults());
   if (isa<graph::MicrobatchOp>(op) || assignsParts(op) ||
       (!isa<graph::JoinOp>(op) &&
-       anyOperand([&](Value each) { return repeats(each.getDefiningOp()); })))
+       llvm::any_of(op->getOperands(), [&](Value each) { return repeats(each.getDefiningOp()); })))
     repeating.insert(op);
 
   int64_t size = graph::isView(op) ? 0 : 1;
@@ -135,7 +133,7 @@ void Dataflow::classify(Operation *op, bool isStored) {
                              !isStored && size < mostPositionalOperations);
   if (isPositional)
     positional[op] = size;
-  if (isPositional || parameter || graph::isView(op) ||
+  if (isPositional || isa<graph::ParameterOp>(op) || graph::isView(op) ||
       (isa<graph::MicrobatchOp>(op) && op->getOperand(0).getDefiningOp<graph::ParameterOp>())) {
     copied.insert(op);
   } else if (!isa<graph::MicrobatchOp, graph::JoinOp, func::ReturnOp>(op)) {

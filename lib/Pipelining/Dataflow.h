@@ -9,9 +9,9 @@
 
 namespace sn::pipelining {
 
-/// An operation is one of three. It is *copied* into each task that needs it, if it only names or
-/// addresses data, or follows from positions. It *stays* in the entry point, if it joins or divides
-/// what passes between tasks. Otherwise it is *placed*, in one task.
+/// An operation is of one of three kinds. It is *copied* into each task that needs it, if it only
+/// names or addresses data, or follows from positions. It *stays* in the entry point, if it joins
+/// or divides what passes between tasks. Otherwise it is *placed*, in one task.
 class Dataflow {
 public:
   /// Rewrites the function, so that whatever stays reads only inputs, constants and placed
@@ -45,7 +45,9 @@ public:
 private:
   void lowerSums();
   void lowerSum(graph::AccumulateOp sum, mlir::Value isFirst);
+  bool differsAmongChips(mlir::Operation *op) const;
   void classify(mlir::Operation *op, bool isStored = false);
+  /// If `use` would read a copied value, has a placed map store that value first.
   void store(mlir::OpOperand &use);
   void collect(mlir::Value value, bool isJoined, Sources &found) const;
 
@@ -59,6 +61,10 @@ private:
   llvm::DenseSet<mlir::Value> differing;
   llvm::DenseSet<mlir::Value> sums;
 };
+
+inline graph::Role assignedRoleOf(graph::AssignOp assign) {
+  return assign.getParameter().getDefiningOp<graph::ParameterOp>().getRole();
+}
 
 inline bool isScalar(mlir::Value value) { return elementCount(graph::sizesOf(value)) <= 1; }
 

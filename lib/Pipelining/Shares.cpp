@@ -71,9 +71,7 @@ void shrinkToShare(func::FuncOp task, int64_t replicas) {
     value.setType(cast<RankedTensorType>(value.getType()).clone({countOf(value) / replicas}));
     value.getDefiningOp()->removeDiscardableAttr(graph::shardAttrName);
   }
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(task.front())))
-    if (isa<graph::Primitive>(op) && op.use_empty())
-      op.erase();
+  graph::eraseDeadPrimitives(task.front());
 }
 
 } // namespace sn::pipelining

@@ -10,7 +10,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
-#include <numeric>
+#include <cmath>
 
 using namespace mlir;
 
@@ -44,8 +44,7 @@ public:
   /// Applies the marker along `dim`, which then has `size` indices.
   template <typename Marker>
   Value mark(Value input, int64_t dim, int64_t size) {
-    Shape order(sizesOf(input).size());
-    std::iota(order.begin(), order.end(), 0);
+    Shape order = graph::firstDims(std::ssize(sizesOf(input)));
     std::swap(order.front(), order[dim]);
     const auto turn = [&](Value value) {
       return dim == 0 ? value : unwrap(builder.transpose(wrap(value), order));
@@ -88,9 +87,7 @@ public:
   bool run() {
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block)))
       visit(op);
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-      if (isa<graph::Primitive>(op) && op.use_empty())
-        op.erase();
+    graph::eraseDeadPrimitives(block);
     return !block.getOps<graph::MicrobatchOp>().empty();
   }
 
@@ -115,10 +112,15 @@ private:
       for (auto [result, dims] : llvm::zip_equal(op->getResults(), factors.results))
         batchDims[result] = static_cast<int64_t>(*graph::dimWith(dims, factor));
     // What follows from the inputs alone, such as the number of labels, is cheap to have at once.
-    if (factor && isWeighted)
+    if (factor && isWeighted && (!factors.factors[*factor].reduced || canCombineParts(op)))
       return divide(op, factors, *factor);
     for (OpOperand &use : op->getOpOperands())
       use.set(wholeOf(use.get()));
+  }
+
+  /// Of an operation that reduces over the batch. `graph.accumulate` adds only FP32.
+  static bool canCombineParts(Operation *op) {
+    return isa<graph::ReduceOp>(op) || graph::dtypeOf(op->getResult(0)) == DType::F32;
   }
 
   bool suits(const graph::Factors &factors, std::optional<size_t> factor) const {
@@ -223,10 +225,11 @@ private:
       return unwrap(Site(whole).builder.splat(graph::dtypeOf(whole), shape, *splat));
     if (auto iota = whole.getDefiningOp<graph::IotaOp>(); iota && iota.getDim() == dim)
       return positionsOf(whole, shape, dim);
+    // Constants and random numbers follow from positions in the whole tensor.
     // Before a join, a part along another dimension would be of one microbatch only.
     if (auto source = whole.getDefiningOp<graph::Primitive>();
-        source && !isa<graph::ConstantOp>(*source) && !graph::crossesMicrobatches(source) &&
-        depth < mostRecomputed) {
+        source && !isa<graph::ConstantOp, graph::RandomOp>(*source) &&
+        !graph::crossesMicrobatches(source) && depth < mostRecomputed) {
       const graph::Factors factors = source.getFactors();
       const unsigned number = cast<OpResult>(whole).getResultNumber();
       if (const std::optional<size_t> factor = factors.results[number][dim]; suits(factors, factor))
@@ -262,13 +265,6 @@ private:
   DenseMap<Value, Value> wholes;
   DenseMap<std::pair<Value, int64_t>, Value> parts;
 };
-
-int64_t batchOf(func::FuncOp function) {
-  for (const Value input : function.getArguments())
-    if (!sizesOf(input).empty() && sizesOf(input).front() > 1)
-      return sizesOf(input).front();
-  return 1;
-}
 
 /// More microbatches shorten the bubble, but each reads the weights again and has its launches.
 int64_t chooseCount(func::FuncOp function, const flow::Target &target, int64_t batch) {
@@ -314,7 +310,7 @@ struct SplitMicrobatches : impl::SplitMicrobatchesBase<SplitMicrobatches> {
   }
 
   LogicalResult split(func::FuncOp function, const flow::Target &target) {
-    const int64_t batch = pipelining::batchOf(function);
+    const int64_t batch = graph::batchSizeOf(function.getArguments());
     const int64_t parts = count > 0 ? count : pipelining::chooseCount(function, target, batch);
     if (batch % parts != 0)
       return emitError(function.getLoc())

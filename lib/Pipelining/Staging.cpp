@@ -191,6 +191,7 @@ std::vector<size_t> Stager::cut(const Dataflow &dataflow, ArrayRef<Operation *> 
   chain.pop_back();
   for (size_t position = 1; position < chain.size(); ++position)
     chain[position].cutCycles += chain[position - 1].cutCycles;
+  // A cut within a group costs as much as all the work, and so is the last resort.
   const double all = std::accumulate(chain.begin(), chain.end(), 0.0,
                                      [](double sum, ChainItem item) { return sum + item.cycles; });
   for (size_t position = 1; position < chain.size(); ++position)
@@ -224,20 +225,23 @@ FailureOr<Stages> Stager::assign(const Dataflow &dataflow) {
     if (explain)
       emitRemark(spine[first]->getLoc()) << "pipeline stage " << stage + 1 << " begins here";
   Follower(dataflow, stages, stageCount).run();
+  noteHomes(dataflow, stages);
+  return stages;
+}
 
+void Stager::noteHomes(const Dataflow &dataflow, const Stages &stages) {
   DenseMap<Attribute, std::optional<int64_t>> readers;
   for (Operation *op : dataflow.placed())
     for (const Value read : dataflow.sourcesOf(op).parameters) {
       std::optional<int64_t> &only =
-          readers.try_emplace(parameterOf(read).getNames(), stages[op]).first->second;
-      if (only != stages[op] || parameterOf(read).getRole() == graph::Role::Constant ||
+          readers.try_emplace(parameterOf(read).getNames(), stages.at(op)).first->second;
+      if (only != stages.at(op) || parameterOf(read).getRole() == graph::Role::Constant ||
           isScalar(read))
         only.reset();
     }
   for (const auto &[names, only] : readers)
     if (only)
       homes.try_emplace(names, *only);
-  return stages;
 }
 
 } // namespace sn::pipelining

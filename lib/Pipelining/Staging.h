@@ -21,7 +21,9 @@ public:
   mlir::FailureOr<Stages> assign(const Dataflow &dataflow);
 
 private:
+  /// The position in `spine` at which each stage but the first begins.
   std::vector<size_t> cut(const Dataflow &dataflow, llvm::ArrayRef<mlir::Operation *> spine) const;
+  void noteHomes(const Dataflow &dataflow, const Stages &stages);
 
   Roofline roofline;
   int64_t stageCount;

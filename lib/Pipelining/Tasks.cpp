@@ -11,11 +11,10 @@ namespace {
 
 using TaskSet = llvm::SmallSetVector<size_t, 4>;
 
-/// Unlike a gradient's, it takes effect at the end of the step.
+/// Unlike a gradient's, an assignment of state takes effect at the end of the step.
 bool assignsState(Operation *op) {
   auto assign = dyn_cast<graph::AssignOp>(op);
-  return assign && assign.getParameter().getDefiningOp<graph::ParameterOp>().getRole() !=
-                       graph::Role::Gradient;
+  return assign && assignedRoleOf(assign) != graph::Role::Gradient;
 }
 
 class TaskFormer {

@@ -51,8 +51,7 @@ public:
 private:
   bool sumsOnlyKeys() {
     graph::ContractOp mixing = found.mixing;
-    const ArrayRef<int64_t> labels =
-        found.probabilitiesOperand == 0 ? mixing.getLhsLabels() : mixing.getRhsLabels();
+    const ArrayRef<int64_t> labels = labelsOf(mixing, found.probabilitiesOperand);
     auto isKept = [&](int64_t label) {
       return llvm::is_contained(mixing.getResultLabels(), label);
     };

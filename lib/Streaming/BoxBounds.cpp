@@ -192,7 +192,7 @@ Box BoxBounds::operandBoxOf(Operation *view, const Box &box) {
   const graph::Factors &its = entry->second;
   Box before = wholeBoxOf(view->getOperand(0));
   for (auto [range, factor] : llvm::zip_equal(before, its.operands[0]))
-    if (const std::optional<size_t> dim = graph::dimWith(its.results[0], factor); dim && factor) {
+    if (const std::optional<size_t> dim = graph::dimWith(its.results[0], factor)) {
       const int64_t parts = its.factors[*factor].size;
       const int64_t from = sizesOf(view->getResult(0))[*dim] / parts;
       const int64_t to = range.end / parts;

@@ -112,9 +112,6 @@ private:
     unsigned matrices = 0;
   };
 
-  static ArrayRef<int64_t> labelsOf(graph::ContractOp op, unsigned operand) {
-    return operand == 0 ? op.getLhsLabels() : op.getRhsLabels();
-  }
   static Rows rowsOf(graph::ContractOp op, unsigned operand, int64_t label) {
     return {op->getOperand(operand), positionOf(labelsOf(op, operand), label).value_or(-1)};
   }

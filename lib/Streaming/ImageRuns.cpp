@@ -37,10 +37,10 @@ std::optional<int64_t> dimAfter(graph::ReshapeOp reshape, int64_t dim) {
 }
 
 std::optional<int64_t> dimAfter(graph::ContractOp product, unsigned operand, int64_t dim) {
-  const std::array labels{product.getLhsLabels(), product.getRhsLabels()};
-  const int64_t label = labels[operand][dim];
-  return positionOf(labels[1 - operand], label) ? std::nullopt
-                                                : positionOf(product.getResultLabels(), label);
+  const int64_t label = labelsOf(product, operand)[dim];
+  return positionOf(labelsOf(product, 1 - operand), label)
+             ? std::nullopt
+             : positionOf(product.getResultLabels(), label);
 }
 
 std::optional<int64_t> dimAfter(graph::ReduceOp reduce, int64_t dim) {

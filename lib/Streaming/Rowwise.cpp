@@ -1,6 +1,7 @@
 #include "lib/Streaming/Rowwise.h"
 
 #include "dialects/Graph/ScalarRegion.h"
+#include "dialects/Graph/WholeFactors.h"
 #include "lib/Catalog/Value.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -17,11 +18,6 @@ bool mayBeRowwise(Operation *op) {
                          graph::ReshapeOp, graph::TransposeOp, graph::BroadcastOp, graph::SliceOp>(
              op) &&
          op->getNumResults() == 1;
-}
-
-std::optional<int64_t> dimOf(const graph::DimFactors &dims, std::optional<size_t> factor) {
-  const auto *found = llvm::find(dims, factor);
-  return factor && found != dims.end() ? std::optional(found - dims.begin()) : std::nullopt;
 }
 
 } // namespace
@@ -42,7 +38,7 @@ std::optional<SmallVector<Rows, 2>> sourcesOf(Rows rows) {
   const graph::Factors factors = cast<graph::Primitive>(op).getFactors();
   const std::optional<size_t> factor = factors.results[0][rows.dim];
   for (auto [operand, dims] : llvm::zip_equal(op->getOperands(), factors.operands)) {
-    const std::optional<int64_t> dim = dimOf(dims, factor);
+    const std::optional<int64_t> dim = graph::dimWith(dims, factor);
     if (!dim && isa<graph::BroadcastOp>(op))
       continue;
     if (!dim || graph::sizesOf(operand)[*dim] != graph::sizesOf(rows.value)[rows.dim])
@@ -57,7 +53,8 @@ std::optional<Rows> resultOf(OpOperand &use, int64_t dim) {
   if (!mayBeRowwise(op))
     return std::nullopt;
   const graph::Factors factors = cast<graph::Primitive>(op).getFactors();
-  const auto kept = dimOf(factors.results[0], factors.operands[use.getOperandNumber()][dim]);
+  const std::optional<int64_t> kept =
+      graph::dimWith(factors.results[0], factors.operands[use.getOperandNumber()][dim]);
   if (!kept || !sourcesOf({op->getResult(0), *kept}))
     return std::nullopt;
   return Rows{op->getResult(0), *kept};

@@ -25,6 +25,8 @@ using graph::sizesOf;
 
 /// Comparing each index with so many positions takes less than a launch does.
 constexpr int64_t longestSelectedRow = 512;
+/// An operation is repeated for each of its readers, so their number can double at every step.
+constexpr int64_t mostDecodingSteps = 1024;
 
 bool isStored(Value value) {
   value = graph::stripViews(value);
@@ -34,10 +36,13 @@ bool isStored(Value value) {
 }
 
 /// Whether maps and views make the rows from those of stored tensors, as dequantising does.
-bool isDecoded(Rows rows) {
+/// `steps` counts the operations that would be repeated.
+bool isDecoded(Rows rows, int64_t &steps) {
+  if (isStored(rows.value))
+    return true;
   const auto sources = sourcesOf(rows);
-  return isStored(rows.value) || (sources && !rows.value.getDefiningOp<graph::ReduceOp>() &&
-                                  llvm::all_of(*sources, isDecoded));
+  return ++steps <= mostDecodingSteps && sources && !rows.value.getDefiningOp<graph::ReduceOp>() &&
+         llvm::all_of(*sources, [&](Rows source) { return isDecoded(source, steps); });
 }
 
 Tensor lookUpThenDecode(catalog::Builder &builder, Rows rows, Tensor ids) {
@@ -92,8 +97,8 @@ void simplify(graph::GatherOp gather) {
   catalog::Builder builder = buildInPlaceOf(gather);
   const Rows table{gather.getTable(), 0};
   const Value ids = gather.getIndices().front();
-  if (graph::looksUpMatrices(gather) && !isStored(table.value) &&
-      !graph::splatValueOf(table.value) && isDecoded(table))
+  if (int64_t steps = 0; graph::looksUpMatrices(gather) && !isStored(table.value) &&
+                         !graph::splatValueOf(table.value) && isDecoded(table, steps))
     return gather.replaceAllUsesWith(unwrap(lookUpThenDecode(builder, table, wrap(ids))));
   const std::optional<int64_t> dim = findSelectedDim(table.value, gather.getIndices());
   if (!dim)

@@ -27,6 +27,9 @@ constexpr int64_t typicalBands = 8;
 /// Of the step's time. Mappings differ by more, and bands take longer to compile.
 constexpr double leastGain = 0.01;
 
+/// A smaller block of queries or keys would leave multipliers unused.
+int64_t leastStepOn(const Arch &arch) { return 2 * arch.pcu.lanes; }
+
 struct MaskedRegion {
   MaskedRegion(ScoreRegion found, ConstantBounds &constants, int64_t leastStep)
       : region(std::move(found)), visible(region, constants), leastStep(leastStep) {}
@@ -112,9 +115,8 @@ struct SkipMaskedKeysPass : impl::SkipMaskedKeysPassBase<SkipMaskedKeysPass> {
       if (!region || !isSummed(*region) || (bandCount == 0 && !cost.mayPay(*region)) ||
           llvm::any_of(region->members(), [&](auto &each) { return taken.contains(each.first); }))
         continue;
-      // A smaller block would leave multipliers unused.
       MaskedRegion &masked =
-          found.emplace_back(std::move(*region), constants, bandCount > 0 ? 1 : 2 * arch.pcu.lanes);
+          found.emplace_back(std::move(*region), constants, bandCount > 0 ? 1 : leastStepOn(arch));
       if (shareOf(masked.region,
                   masked.divide(bandCount > 0 ? bandCount.getValue() : typicalBands)) == 1) {
         found.pop_back();
@@ -157,7 +159,7 @@ std::vector<MaskedWork> streaming::findMaskedWork(graph::ContractOp product, con
   if (!region || !isSummed(*region))
     return {};
   ConstantBounds constants;
-  MaskedRegion masked(std::move(*region), constants, 2 * arch.pcu.lanes);
+  MaskedRegion masked(std::move(*region), constants, leastStepOn(arch));
   const double share = shareOf(masked.region, masked.divide(typicalBands));
   std::vector<MaskedWork> work;
   for (const auto &[member, division] : masked.region.members())

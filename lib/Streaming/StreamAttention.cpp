@@ -172,8 +172,7 @@ private:
   Tensor mix(Tensor powers, Tensor peaks, Tensor sums) {
     graph::ContractOp mixing = attention.mixing;
     catalog::Builder builder = builderFor(mixing);
-    const ArrayRef<int64_t> rowLabels =
-        attention.probabilitiesOperand == 0 ? mixing.getLhsLabels() : mixing.getRhsLabels();
+    const ArrayRef<int64_t> rowLabels = labelsOf(mixing, attention.probabilitiesOperand);
     Shape labels = mixing.getResultLabels().vec();
     labels.insert(labels.begin(), unusedLabel(mixing));
     rebuilt[mixing->getOperand(attention.probabilitiesOperand)] = powers;

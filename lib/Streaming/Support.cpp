@@ -33,9 +33,7 @@ LogicalResult rewriteFunctions(ModuleOp module,
     } catch (const Error &error) {
       return emitError(block->getParentOp()->getLoc(), error.what());
     }
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*block)))
-      if (isa<graph::Primitive>(op) && op.use_empty())
-        op.erase();
+    graph::eraseDeadPrimitives(*block);
   }
   return success();
 }
@@ -91,11 +89,6 @@ std::optional<Count> matchCount(Value value) {
   if (!iota || (slice && (slice.getDim() != iota.getDim() || slice.getStep() != 1)))
     return std::nullopt;
   return Count{slice ? slice.getStart() : 0, iota.getDim()};
-}
-
-Shape firstDims(int64_t count) {
-  const auto dims = llvm::seq(count);
-  return {dims.begin(), dims.end()};
 }
 
 std::optional<int64_t> positionOf(ArrayRef<int64_t> labels, int64_t label) {

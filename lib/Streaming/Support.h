@@ -10,9 +10,10 @@ namespace sn::streaming {
 
 using catalog::Tensor;
 using catalog::Tensors;
+using graph::firstDims;
 
-/// Calls `rewrite` on each function's block, and then erases the primitives that nothing reads.
-/// An `Error` becomes a diagnostic.
+/// Calls `rewrite` on the block of each function and repeat, and then erases the primitives that
+/// nothing reads. An `Error` becomes a diagnostic.
 mlir::LogicalResult
 rewriteFunctions(mlir::ModuleOp module,
                  llvm::function_ref<void(mlir::Block &, const flow::Target &)> rewrite);
@@ -43,8 +44,9 @@ inline bool isGenerated(mlir::Value value) {
   return matchCount(value) || graph::splatValueOf(value);
 }
 
-/// 0, 1, .., `count` - 1.
-Shape firstDims(int64_t count);
+inline llvm::ArrayRef<int64_t> labelsOf(graph::ContractOp product, unsigned operand) {
+  return operand == 0 ? product.getLhsLabels() : product.getRhsLabels();
+}
 
 /// Where `label` is in `labels`.
 std::optional<int64_t> positionOf(llvm::ArrayRef<int64_t> labels, int64_t label);

@@ -20,7 +20,7 @@ struct Prospect {
 /// Removes and returns the list that the pass leaves on a module if it is given a `rank`.
 std::vector<Prospect> takeProspects(mlir::ModuleOp module);
 
-/// Those that the pass took out of the module's target.
+/// The chips that the pass took out of the module's target.
 int64_t idleChipsOf(mlir::ModuleOp module);
 
 #define GEN_PASS_DECL

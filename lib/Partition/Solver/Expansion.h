@@ -1,3 +1,5 @@
+// Offers some nodes another division each, and finds the best of those offers to take together.
+
 #pragma once
 
 #include "lib/Partition/Solver/Cluster.h"

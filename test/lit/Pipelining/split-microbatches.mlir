@@ -53,3 +53,24 @@ func.func @what_no_weight_touches_stays_whole(%x: tensor<8x4xf32>, %labels: tens
   %wide = graph.cast %labels : tensor<8xi64> -> tensor<8xf32>
   return %y, %wide : tensor<8xf32>, tensor<8xf32>
 }
+
+// CHECK-LABEL: func.func @a_sum_that_is_not_fp32_gets_the_whole_batch(
+// CHECK:         %[[ALL:.*]] = graph.join {{.*}} -> tensor<8x6xf64>
+// CHECK-NEXT:    graph.contract %[[ALL]] [2, 0], %arg0
+func.func @a_sum_that_is_not_fp32_gets_the_whole_batch(%x: tensor<8x4xf64>) -> tensor<6x4xf64> {
+  %w = graph.parameter weight ["w"] : tensor<6x4xf64>
+  %y = graph.contract %x [0, 2], %w [1, 2] -> [0, 1] : (tensor<8x4xf64>, tensor<6x4xf64>) -> tensor<8x6xf64>
+  %g = graph.contract %y [2, 0], %x [2, 1] -> [0, 1] : (tensor<8x6xf64>, tensor<8x4xf64>) -> tensor<6x4xf64>
+  return %g : tensor<6x4xf64>
+}
+
+// CHECK-LABEL: func.func @each_microbatch_has_its_own_random_numbers(
+// CHECK:         %[[ALL:.*]] = graph.random {{.*}} -> tensor<8x6xf32>
+// CHECK-NEXT:    graph.microbatch %[[ALL]]
+func.func @each_microbatch_has_its_own_random_numbers(%x: tensor<8x4xf32>, %seed: tensor<i64>) -> tensor<8xf32> {
+  %w = graph.parameter weight ["w"] : tensor<6x4xf32>
+  %r = graph.random %seed stream 0 : tensor<i64> -> tensor<8x6xf32>
+  %y = graph.contract %x [0, 2], %w [1, 2] -> [0, 1] : (tensor<8x4xf32>, tensor<6x4xf32>) -> tensor<8x6xf32>
+  %d = graph.contract %y [0, 1], %r [0, 1] -> [0] : (tensor<8x6xf32>, tensor<8x6xf32>) -> tensor<8xf32>
+  return %d : tensor<8xf32>
+}
