@@ -36,7 +36,6 @@ using Source = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 using Destination = nb::ndarray<nb::c_contig, nb::device::cpu>;
 using Names = std::vector<std::string>;
 using Replicas = std::optional<Replication>;
-
 using Code = nb::dlpack::dtype_code;
 
 // clang-format off
@@ -51,6 +50,7 @@ constexpr std::pair<DType, Code> dlpackCodes[] = {
     {DType::F8E5M2FNUZ, Code::Float8_E5M2FNUZ}, {DType::F8E8M0, Code::Float8_E8M0FNU},
     {DType::F4E2M1, Code::Float4_E2M1FN}};
 // clang-format on
+static_assert(std::ssize(dlpackCodes) == dtypeCount);
 
 DType typeOf(nb::dlpack::dtype type) {
   for (const auto &[known, code] : dlpackCodes)
@@ -210,7 +210,8 @@ public:
     const StepOptions step = stepOf(graph, sectionTypes, replicas);
     std::optional<Report> &report = lastReports[{
         graph, sectionTypes, replicas ? replicas->replicas : 0, replicas && replicas->reduceOnRdu}];
-    if (!report || report->extents != turn->extents() || turn->isRagged(graph)) {
+    const bool isRagged = turn->isRagged(graph);
+    if (!report || report->extents != turn->extents() || isRagged) {
       report = turn->explain(step);
       for (SectionReport &section : report->sections)
         section.type = isBackward ? SectionType::Backward : section.type;
@@ -220,6 +221,9 @@ public:
     if (sum == profile.sums.end())
       sum = profile.sums.emplace(sum);
     sum->add(*report, number, hostSeconds);
+    // A later step may have the same extents, and yet not these lengths.
+    if (isRagged)
+      report.reset();
   }
 
 private:

@@ -3,6 +3,7 @@
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Session/Shards.h"
+#include "runtime/System/Transfers.h"
 
 #include <cstring>
 #include <limits>
@@ -37,8 +38,7 @@ std::optional<size_t> findStagingLaunch(const LoadedProgram &loaded, const Graph
   const Region region = filledRegion(input);
   for (const Transfer &transfer : graph.transfers)
     for (const Region &moved : transfer.regions)
-      if (overlap(moved, region) && (transfer.kind > Transfer::Kind::Broadcast ||
-                                     &moved != transfer.regions.data() || !contains(region, moved)))
+      if (overlap(moved, region) && (isWrittenBy(transfer, moved) || !contains(region, moved)))
         fail("a transfer overwrites input {}; compile the model again", quote(input.name));
   std::optional<size_t> firstUse;
   for (size_t index = 0; index < graph.launches.size(); ++index) {
@@ -315,8 +315,8 @@ std::optional<size_t> DeviceMemory::findAwaited() const {
   return found == holders.end() ? std::nullopt : std::optional<size_t>(found - holders.begin());
 }
 
-void DeviceMemory::returnLoans() {
-  for (size_t index = 0; index < program->residents.size(); ++index)
+void DeviceMemory::returnLoans(std::span<const size_t> lentResidents) {
+  for (const size_t index : lentResidents)
     if (!program->residents[index].hasValues)
       holders[index] = {.isAwaited = true};
   for (std::vector<Input> &itsInputs : inputs)

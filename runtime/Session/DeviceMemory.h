@@ -57,8 +57,8 @@ public:
   bool isAwaited(size_t index) const { return holders[index].isAwaited; }
   /// The first resident that has no values at present.
   std::optional<size_t> findAwaited() const;
-  /// Forgets the lent residents and outputs, and the inputs.
-  void returnLoans();
+  /// Forgets the inputs, the lent outputs, and those of `lentResidents` that the PEF lacks.
+  void returnLoans(std::span<const size_t> lentResidents);
   /// The residents that a step writes, and on request the arenas.
   std::vector<std::span<std::byte>> writableMemory(bool withArenas);
   bool isResident(Location location) const { return location.holder < program->residents.size(); }
@@ -68,7 +68,7 @@ private:
   struct Holder {
     std::byte *start = nullptr;
     std::vector<std::byte> copy;
-    /// A resident that has values only while they are lent.
+    /// A resident that the PEF has no values for, and that is neither lent nor written.
     bool isAwaited = false;
 
     void borrow(Bytes bytes, DType type);

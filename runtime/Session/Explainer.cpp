@@ -3,6 +3,7 @@
 #include "runtime/Profile/Analysis.h"
 #include "runtime/Profile/Causes.h"
 #include "runtime/Session/Reporter.h"
+#include "runtime/System/Transfers.h"
 
 #include <limits>
 
@@ -13,23 +14,6 @@ namespace {
 using MemoryCycles = std::array<double, 2>;
 
 double longest(const MemoryCycles &cycles) { return std::ranges::max(cycles); }
-
-/// Calls `visit` with each execution, and the index of its section in the report.
-void forEachExecution(const Report &report, LoadedProgram &loaded, const Graph &graph,
-                      const SystemStep &system, StepProgress &progress, const auto &visit) {
-  const Program &program = loaded.program();
-  std::map<std::string_view, size_t> reported;
-  for (const SectionReport &section : report.sections)
-    reported.emplace(section.name, reported.size());
-  for (const size_t number : system.launches()) {
-    const Launch &launch = graph.launches[number];
-    const size_t index = reported.at(program.sections[static_cast<size_t>(launch.section)].name);
-    for (const Execution &execution : loaded.executionsOf(launch)) {
-      progress.reach(graph, number, execution.firstIteration);
-      visit(execution, index);
-    }
-  }
-}
 
 /// Otherwise more of the resource would change nothing, and need not be simulated.
 bool everWaitsFor(Resource resource, const SectionTiming &timing, const Execution &execution) {
@@ -284,13 +268,17 @@ void addGap(Report &report, LoadedProgram &loaded, const Graph &graph, const Ste
             StepProgress &progress) {
   GapFinder finder(loaded, graph, report.sections.size(), progress.poll());
   const SystemStep system = systemStepOf(loaded, graph, step);
-  forEachExecution(
-      report, loaded, graph, system, progress,
-      [&](const Execution &execution, size_t reported) { finder.add(execution, reported); });
+  for (size_t index = 0; const size_t number : system.launches()) {
+    const auto section = static_cast<size_t>(report.launches[index++].section);
+    for (const Execution &execution : loaded.executionsOf(graph.launches[number])) {
+      progress.reach(graph, number, execution.firstIteration);
+      finder.add(execution, section);
+    }
+  }
   for (const size_t number : system.transfers())
-    if (const Transfer &transfer = graph.transfers[number];
-        transfer.kind == Transfer::Kind::Copy && transfer.regions[0].bytes > 0 &&
-        transfer.regions[0].pipelineStage == transfer.regions[1].pipelineStage)
+    if (const Transfer &transfer = graph.transfers[number]; transfer.kind == Transfer::Kind::Copy &&
+                                                            isPrefetch(transfer) &&
+                                                            transfer.regions[0].bytes > 0)
       finder.addCopy(transfer.regions[0]);
   finder.finish(report);
 }

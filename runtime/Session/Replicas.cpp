@@ -37,9 +37,6 @@ public:
     offset = draws ? static_cast<uint64_t>(rank) * drawsPerReplica : 0;
     common = offset == 0 ? 0 : read();
   }
-  OwnDraws(const OwnDraws &) = delete;
-  OwnDraws &operator=(const OwnDraws &) = delete;
-  ~OwnDraws() { leave(); }
 
   void enter() {
     if (offset != 0)
@@ -94,7 +91,7 @@ void checkReplication(const Program &program, const Replication &replication) {
 
 bool reduces(const StepOptions &step) {
   return step.replication && step.replication->replicas > 1 &&
-         !partOf(step, {SectionType::Backward}).sectionTypes.empty();
+         includes(step, SectionType::Backward);
 }
 
 void runReplica(Session &session, const StepOptions &step, const PartRunner &begin,
@@ -107,15 +104,24 @@ void runReplica(Session &session, const StepOptions &step, const PartRunner &beg
   const StepOptions first = partOf(step, {Forward, Backward});
   const StepOptions rest = partOf(step, {GradientNorm, Optimizer});
   OwnDraws draws(session, replication.rank);
-  if (first.sectionTypes.empty())
-    return begin(rest);
-  draws.enter();
-  begin(first);
+  // Leaving reads a resident, which may throw, so a destructor must not do it.
+  try {
+    if (first.sectionTypes.empty()) {
+      begin(rest);
+    } else {
+      draws.enter();
+      begin(first);
+      draws.leave();
+      if (reduces(step))
+        average();
+      if (!rest.sectionTypes.empty())
+        finish(rest);
+    }
+  } catch (...) {
+    draws.leave();
+    throw;
+  }
   draws.leave();
-  if (reduces(step))
-    average();
-  if (!rest.sectionTypes.empty())
-    finish(rest);
 }
 
 std::vector<Report> predictScaling(Session &session, StepOptions step) {

@@ -1,7 +1,6 @@
 #include "runtime/Session/Reporter.h"
 
 #include "runtime/Base/Real.h"
-#include "runtime/Program/Training.h"
 #include "runtime/Program/Widening.h"
 #include "runtime/Session/Replicas.h"
 #include "runtime/Session/SectionEnergy.h"
@@ -98,7 +97,7 @@ private:
     ++section.launches;
     section.dispatchCycles += times.dispatchCycles;
     addPhases(section, times);
-    reportedCount(static_cast<double>(section.cycles()));
+    reportedCount(static_cast<double>(section.cycles())); // Throws before the sums can overflow.
     times.section = static_cast<int64_t>(entry->second);
     report.launches.push_back(times);
     launches.push_back(&launch);
@@ -184,8 +183,7 @@ ReductionReport describeReduction(const Program &program, const Replication &rep
                             .startCycle = times.reductionStartCycle.value_or(times.cycles),
                             .phases = times.reductionPhases};
   for (const Resident &resident : program.residents)
-    if (resident.role == Resident::Role::Gradient &&
-        resident.tensor.name.starts_with(gradientFolder))
+    if (isWeightGradient(resident))
       reduction.bytes += byteSize(resident.tensor);
   return reduction;
 }

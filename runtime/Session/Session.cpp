@@ -86,6 +86,17 @@ Program prepare(Program program, const SessionOptions &options) {
   return program;
 }
 
+/// Gives the caller's memory back, however a call ends.
+struct Loans {
+  explicit Loans(ValueEngine &engine) : engine(engine) {}
+  Loans(const Loans &) = delete;
+  Loans &operator=(const Loans &) = delete;
+  ~Loans() { engine.returnLoans(residents); }
+
+  ValueEngine &engine;
+  std::vector<size_t> residents;
+};
+
 } // namespace
 
 struct Session::State {
@@ -103,8 +114,7 @@ struct Session::State {
     for (const Resident &resident : program.residents)
       if (!resident.hasValues && !options.timingOnly && !options.borrowsResidents)
         fail("the program has no values for {}, as its model was on the meta device or it was "
-             "compiled for timing only; run it with "
-             "--timing-only",
+             "compiled for timing only; run it with --timing-only",
              quote(resident.tensor.name));
     if (!options.timingOnly)
       engine.emplace(loaded, weights, options.threads > 0 ? options.threads : availableCores(),
@@ -307,16 +317,16 @@ void Session::call(std::span<const TensorView> inputs, std::span<const LentTenso
     fail("the program takes {} inputs, but got {}", first.inputs.size(), inputs.size());
   if (outputs.size() != first.outputs.size())
     fail("the program gives {} outputs, not {}", first.outputs.size(), outputs.size());
-  const std::unique_ptr<ValueEngine, decltype([](ValueEngine *each) { each->returnLoans(); })>
-      engine(&state->values());
+  ValueEngine &engine = state->values();
+  Loans loans(engine);
   for (size_t index = 0; index < inputs.size(); ++index) {
     requireMatch("input", first.inputs[index], inputs[index]);
-    engine->borrowInput(0, index, inputs[index].bytes);
+    engine.borrowInput(0, index, inputs[index].bytes);
   }
   std::vector<std::pair<size_t, std::span<std::byte>>> updated;
   std::vector<const LentTensor *> converted;
   for (const LentTensor &lent : residents) {
-    const size_t index = state->findResident(lent.name);
+    const size_t index = loans.residents.emplace_back(state->findResident(lent.name));
     const Resident &resident = state->program.residents[index];
     const TensorView tensor{lent.type, lent.shape, lent.bytes};
     if (resident.forHost() != resident.tensor) {
@@ -327,16 +337,16 @@ void Session::call(std::span<const TensorView> inputs, std::span<const LentTenso
     }
     requireMatch("tensor", resident.tensor, tensor);
     if (resident.hasValues)
-      engine->writeResident(index, tensor.bytes);
+      engine.writeResident(index, tensor.bytes);
     else
-      engine->lendResident(index, tensor.bytes);
+      engine.lendResident(index, tensor.bytes);
     writeRoundedCopy(index, tensor);
     if (resident.updated)
       updated.emplace_back(index, lent.bytes);
   }
   for (size_t index = 0; const LentTensor &output : outputs) {
     requireMatch("output", first.outputs[index], {output.type, output.shape, output.bytes});
-    engine->lendOutput(0, index++, output.bytes.data());
+    engine.lendOutput(0, index++, output.bytes.data());
   }
   run();
   bool hasCopied = false;
@@ -347,9 +357,9 @@ void Session::call(std::span<const TensorView> inputs, std::span<const LentTenso
     hasCopied = true;
   };
   for (size_t index = 0; index < outputs.size(); ++index)
-    fill(outputs[index].bytes, engine->output(0, index));
+    fill(outputs[index].bytes, engine.output(0, index));
   for (const auto &[index, bytes] : updated)
-    fill(bytes, engine->resident(index));
+    fill(bytes, engine.resident(index));
   for (const LentTensor *lent : converted) {
     const TensorView now = resident(lent->name);
     fill(lent->bytes,
@@ -361,7 +371,7 @@ void Session::call(std::span<const TensorView> inputs, std::span<const LentTenso
 }
 
 void Session::injectError(ErrorSite site, int64_t step) {
-  state->values();
+  state->values(); // Refuses a timing-only run.
   state->replay.inject(site, step);
 }
 

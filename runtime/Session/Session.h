@@ -19,7 +19,7 @@ struct SessionOptions {
   int threads = 0;
   /// Predicts time, and neither computes nor stores values.
   bool timingOnly = false;
-  /// The residents that have no values in the PEF get them from each `call`.
+  /// The residents that have no values in the PEF get them from `writeResident` or each `call`.
   bool borrowsResidents = false;
   /// Without the check, an illegal program shows by its effects where it safely can.
   bool checkLegality = true;
@@ -134,8 +134,8 @@ public:
   /// Computes one step's values. With `timingOnly` it simulates the step's time instead.
   void run(const StepOptions &step = {});
   /// Runs the first graph as a function of its caller's memory, and keeps none of that. `inputs`
-  /// are in the graph's order, and `residents` has all that lack values. It fills `outputs`, which
-  /// overlap nothing else, and whose names do not matter.
+  /// are in the graph's order, and `residents` has all that lack values and were not written. It
+  /// fills `outputs`, which overlap nothing else, and whose names do not matter.
   void call(std::span<const TensorView> inputs, std::span<const LentTensor> residents,
             std::span<const LentTensor> outputs);
   /// The predicted time and figures of one step, which need no inputs and no `run`. It lists at

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/Program/Training.h"
 #include "runtime/Session/Session.h"
 #include "runtime/Sim/Poll.h"
 
@@ -10,6 +11,12 @@ namespace sn {
 
 inline bool includes(const StepOptions &step, SectionType type) {
   return step.sectionTypes.empty() || std::ranges::count(step.sectionTypes, type) > 0;
+}
+
+/// Other sums over microbatches have the role of a gradient too.
+inline bool isWeightGradient(const Resident &resident) {
+  return resident.role == Resident::Role::Gradient &&
+         resident.tensor.name.starts_with(gradientFolder);
 }
 
 /// Passes the progress through a graph's launches to the user's callback, a few times a second.

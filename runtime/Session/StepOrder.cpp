@@ -1,20 +1,11 @@
 #include "runtime/Session/StepOrder.h"
 
 #include "runtime/Base/Error.h"
-#include "runtime/Program/Training.h"
 #include "runtime/Session/Step.h"
 
 #include <algorithm>
 
 namespace sn {
-namespace {
-
-bool isWeightGradient(const Resident &resident) {
-  return resident.role == Resident::Role::Gradient &&
-         resident.tensor.name.starts_with(gradientFolder);
-}
-
-} // namespace
 
 StepOrder::StepOrder(const Program &program)
     : keepsGradients(std::ranges::any_of(program.residents, isWeightGradient)) {

@@ -3,6 +3,7 @@
 #include "runtime/Base/Tensor.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Session/Shards.h"
+#include "runtime/System/Transfers.h"
 
 #include <cstring>
 #include <ranges>
@@ -80,9 +81,9 @@ void ValueEngine::lendResident(size_t index, Bytes whole) {
     device.lendResident(index, whole);
 }
 
-void ValueEngine::returnLoans() {
+void ValueEngine::returnLoans(std::span<const size_t> lentResidents) {
   for (DeviceMemory &device : devices)
-    device.returnLoans();
+    device.returnLoans(lentResidents);
   // An output may be an input's own memory.
   for (BoundGraph &graph : graphs)
     graph.hasRun = false;
@@ -106,9 +107,9 @@ ValueEngine::BoundGraph ValueEngine::bind(size_t index) const {
   BoundGraph bound;
   for (const Launch &launch : graph.launches) {
     const std::vector<ArgumentUse> &uses = loaded->netlist(launch.section).arguments;
-    std::vector<Execution> &executions = bound.executions.emplace_back();
+    std::vector<BoundExecution> &executions = bound.executions.emplace_back();
     for (const std::vector<Region> &regions : launch.iterations) {
-      Execution &execution = executions.emplace_back();
+      BoundExecution &execution = executions.emplace_back();
       execution.replicaStrides = launch.replicaStrides;
       for (size_t argument = 0; argument < regions.size(); ++argument) {
         const ArgumentUse &use = uses[argument];
@@ -122,14 +123,14 @@ ValueEngine::BoundGraph ValueEngine::bind(size_t index) const {
   }
   for (const Transfer &transfer : graph.transfers) {
     BoundTransfer &ends = bound.transfers.emplace_back();
-    const bool copies = transfer.kind <= Transfer::Kind::Broadcast;
+    const bool copies = !isAmongReplicas(transfer);
     // A copy does not know what it moves.
     for (const int64_t spread :
          copies ? device.spreadsIn(index, transfer.regions[0]) : std::set<int64_t>{1})
       if (!copies || device.spreadsIn(index, transfer.regions[1]).contains(spread))
         for (const Region &region : transfer.regions)
           ends[spread].push_back(
-              device.locate(index, region, !copies || &region != transfer.regions.data(), spread));
+              device.locate(index, region, isWrittenBy(transfer, region), spread));
   }
   return bound;
 }
@@ -140,18 +141,18 @@ void ValueEngine::bindChecks(size_t index) {
   if (graph.checks.empty())
     return;
   // A check has its memory to itself for the whole step, so its address tells its writer.
-  std::map<std::pair<size_t, int64_t>, Execution *> lastWriters;
+  std::map<std::pair<size_t, int64_t>, BoundExecution *> lastWriters;
   for (size_t number = 0; number < graph.launches.size(); ++number) {
     const std::vector<ArgumentUse> &uses =
         loaded->netlist(graph.launches[number].section).arguments;
-    for (Execution &execution : bound.executions[number])
+    for (BoundExecution &execution : bound.executions[number])
       for (size_t argument = 0; const auto [holder, offset] : execution.arguments)
         if (uses[argument++].writers > 0)
           lastWriters[{holder, offset}] = &execution;
   }
   for (const DeviceTensor &tensor : graph.checks) {
     const DeviceMemory::Location location = locate(index, tensor);
-    Execution *writer = lastWriters[{location.holder, location.offset}];
+    BoundExecution *writer = lastWriters[{location.holder, location.offset}];
     (writer != nullptr ? writer->checks : bound.givenChecks).push_back({&tensor, location});
   }
 }
@@ -169,8 +170,8 @@ void ValueEngine::verify(const Check &check) const {
 
 void ValueEngine::forgetExecutors() {
   for (BoundGraph &graph : graphs)
-    for (std::vector<Execution> &executions : graph.executions)
-      for (Execution &execution : executions)
+    for (std::vector<BoundExecution> &executions : graph.executions)
+      for (BoundExecution &execution : executions)
         execution.executor = nullptr;
 }
 
@@ -195,7 +196,7 @@ void ValueEngine::run(size_t index, const StepOptions &step, StepProgress &progr
            std::cmp_less_equal(graph.transfers[transfers].position, position);
          ++transfers)
       if (const Transfer &transfer = graph.transfers[transfers];
-          transfer.kind <= Transfer::Kind::Broadcast && includes(step, transfer.type))
+          !isAmongReplicas(transfer) && includes(step, transfer.type))
         for (const auto &[spread, ends] : bound.transfers[transfers])
           copy(transfer, spread, ends);
   };
@@ -213,7 +214,7 @@ void ValueEngine::run(size_t index, const StepOptions &step, StepProgress &progr
       device.stageInputs(index, number);
     for (size_t iteration = 0; iteration < launch.iterations.size(); ++iteration) {
       progress.reach(graph, number, iteration);
-      Execution &execution = bound.executions[number][iteration];
+      BoundExecution &execution = bound.executions[number][iteration];
       if (!execution.executor || loaded->routingOf(launch, iteration))
         execution.executor = &loaded->executor(launch, iteration, progress.poll());
       if (error && 2 * started > launches &&
@@ -228,7 +229,7 @@ void ValueEngine::run(size_t index, const StepOptions &step, StepProgress &progr
 }
 
 /// Chips run in step, so each group counts as on the chip where it is largest.
-void ValueEngine::recordRoutings(const Execution &execution, Range routings) {
+void ValueEngine::recordRoutings(const BoundExecution &execution, Range routings) {
   for (auto number = static_cast<size_t>(routings.begin); std::cmp_less(number, routings.end);
        ++number) {
     const Routing &routing = loaded->routings()[number];
@@ -264,9 +265,10 @@ void ValueEngine::copy(const Transfer &transfer, int64_t spread,
 void ValueEngine::average(size_t graph, const Replication &replication) {
   std::vector<float> bucket;
   for (size_t number = 0; const Transfer &transfer : loaded->program().graphs[graph].transfers) {
-    const std::vector<DeviceMemory::Location> &locations = graphs[graph].transfers[number++][1];
+    const BoundTransfer &bound = graphs[graph].transfers[number++];
     if (transfer.kind != Transfer::Kind::Average && transfer.kind != Transfer::Kind::AverageShares)
       continue;
+    const std::vector<DeviceMemory::Location> &locations = bound.at(1);
     // Chip by chip, since the order of a sum may depend on an element's place in its bucket.
     for (const DeviceMemory &device : devices) {
       const auto forEachGradient = [&](const auto &visit) {
@@ -287,7 +289,7 @@ void ValueEngine::average(size_t graph, const Replication &replication) {
   }
 }
 
-void ValueEngine::executeAndVerify(Execution &execution, const Poll &poll) {
+void ValueEngine::executeAndVerify(BoundExecution &execution, const Poll &poll) {
   const DeviceMemory &device = devices.front();
   // A check often guards an index in its own section, and then says best what went wrong. So one
   // that was not written yet when the section stopped must hold, unless the section reads it too.
@@ -310,13 +312,13 @@ void ValueEngine::executeAndVerify(Execution &execution, const Poll &poll) {
 
 /// All replicas have the same gradients and state, so this process runs the other replicas' shares
 /// too, in place of gathering them.
-void ValueEngine::execute(Execution &execution, Workers &threads, const Poll &poll) {
+void ValueEngine::execute(BoundExecution &execution, Workers &threads, const Poll &poll) {
   const int64_t shares = execution.replicaStrides.empty() ? 1 : loaded->program().minReplicas;
   for (int64_t replica = 0; replica < shares; ++replica)
     executeShare(execution, replica, threads, poll);
 }
 
-void ValueEngine::executeShare(Execution &execution, int64_t replica, Workers &threads,
+void ValueEngine::executeShare(BoundExecution &execution, int64_t replica, Workers &threads,
                                const Poll &poll) {
   for (size_t chip = 0; chip < chips.size(); ++chip) {
     if (execution.executor->scratchpadBytes() > scratchpads[chip].size())
@@ -337,7 +339,7 @@ void ValueEngine::executeShare(Execution &execution, int64_t replica, Workers &t
   execution.executor->run(chips, threads, poll);
 }
 
-bool ValueEngine::executeWithError(Execution &execution, int64_t section, ErrorSite site,
+bool ValueEngine::executeWithError(BoundExecution &execution, int64_t section, ErrorSite site,
                                    bool isLast) {
   const int64_t scratchpadBytes = execution.executor->scratchpadBytes();
   if (site == ErrorSite::Scratchpad) {

@@ -24,7 +24,7 @@ public:
   void lendOutput(size_t graph, size_t output, std::byte *bytes) {
     devices.front().lendOutput(graph, output, bytes);
   }
-  void returnLoans();
+  void returnLoans(std::span<const size_t> lentResidents);
   std::vector<std::span<std::byte>> writableMemory(bool withArenas);
 
   /// Lets contractions keep packed copies of the weights that lie in `file`.
@@ -49,11 +49,12 @@ private:
     DeviceMemory::Location location;
   };
 
-  struct Execution {
+  /// One iteration of a launch.
+  struct BoundExecution {
     std::vector<DeviceMemory::Location> arguments;
     std::span<const int64_t> replicaStrides;
     Executor *executor = nullptr;
-    /// Those that it is the last to write.
+    /// The checks that it is the last to write.
     std::vector<Check> checks;
   };
 
@@ -62,7 +63,7 @@ private:
 
   struct BoundGraph {
     /// Per launch and iteration.
-    std::vector<std::vector<Execution>> executions;
+    std::vector<std::vector<BoundExecution>> executions;
     /// Per transfer and region.
     std::vector<BoundTransfer> transfers;
     /// Those that no launch writes, as they are inputs or residents.
@@ -75,13 +76,13 @@ private:
   void bindChecks(size_t graph);
   DeviceMemory::Location locate(size_t graph, const DeviceTensor &tensor) const;
   void verify(const Check &check) const;
-  void recordRoutings(const Execution &execution, Range routings);
+  void recordRoutings(const BoundExecution &execution, Range routings);
   void copy(const Transfer &transfer, int64_t spread, std::span<const DeviceMemory::Location> ends);
-  void executeAndVerify(Execution &execution, const Poll &poll);
-  void execute(Execution &execution, Workers &threads, const Poll &poll);
-  void executeShare(Execution &execution, int64_t replica, Workers &threads, const Poll &poll);
+  void executeAndVerify(BoundExecution &execution, const Poll &poll);
+  void execute(BoundExecution &execution, Workers &threads, const Poll &poll);
+  void executeShare(BoundExecution &execution, int64_t replica, Workers &threads, const Poll &poll);
   /// False, with nothing done, if the execution has no such memory to corrupt.
-  bool executeWithError(Execution &execution, int64_t section, ErrorSite site, bool isLast);
+  bool executeWithError(BoundExecution &execution, int64_t section, ErrorSite site, bool isLast);
 
   LoadedProgram *loaded;
   /// Per chip.

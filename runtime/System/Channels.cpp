@@ -2,6 +2,7 @@
 
 #include "runtime/Base/Real.h"
 #include "runtime/Program/Collectives.h"
+#include "runtime/System/Transfers.h"
 
 namespace sn {
 namespace {
@@ -74,7 +75,7 @@ TransferPhase Channels::copy(const Transfer &transfer) const {
   const Arch &arch = program.arch;
   const Region &from = transfer.regions[0];
   const Region &to = transfer.regions[1];
-  const bool isLocal = from.pipelineStage == to.pipelineStage;
+  const bool isLocal = isPrefetch(transfer);
   const bool isCommon = !isLocal && transfer.kind == Transfer::Kind::Broadcast;
   TransferPhase phase{isLocal ? "prefetch" : "send", real(from.bytes)};
   claimMemory(phase.claims, from);
@@ -163,7 +164,7 @@ Energy Channels::energyOf(const TransferPhase &phase, const Prices &prices) cons
 
 std::vector<TransferPhase> Channels::phasesOf(const Transfer &transfer) const {
   using enum Transfer::Kind;
-  if (transfer.kind == Copy || transfer.kind == Broadcast)
+  if (!isAmongReplicas(transfer))
     return {copy(transfer)};
   const bool reduces = transfer.kind != GatherShares;
   const bool gathers = transfer.kind != AverageShares;

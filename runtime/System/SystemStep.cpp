@@ -2,19 +2,13 @@
 
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Real.h"
+#include "runtime/System/Transfers.h"
 
 #include <cmath>
 #include <utility>
 
 namespace sn {
 namespace {
-
-bool isAmongReplicas(const Transfer &transfer) { return transfer.kind > Transfer::Kind::Broadcast; }
-
-bool isPrefetch(const Transfer &transfer) {
-  return !isAmongReplicas(transfer) &&
-         transfer.regions[0].pipelineStage == transfer.regions[1].pipelineStage;
-}
 
 void addTo(std::vector<PhaseReport> &phases, std::string_view name, int64_t cycles) {
   if (const auto same = std::ranges::find(phases, name, &PhaseReport::name); same != phases.end())

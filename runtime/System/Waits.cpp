@@ -1,5 +1,7 @@
 #include "runtime/System/Waits.h"
 
+#include "runtime/System/Transfers.h"
+
 #include <algorithm>
 #include <utility>
 
@@ -46,8 +48,9 @@ void addOnce(std::vector<Value> &list, const std::optional<Value> &value) {
 
 void addConflicts(std::vector<size_t> &transfers, const Users &users, bool writes) {
   addOnce(transfers, users.writingTransfer);
-  for (const size_t reader : users.readingTransfers)
-    addOnce(transfers, writes ? std::optional(reader) : std::nullopt);
+  if (writes)
+    for (const size_t reader : users.readingTransfers)
+      addOnce(transfers, std::optional(reader));
 }
 
 class WaitFinder {
@@ -55,8 +58,7 @@ public:
   void addTransfer(size_t number, const Transfer &transfer) {
     Waits::OfTransfer &found = waits.transfers[number];
     for (const Region &region : transfer.regions) {
-      const bool writes =
-          transfer.kind > Transfer::Kind::Broadcast || &region != &transfer.regions.front();
+      const bool writes = isWrittenBy(transfer, region);
       memory.visit(region, [&](Users &users) {
         addOnce(found.iterations, writes ? users.lastIteration : users.writingIteration);
         addConflicts(found.transfers, users, writes);

@@ -224,6 +224,24 @@ TEST(Pipeline, ValuesComeOnlyBySends) {
   EXPECT_THAT([&] { lastOf(program); }, ThrowsMessage<Error>(HasSubstr("another pipeline stage")));
 }
 
+TEST(Replica, CopiesPackedElementsInEveryStep) {
+  Program program = doublingProgram(1, 2, 2);
+  program.minReplicas = 2;
+  const Region from{Memory::Ddr, 1 << 20, 64};
+  const Region to{Memory::Ddr, 1 << 21, 64};
+  program.residents = {
+      {.tensor = {"codes", DType::I4, {128}, from}},
+      {.tensor = {"copy", DType::I4, {128}, to}, .updated = true, .startsAtZero = true}};
+  program.graphs[0].transfers = {{.regions = {from, to}}};
+  const std::vector<std::byte> codes(64, std::byte{0x21});
+  Session session(program, {std::span(codes)}, {.checkLegality = false});
+  session.setRandomInputs(0);
+  for (int step = 0; step < 2; ++step) {
+    session.run({.replication = Replication{.replicas = 2, .sum = [](std::span<float>) {}}});
+    EXPECT_TRUE(std::ranges::equal(session.resident("copy").bytes, codes));
+  }
+}
+
 TEST(Buckets, StartAsTheIterationsOfALaunchCompleteThem) {
   Program program = doublingProgram(400, bucketBytes / 4 / 400, 1);
   loopLaunch(program, 4);
