@@ -3,6 +3,7 @@
 #include "dialects/Graph/Sections.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
+#include "sn/Catalog/Notes.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -11,18 +12,17 @@ using namespace mlir;
 namespace sn::autodiff {
 namespace {
 
+using catalog::giveGradientNote;
+using catalog::gradientOfNote;
+using catalog::pinNote;
 using graph::CompositeOp;
-
-constexpr StringLiteral pinAttrName = "autodiff.pin";
-constexpr StringLiteral takesAttrName = "autodiff.gradient_of";
-constexpr StringLiteral givesAttrName = "autodiff.give_gradient";
 
 /// The marker's site, if `op` is that marker.
 std::optional<uint64_t> siteOf(CompositeOp op, StringRef marker) {
   const auto site = op->getAttrOfType<IntegerAttr>(marker);
   if (!site)
     return std::nullopt;
-  const unsigned operands = marker == givesAttrName ? 2 : 1;
+  const unsigned operands = marker == giveGradientNote ? 2 : 1;
   if (op.getNumOperands() < operands || op.getNumResults() != 1 ||
       op.getOperand(0).getType() != op.getResult(0).getType() ||
       graph::sizesOf(op.getOperand(0)) != graph::sizesOf(op.getOperand(operands - 1)))
@@ -32,8 +32,8 @@ std::optional<uint64_t> siteOf(CompositeOp op, StringRef marker) {
 }
 
 bool isMarker(Operation *op) {
-  return op->hasAttrOfType<IntegerAttr>(takesAttrName) ||
-         op->hasAttrOfType<IntegerAttr>(givesAttrName);
+  return op->hasAttrOfType<IntegerAttr>(gradientOfNote) ||
+         op->hasAttrOfType<IntegerAttr>(giveGradientNote);
 }
 
 } // namespace
@@ -41,14 +41,14 @@ bool isMarker(Operation *op) {
 OwnGradients::OwnGradients(TrainingStep &step) : step(step) {
   Operation *firstMarker = nullptr;
   for (CompositeOp op : llvm::make_early_inc_range(step.block().getOps<CompositeOp>())) {
-    if (siteOf(op, pinAttrName)) {
+    if (siteOf(op, pinNote)) {
       op.getResult(0).replaceAllUsesWith(op.getOperand(0));
       op.erase();
       continue;
     }
-    if (const auto site = siteOf(op, takesAttrName))
+    if (const auto site = siteOf(op, gradientOfNote))
       sites[*site].takers.push_back(op);
-    if (const auto site = siteOf(op, givesAttrName))
+    if (const auto site = siteOf(op, giveGradientNote))
       sites[*site].givers.push_back(op);
     if (firstMarker == nullptr && isMarker(op))
       firstMarker = op;

@@ -4,8 +4,7 @@
 //
 //   pin(x, after)                names the value that `x` has at that point, which follows `after`
 //   gradient_of(x, site)         stands for the whole gradient of `x`, which goes no further
-//   give_gradient(x, term, site) adds `term` to the gradient of `x`, once the site has its
-//   gradients
+//   give_gradient(x, term, site) adds `term` to the gradient of `x`, after all that the site takes
 //
 // So a hook takes from and gives to one value, and a function takes from its results and gives to
 // its operands. Of the sites on one value, that with the lower number comes first.

@@ -8,6 +8,7 @@
 #include "lib/Catalog/Compute.h"
 #include "lib/Catalog/Layout.h"
 #include "sn/Catalog/IrBuilder.h"
+#include "sn/Catalog/Notes.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -40,12 +41,7 @@ public:
 private:
   Tensor use(Value value) { return scope.wrap(catalog::wrap(value)); }
 
-  Tensors use(ValueRange values) {
-    Tensors tensors;
-    for (Value value : values)
-      tensors.push_back(use(value));
-    return tensors;
-  }
+  Tensors use(ValueRange values) { return scope.wrapAll(catalog::wrap(values)); }
 
   /// An argument of the body shares its sum with the operand that it stands for.
   Value keyOf(Value value) {
@@ -182,9 +178,9 @@ Conventions conventionsOf(graph::CompositeOp composite) {
   const bool givesPositions = llvm::any_of(
       composite.getResults(), [](Value result) { return graph::dtypeOf(result) == DType::I64; });
   Conventions conventions = conventionsOf(composite.getOpType(), givesPositions);
-  if (auto row = composite->getAttrOfType<IntegerAttr>("autodiff.padding_idx"))
+  if (auto row = composite->getAttrOfType<IntegerAttr>(catalog::paddingRowNote))
     conventions.paddingRow = row.getInt();
-  conventions.averagesRows = composite->hasAttr("autodiff.scale_grad_by_freq");
+  conventions.averagesRows = composite->hasAttr(catalog::averagesRowsNote);
   return conventions;
 }
 

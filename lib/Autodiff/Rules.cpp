@@ -17,13 +17,6 @@ Tensor filledLike(Tensor x, double value) {
   return x.scope().full(catalog::realComputeType(x.type()), x.shape(), value);
 }
 
-Tensors wrapAll(catalog::Scope &scope, const catalog::Tensors &built) {
-  Tensors tensors;
-  for (catalog::Tensor tensor : built)
-    tensors.push_back(scope.wrap(tensor));
-  return tensors;
-}
-
 Tensors joined(Tensors head, const Tensors &tail) {
   head.insert(head.end(), tail.begin(), tail.end());
   return head;
@@ -62,7 +55,7 @@ Tensors flipped(Tensors tensors, int64_t dim) {
 Tensors scanWith(const ScalarProgram &combiner, const Tensors &operands, int64_t dim,
                  const std::vector<Scalar> &initial) {
   catalog::Scope &scope = operands.front().scope();
-  return wrapAll(scope, scope.builder().scan(tensorsOf(operands), dim, combiner, initial));
+  return scope.wrapAll(scope.builder().scan(tensorsOf(operands), dim, combiner, initial));
 }
 
 Tensors combine(const ScalarProgram &combiner, const Tensors &left, const Tensors &right) {
@@ -70,7 +63,7 @@ Tensors combine(const ScalarProgram &combiner, const Tensors &left, const Tensor
   for (int result : combiner.results)
     types.push_back(combiner.typeOf(result));
   catalog::Scope &scope = left.front().scope();
-  return wrapAll(scope, scope.builder().map(tensorsOf(joined(left, right)), combiner, types));
+  return scope.wrapAll(scope.builder().map(tensorsOf(joined(left, right)), combiner, types));
 }
 
 /// The shape of a reduction's result, with its reduced dimensions kept.

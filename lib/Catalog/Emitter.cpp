@@ -1,5 +1,6 @@
 #include "lib/Catalog/Compute.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Program/Training.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -122,7 +123,7 @@ Tensor Emitter::writeView(const Origin &origin, const View &view, Tensor base, T
 
 Tensor Emitter::randomState() {
   if (!seed)
-    seed = builder.parameter({.names = {"random_state"},
+    seed = builder.parameter({.names = {std::string(randomStateName)},
                               .role = ParameterSource::Role::Buffer,
                               .type = DType::I64,
                               .zeros = true});

@@ -128,11 +128,7 @@ Value squeeze(Value x, const Shape &dims) {
 
 Value splitDim(Value x, int64_t dim, Shape sizes) {
   dim = x.dim(dim);
-  if (const auto unknown = std::ranges::find(sizes, -1); unknown != sizes.end()) {
-    *unknown = 1;
-    checkShape(sizes);
-    *unknown = x.size(dim) / std::max<int64_t>(elementCount(sizes), 1);
-  }
+  sizes = withInferredSize(std::move(sizes), x.size(dim));
   return reshape(x, joined(joined(sizesOf(x, 0, dim), sizes), sizesOf(x, dim + 1, x.rank())));
 }
 
@@ -256,6 +252,10 @@ Value stack(const Values &parts, int64_t dim) {
   for (Value part : parts)
     layers.push_back(unsqueeze(part, dim));
   return concat(layers, dim);
+}
+
+Value rotateLeft(Value x, int64_t dim, int64_t count) {
+  return concat({slice(x, dim, count, x.size(dim) - count), slice(x, dim, 0, count)}, dim);
 }
 
 Value repeatEach(Value x, int64_t dim, int64_t times) {

@@ -46,6 +46,8 @@ Value window(Value x, int64_t dim, int64_t size, int64_t stride, int64_t dilatio
 Value pad(Value x, const Shape &low, const Shape &high, Number fill);
 Value concat(const Values &parts, int64_t dim);
 Value stack(const Values &parts, int64_t dim);
+/// Moves the first `count` elements along `dim` to the end.
+Value rotateLeft(Value x, int64_t dim, int64_t count);
 /// Each element along `dim`, `times` in a row.
 Value repeatEach(Value x, int64_t dim, int64_t times);
 

@@ -21,11 +21,7 @@ Value quantize(Value x, const Operand &scales, const std::optional<Operand> &zer
 }
 
 Value spreadOverGroups(Value x, int64_t dim, int64_t times, int64_t size) {
-  dim = x.dim(dim);
-  const Value groups = unsqueeze(x, dim + 1);
-  Shape shape = groups.shape();
-  shape[dim + 1] = times;
-  return slice(mergeDims(broadcast(groups, shape), dim, dim + 1), dim, 0, size);
+  return slice(repeatEach(x, dim, times), dim, 0, size);
 }
 
 Value unpack(Value bytes, DType type) {

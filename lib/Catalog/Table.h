@@ -8,6 +8,7 @@
 
 namespace sn::catalog {
 
+using OptionalType = std::optional<DType>;
 using OptionalValues = std::vector<OptionalValue>;
 
 /// Hands a call's arguments, in order, to the parameters of an operator's function.

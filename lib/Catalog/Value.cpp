@@ -29,6 +29,13 @@ Value Scope::wrap(Tensor tensor) {
   return value;
 }
 
+Values Scope::wrapAll(const Tensors &tensors) {
+  Values values;
+  for (Tensor tensor : tensors)
+    values.push_back(wrap(tensor));
+  return values;
+}
+
 Value Scope::full(DType type, const Shape &shape, Number value) {
   checkShape(shape);
   return wrap(target.splat(type, shape, value.as(type)));
@@ -140,6 +147,15 @@ Shape perDim(const Shape &list, int64_t count, std::string_view what, int64_t le
     require(each >= least && each <= most, "'{}' must be from {} to {}, not {}", what, least, most,
             each);
   return list.size() == 1 ? Shape(count, list[0]) : list;
+}
+
+Shape withInferredSize(Shape shape, int64_t count) {
+  if (const auto unknown = std::ranges::find(shape, -1); unknown != shape.end()) {
+    *unknown = 1;
+    checkShape(shape);
+    *unknown = count / std::max<int64_t>(elementCount(shape), 1);
+  }
+  return shape;
 }
 
 Shape broadcastShapes(const Shape &a, const Shape &b) {

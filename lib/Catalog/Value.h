@@ -55,6 +55,7 @@ public:
 
   Builder &builder() const { return target; }
   Value wrap(Tensor tensor);
+  Values wrapAll(const Tensors &tensors);
 
   Value full(DType type, const Shape &shape, Number value);
   Value iota(const Shape &shape, int64_t dim);
@@ -111,6 +112,8 @@ Shape joined(Shape head, const Shape &tail);
 bool contains(const Shape &list, int64_t item);
 /// A size, stride or padding for each of `count` dimensions, from one for all or one for each.
 Shape perDim(const Shape &list, int64_t count, std::string_view what, int64_t least);
+/// Replaces a size of -1 by the one that makes `count` elements.
+Shape withInferredSize(Shape shape, int64_t count);
 Shape broadcastShapes(const Shape &a, const Shape &b);
 
 } // namespace sn::catalog

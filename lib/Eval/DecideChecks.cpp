@@ -6,6 +6,7 @@
 #include "lib/Eval/Primitives.h"
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
+#include "sn/Catalog/Notes.h"
 #include "sn/Eval/Bounds.h"
 #include "sn/Eval/Constants.h"
 #include "sn/Eval/Passes.h"
@@ -65,7 +66,7 @@ private:
         pass(composite.getInputs(), body.getArguments());
         visit(body);
         pass(body.getTerminator()->getOperands(), composite.getResults());
-        if (auto count = op.getAttrOfType<IntegerAttr>("bounds.position_count");
+        if (auto count = op.getAttrOfType<IntegerAttr>(catalog::positionCountNote);
             count && op.getNumResults() > 0)
           bounds[op.getResults().back()] = {0, static_cast<Bounds::Number>(count.getInt() - 1)};
       } else if (auto repeat = dyn_cast<graph::RepeatOp>(op)) {

@@ -337,9 +337,10 @@ Tensor readParameter(ParameterOp op) {
   }
   const bool isScales = op.getFirstName().ends_with(scalesSuffix);
   ParameterOp owner = op;
-  for (ParameterOp codes : op->getBlock()->getOps<ParameterOp>())
-    if (isScales && codes.getFirstName() == op.getFirstName().drop_back(scalesSuffix.size()))
-      owner = codes;
+  if (isScales)
+    for (ParameterOp codes : op->getBlock()->getOps<ParameterOp>())
+      if (codes.getFirstName() == op.getFirstName().drop_back(scalesSuffix.size()))
+        owner = codes;
   const auto quantized = owner->getAttrOfType<QuantizedAttr>(quantizedAttrName);
   if (!quantized)
     return readSource(op, dtypeOf(op));

@@ -3,6 +3,7 @@
 #include "dialects/Graph/ScalarRegion.h"
 #include "dialects/Graph/WholeFactors.h"
 #include "lib/Eval/Scalars.h"
+#include "sn/Catalog/ProgramWriter.h"
 #include "sn/Eval/Bounds.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -121,7 +122,7 @@ bool isFixedPoint(const Progression &each, mlir::Region &combiner, ArrayAttr ini
 MaybeProgression throughScan(graph::ScanOp scan, Progression each) {
   if (isFixedPoint(each, scan.getCombiner(), scan.getInitial()))
     return each;
-  const ScalarProgram sum{{DType::I64, DType::I64}, {{Opcode::Add, DType::I64, {0, 1}}}, {2}};
+  const ScalarProgram sum = binaryProgram(Opcode::Add, DType::I64);
   const Sizes sizes = sizesOf(scan.getResult(0));
   if (!each.isUniform() || graph::programOf(scan.getCombiner()) != sum)
     return std::nullopt;

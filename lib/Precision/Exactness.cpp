@@ -220,55 +220,65 @@ void Exactness::findNeeds(Operation *op) {
     auto state = assign.getParameter().getDefiningOp<graph::ParameterOp>();
     raise(assign.getValue(), needsOfState.lookup(state.getNames()));
   } else if (isa<graph::CompositeOp, graph::RepeatOp>(op)) {
-    // Says whether anything is new.
-    auto pass = [&](ValueRange from, ValueRange to) {
-      bool changed = false;
-      for (auto [source, value] : llvm::zip_equal(from, to))
-        if (needs.contains(source)) {
-          changed |= !needs.contains(value) || needOf(value) < needOf(source);
-          raise(value, needOf(source));
-        }
-      return changed;
-    };
-    Block &body = op->getRegion(0).front();
-    auto repeat = dyn_cast<graph::RepeatOp>(op);
-    pass(op->getResults(), graph::yieldedByResult(op));
-    do
-      findNeeds(body);
-    while (repeat && pass(repeat.getCarried(), repeat.getNext()));
-    pass(graph::argumentsByOperand(op), op->getOperands());
+    findNeedsThroughBody(op);
   } else if (hasProgram(op)) {
-    const ScalarProgram program = graph::programOf(op->getRegion(0));
-    const std::vector<Descent> descent = descentOfRegisters(op, program);
-    std::vector<Need> registers(descent.size());
-    auto raiseRegister = [&](int reg, Need need) {
-      registers[reg] = std::max(registers[reg], need);
-    };
-    for (auto [result, reg] : llvm::zip_equal(op->getResults(), program.results))
-      raiseRegister(reg, needOf(result));
-    for (size_t reg = registers.size(); reg-- > program.arguments.size();) {
-      const Instruction &instruction = program.instructions[reg - program.arguments.size()];
-      // These turn an absolute error into a relative one. The exponent is that of a softmax whose
-      // scores are masked, or biased by position.
-      if (isPeriodic(instruction.opcode) ||
-          (instruction.opcode == Opcode::Exp && (descent[reg].isCounted || descent[reg].isMasked)))
-        raiseRegister(instruction.operands[0], Need::ToLayers);
-      for (const int operand : operandsOf(instruction))
-        raiseRegister(operand, passedThrough(instruction.type, registers[reg]));
-    }
-    for (size_t argument = 0; argument < program.arguments.size(); ++argument)
-      raise(operandFor(op, argument), registers[argument]);
+    findNeedsThroughProgram(op);
   } else {
-    Need need = Need::None;
-    for (Value result : op->getResults()) {
-      const bool isOrder = isa<graph::SortOp>(op) && result != op->getResult(0);
-      need = std::max(need, passedThrough(isOrder ? DType::Bool : dtypeOf(result), needOf(result)));
-    }
-    if (need == Need::ToLayers && isLayer(op))
-      need = Need::None;
-    for (OpOperand &operand : op->getOpOperands())
-      raise(operand.get(), isIndex(operand) ? Need::ToLayers : need);
+    findNeedsOfAllOperands(op);
   }
+}
+
+void Exactness::findNeedsThroughBody(Operation *op) {
+  // Says whether anything is new.
+  auto pass = [&](ValueRange from, ValueRange to) {
+    bool changed = false;
+    for (auto [source, value] : llvm::zip_equal(from, to))
+      if (needs.contains(source)) {
+        changed |= !needs.contains(value) || needOf(value) < needOf(source);
+        raise(value, needOf(source));
+      }
+    return changed;
+  };
+  Block &body = op->getRegion(0).front();
+  auto repeat = dyn_cast<graph::RepeatOp>(op);
+  pass(op->getResults(), graph::yieldedByResult(op));
+  do
+    findNeeds(body);
+  while (repeat && pass(repeat.getCarried(), repeat.getNext()));
+  pass(graph::argumentsByOperand(op), op->getOperands());
+}
+
+void Exactness::findNeedsThroughProgram(Operation *op) {
+  const ScalarProgram program = graph::programOf(op->getRegion(0));
+  const std::vector<Descent> descent = descentOfRegisters(op, program);
+  std::vector<Need> registers(descent.size());
+  auto raiseRegister = [&](int reg, Need need) { registers[reg] = std::max(registers[reg], need); };
+  for (auto [result, reg] : llvm::zip_equal(op->getResults(), program.results))
+    raiseRegister(reg, needOf(result));
+  for (size_t reg = registers.size(); reg-- > program.arguments.size();) {
+    const Instruction &instruction = program.instructions[reg - program.arguments.size()];
+    // These turn an absolute error into a relative one. The exponent is that of a softmax whose
+    // scores are masked, or biased by position.
+    if (isPeriodic(instruction.opcode) ||
+        (instruction.opcode == Opcode::Exp && (descent[reg].isCounted || descent[reg].isMasked)))
+      raiseRegister(instruction.operands[0], Need::ToLayers);
+    for (const int operand : operandsOf(instruction))
+      raiseRegister(operand, passedThrough(instruction.type, registers[reg]));
+  }
+  for (size_t argument = 0; argument < program.arguments.size(); ++argument)
+    raise(operandFor(op, argument), registers[argument]);
+}
+
+void Exactness::findNeedsOfAllOperands(Operation *op) {
+  Need need = Need::None;
+  for (Value result : op->getResults()) {
+    const bool isOrder = isa<graph::SortOp>(op) && result != op->getResult(0);
+    need = std::max(need, passedThrough(isOrder ? DType::Bool : dtypeOf(result), needOf(result)));
+  }
+  if (need == Need::ToLayers && isLayer(op))
+    need = Need::None;
+  for (OpOperand &operand : op->getOpOperands())
+    raise(operand.get(), isIndex(operand) ? Need::ToLayers : need);
 }
 
 void Exactness::raise(Value value, Need need) {

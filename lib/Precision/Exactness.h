@@ -53,6 +53,9 @@ private:
   void traceDescent(mlir::Operation *op);
   void findNeeds(mlir::Block &block);
   void findNeeds(mlir::Operation *op);
+  void findNeedsThroughBody(mlir::Operation *op);
+  void findNeedsThroughProgram(mlir::Operation *op);
+  void findNeedsOfAllOperands(mlir::Operation *op);
   void seed(mlir::Value result);
   void raise(mlir::Value value, Need need);
   std::vector<Descent> descentOfRegisters(mlir::Operation *op, const ScalarProgram &program) const;

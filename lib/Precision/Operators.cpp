@@ -4,6 +4,7 @@
 #include "dialects/Graph/Sections.h"
 #include "lib/Precision/Exactness.h"
 #include "lib/Precision/Patterns.h"
+#include "sn/Catalog/Notes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringMap.h"
@@ -170,7 +171,7 @@ void Operators::findConversions(Block &function) {
     const std::string name = facts != nullptr ? plainName(facts->type) : "";
     bool follows = llvm::any_of(op.getOperands(), [&](Value v) { return converted.contains(v); });
     const bool converts = llvm::is_contained({"to", "_to_copy", "type_as", "cast"}, name) &&
-                          !op.hasAttr("precision.keeps_type");
+                          !op.hasAttr(catalog::keepsTypeNote);
     if (converts && op.getNumOperands() == 2)
       follows = converted.contains(op.getOperand(1)); // To the type of that tensor.
     else if (converts)

@@ -1,4 +1,5 @@
 #include "lib/Precision/Casts.h"
+#include "sn/Catalog/Notes.h"
 #include "sn/Precision/Passes.h"
 
 using namespace mlir;
@@ -9,7 +10,7 @@ namespace {
 /// The type that all of the weight's readers unpack it to.
 std::optional<DType> findUnpackedType(graph::ParameterOp weight) {
   const auto marks = llvm::map_to_vector(weight->getUsers(), [](Operation *user) {
-    return user->getAttrOfType<IntegerAttr>("precision.unpacks");
+    return user->getAttrOfType<IntegerAttr>(catalog::unpacksNote);
   });
   if (marks.empty() || !marks.front() || !llvm::all_equal(marks) || weight.getFillAttr())
     return std::nullopt;

@@ -33,6 +33,9 @@ using graph::ParameterOp;
 
 /// With fewer terms in a sum, the scales would take what the codes save.
 constexpr int64_t leastTerms = 5;
+/// The format fixes the first, and `--group-size` can change the second.
+constexpr int64_t mxfp4GroupSize = 32;
+constexpr int64_t usualInt4GroupSize = 128;
 
 /// Builds with the catalogue, with the location and the group of a neighbour.
 class Site {
@@ -314,9 +317,9 @@ public:
 private:
   int64_t groupSizeFor(DType type, int64_t terms) const {
     if (type == DType::F4E2M1)
-      return std::min<int64_t>(32, terms);
-    return std::min(groupSize > 0 ? groupSize.getValue() : (type == DType::I4 ? 128 : terms),
-                    terms);
+      return std::min(mxfp4GroupSize, terms);
+    const int64_t usual = type == DType::I4 ? usualInt4GroupSize : terms;
+    return std::min(groupSize > 0 ? groupSize.getValue() : usual, terms);
   }
 
   void quantizeLayers(ModuleOp module) {

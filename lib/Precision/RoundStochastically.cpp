@@ -7,6 +7,7 @@
 #include "runtime/Base/Random.h"
 #include "runtime/Program/Training.h"
 #include "sn/Catalog/IrBuilder.h"
+#include "sn/Catalog/ProgramWriter.h"
 #include "sn/Precision/Operators.h"
 #include "sn/Precision/Passes.h"
 
@@ -33,10 +34,6 @@ using graph::dtypeOf;
 /// Each chunk is a loop nest of its own, so their number is kept small.
 constexpr int64_t mostChunks = 4;
 constexpr int64_t termsPerChunk = 256;
-
-ScalarProgram binary(Opcode opcode) {
-  return {{DType::F32, DType::F32}, {{.opcode = opcode, .operands = {0, 1}}}, {2}};
-}
 
 Builder buildAfter(Operation *op) {
   return catalog::buildAt(OpBuilder(op->getBlock(), std::next(op->getIterator())), op->getLoc(),
@@ -95,7 +92,7 @@ public:
       total = builder.contract(lhs, op.getLhsLabels().vec(), part(op.getRhs(), op.getRhsLabels()),
                                op.getRhsLabels().vec(), op.getResultLabels().vec());
       if (earlier)
-        total = builder.map({earlier, total}, binary(Opcode::Add), {DType::F32}).front();
+        total = builder.map({earlier, total}, binaryProgram(Opcode::Add), {DType::F32}).front();
     }
     op.replaceAllUsesWith(unwrap(total));
     op.erase();
@@ -138,7 +135,8 @@ private:
 
   Tensor round(Builder &builder, Tensor value, Operation *site) {
     const Tensor draws = builder.random(randomState(), nextStream(site), value.shape());
-    return builder.map({value, draws}, binary(Opcode::RoundStochastic), {DType::BF16}).front();
+    return builder.map({value, draws}, binaryProgram(Opcode::RoundStochastic), {DType::BF16})
+        .front();
   }
 
   /// Counted per operator, so that a change to one operator moves no other's draws.

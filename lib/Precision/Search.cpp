@@ -100,8 +100,7 @@ public:
         add(Preset::Mp1, type, formatNameOf(type));
     if (!best)
       fail("with its overrides, narrow types and stochastic roundings, the model has an error of "
-           "{:.3g} even at "
-           "mp0; remove some, or raise --error-budget from {:.3g}",
+           "{:.3g} even at mp0; remove some, or raise --error-budget from {:.3g}",
            presets.front().second.error, budget);
 
     base = *best;

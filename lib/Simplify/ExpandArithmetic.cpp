@@ -56,11 +56,6 @@ ScalarProgram uniformAtPosition() {
   return code.finish({code.apply(Opcode::Mul, code.convert(top, DType::F32), scale)});
 }
 
-ScalarProgram binaryProgram(Opcode opcode, DType type) {
-  ProgramWriter code({type, type});
-  return code.finish({code.apply(opcode, 0, 1)});
-}
-
 /// The position in `labels` of each of `wanted` that is there.
 Shape positionsOf(Sizes wanted, Sizes labels) {
   Shape positions;

@@ -67,10 +67,7 @@ private:
       types.push_back(each.type());
     llvm::append_range(earlier, later);
     catalog::Scope &scope = later[0].scope();
-    Values results;
-    for (const catalog::Tensor result : scope.builder().map(tensorsOf(earlier), combiner, types))
-      results.push_back(scope.wrap(result));
-    return results;
+    return scope.wrapAll(scope.builder().map(tensorsOf(earlier), combiner, types));
   }
 
   Values sliced(Values x, int64_t start, int64_t size, int64_t step = 1) const {

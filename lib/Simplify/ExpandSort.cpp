@@ -30,8 +30,7 @@ int64_t ceilToPowerOfTwo(int64_t count) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
 }
 
-/// Sorts the rows of one matrix without NaNs, or of two, by the first and then by the
-/// second.
+/// Sorts the rows of one matrix without NaNs, or of two, by the first and then by the second.
 class Network {
 public:
   explicit Network(Values keys) : type(keys[0].type()), keys(std::move(keys)) {}

@@ -2,6 +2,7 @@
 
 #include "dialects/Graph/ScalarRegion.h"
 #include "sn/Catalog/IrBuilder.h"
+#include "sn/Catalog/ProgramWriter.h"
 
 using namespace mlir;
 
@@ -12,9 +13,7 @@ using catalog::unwrap;
 using catalog::wrap;
 using graph::RepeatOp;
 
-ScalarProgram addition() {
-  return {{DType::F32, DType::F32}, {{Opcode::Add, DType::F32, {0, 1}}}, {2}};
-}
+ScalarProgram addition() { return binaryProgram(Opcode::Add); }
 
 bool adds(Operation *op) {
   return isa<graph::MapOp, graph::ReduceOp>(op) && graph::dtypeOf(op->getResult(0)) == DType::F32 &&

@@ -93,8 +93,7 @@ public:
   /// use no other outer value. If it throws, nothing of the composite is left.
   Tensors composite(const Origin &origin, const Tensors &operands,
                     const std::function<Tensors(const Tensors &)> &body);
-  /// Gives the open composite an attribute, which tells a pass what its body cannot show, such as
-  /// `autodiff.padding_idx`.
+  /// Gives the open composite one of the attributes of Notes.h.
   void note(const std::string &name, int64_t value);
 
   Tensor splat(DType type, const Shape &shape, Scalar value);

@@ -41,4 +41,10 @@ private:
   ScalarProgram program;
 };
 
+/// One instruction on two arguments, as the combiner of a sum is.
+inline ScalarProgram binaryProgram(Opcode opcode, DType type = DType::F32) {
+  ProgramWriter code({type, type});
+  return code.finish({code.apply(opcode, 0, 1)});
+}
+
 } // namespace sn

@@ -106,9 +106,8 @@ Value groupedMatmul(Value rows, Value matrices, Value ends) {
 }
 
 Value cross(Value a, Value b, int64_t dim) {
-  auto rotated = [&](Value x, int64_t by) {
-    return concat({slice(x, dim, by, 3 - by), slice(x, dim, 0, by)}, dim);
-  };
+  require(a.size(dim) == 3 && b.size(dim) == 3, "it needs vectors of 3 elements");
+  auto rotated = [&](Value x, int64_t by) { return rotateLeft(x, dim, by); };
   return elementwise(a.type(), {rotated(a, 1), rotated(b, 2), rotated(a, 2), rotated(b, 1)},
                      [](Expr p, Expr q, Expr r, Expr s) { return p * q - r * s; });
 }

@@ -2,6 +2,7 @@
 
 #include "lib/Catalog/Quantization.h"
 #include "lib/Catalog/Table.h"
+#include "sn/Catalog/Notes.h"
 
 #include <algorithm>
 
@@ -100,7 +101,7 @@ Value roll(Value x, const Shape &shifts, const Shape &dims) {
     const int64_t dim = dims[index];
     const int64_t size = x.size(dim);
     const int64_t wrapped = (shifts[index] % size + size) % size;
-    x = concat({slice(x, dim, size - wrapped, wrapped), slice(x, dim, 0, size - wrapped)}, dim);
+    x = rotateLeft(x, dim, size - wrapped);
   }
   return x;
 }
@@ -199,7 +200,7 @@ void addCopies(Table &table) {
   table.add("openrdu::unpack(self, type)", [](Value x, const std::string &name) {
     const std::optional<DType> type = parseDType(name);
     require(type.has_value(), "there is no type '{}'", name);
-    x.scope().builder().note("precision.unpacks", static_cast<int64_t>(*type));
+    x.scope().builder().note(unpacksNote, static_cast<int64_t>(*type));
     const DType ofIntegers = rangeOf(*type).least < 0 ? DType::I8 : DType::U8;
     return cast(unpack(x, *type), isFloat(*type) ? DType::F32 : ofIntegers);
   });
@@ -259,14 +260,13 @@ void addCopies(Table &table) {
     x.scope().builder().note(note, site);
     return x.copy();
   };
-  table.add("openrdu::pin(self, after=None)",
-            [=](Value x, const std::optional<Values> & /*after*/) {
-              return marked(x, "autodiff.pin", 0);
-            });
+  table.add(
+      "openrdu::pin(self, after=None)",
+      [=](Value x, const std::optional<Values> & /*after*/) { return marked(x, pinNote, 0); });
   table.add("openrdu::gradient_of(self, site)",
-            [=](Value x, int64_t site) { return marked(x, "autodiff.gradient_of", site); });
+            [=](Value x, int64_t site) { return marked(x, gradientOfNote, site); });
   table.add("openrdu::give_gradient(self, term, site)", [=](Value x, Value /*term*/, int64_t site) {
-    return marked(x, "autodiff.give_gradient", site);
+    return marked(x, giveGradientNote, site);
   });
 }
 

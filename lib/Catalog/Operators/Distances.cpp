@@ -7,8 +7,6 @@
 namespace sn::catalog {
 namespace {
 
-using OptionalType = std::optional<DType>;
-
 Value norm(Value x, std::optional<double> order, const Shape &dims, Keep keep, OptionalType dtype) {
   const DType type = dtype.value_or(x.type());
   return cast(vectorNorm(cast(x, type), order.value_or(2), orAll(x, dims), keep), type);

@@ -1,6 +1,7 @@
 // Looking up rows of a table, singly or in bags.
 
 #include "lib/Catalog/Table.h"
+#include "sn/Catalog/Notes.h"
 
 namespace sn::catalog {
 namespace {
@@ -8,9 +9,9 @@ namespace {
 Value embedding(Value weight, Value at, int64_t paddingIndex, bool scaleGradient, bool /*sparse*/) {
   Builder &builder = weight.scope().builder();
   if (paddingIndex >= 0)
-    builder.note("autodiff.padding_idx", paddingIndex);
+    builder.note(paddingRowNote, paddingIndex);
   if (scaleGradient)
-    builder.note("autodiff.scale_grad_by_freq", 1);
+    builder.note(averagesRowsNote, 1);
   return gather(weight, {at});
 }
 

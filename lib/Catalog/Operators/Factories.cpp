@@ -7,8 +7,6 @@
 namespace sn::catalog {
 namespace {
 
-using OptionalType = std::optional<DType>;
-
 void addFilled(Table &table, std::string_view name, int value) {
   table.add(fmt::format("{}(size, dtype=None)", name),
             [value](Scope &scope, const Shape &shape, OptionalType type) {

@@ -159,7 +159,7 @@ auto shifting(Direction direction) {
   return [direction](Value x, const Shape &dims) {
     for (int64_t dim : dims.empty() ? dimRange(0, x.rank()) : dims) {
       const int64_t cut = (x.size(dim) + (direction == Direction::Forward ? 1 : 0)) / 2;
-      x = concat({slice(x, dim, cut, x.size(dim) - cut), slice(x, dim, 0, cut)}, dim);
+      x = rotateLeft(x, dim, cut);
     }
     return x;
   };

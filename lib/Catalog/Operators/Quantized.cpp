@@ -10,7 +10,6 @@ namespace sn::catalog {
 namespace {
 
 using OptionalNumber = std::optional<Number>;
-using OptionalType = std::optional<DType>;
 
 FiniteRange boundsOf(DType type, const OptionalNumber &least, const OptionalNumber &greatest) {
   return {least ? least->real() : rangeOf(type).least,

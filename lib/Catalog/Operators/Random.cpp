@@ -8,7 +8,6 @@
 namespace sn::catalog {
 namespace {
 
-using OptionalType = std::optional<DType>;
 using Sampler = Value (*)(Scope &, const Shape &, DType, double, double);
 
 Value uniform(Scope &scope, const Shape &shape, DType type, double low, double high) {

@@ -1,13 +1,12 @@
 // Reductions and running totals. An empty list of dimensions means all of them.
 
 #include "lib/Catalog/Table.h"
+#include "sn/Catalog/Notes.h"
 
 #include <algorithm>
 
 namespace sn::catalog {
 namespace {
-
-using OptionalType = std::optional<DType>;
 
 /// Sums and products of integers and booleans are `I64`.
 DType totalType(Value x, OptionalType type) {
@@ -65,14 +64,9 @@ Value positionsAlong(Value x, int64_t dim) {
   return x.rank() == 0 ? x.scope().full(DType::I64, {}, 0) : x.scope().iota(x.shape(), x.dim(dim));
 }
 
-/// The body does not show that some element wins, and so that its last result is below this count.
-void notePositions(Value x, int64_t dim) {
-  x.scope().builder().note("bounds.position_count", countOver(x, {dim}));
-}
-
 auto extremeAndIndex(Reduction reduction) {
   return [reduction](Value x, int64_t dim, Keep keep) {
-    notePositions(x, dim);
+    x.scope().builder().note(positionCountNote, countOver(x, {dim}));
     return extremeWithPosition(x, positionsAlong(x, dim), {dim}, reduction, keep);
   };
 }

@@ -13,6 +13,10 @@ constexpr int64_t maxTaps = int64_t{1} << 22;
 
 enum class Filter : uint8_t { Nearest, NearestExact, Linear, Cubic, SmoothLinear, SmoothCubic };
 
+bool isNearest(Filter filter) {
+  return filter == Filter::Nearest || filter == Filter::NearestExact;
+}
+
 /// One dimension of a resize. Coordinates have the compute type, as in PyTorch, so that they round
 /// alike.
 template <typename Real>
@@ -128,7 +132,7 @@ Value resizeNearest(Value x, int64_t dim, const Scaling<Real> &scaling, bool exa
 
 template <typename Real>
 Value resizeDim(Value x, int64_t dim, const Scaling<Real> &scaling, Filter filter) {
-  if (filter == Filter::Nearest || filter == Filter::NearestExact)
+  if (isNearest(filter))
     return resizeNearest(x, dim, scaling, filter == Filter::NearestExact);
   if (scaling.to == scaling.from && (filter != Filter::Cubic || scaling.step == 1))
     return x;
@@ -151,7 +155,7 @@ Value resize(Value x, const Shape &sizes, const std::vector<double> &scales, boo
   const int64_t rank = x.rank() - 2;
   require(std::ssize(sizes) == rank && std::ssize(scales) == rank,
           "it needs a size or a scale per spatial dimension");
-  require(isFloat(x.type()) || filter == Filter::Nearest || filter == Filter::NearestExact,
+  require(isFloat(x.type()) || isNearest(filter),
           "interpolating integers is not supported; convert them to floats");
   checkShape(sizes);
   // PyTorch's kernel for small images ignores the scale where a size stays or doubles.
@@ -169,8 +173,7 @@ Value resize(Value x, const Shape &sizes, const std::vector<double> &scales, boo
           result, dim + 2,
           Scaling<Real>(from, sizes[dim], alignCorners, ignoresScale ? 0 : scales[dim]), filter);
     };
-    const bool isNearest = filter == Filter::Nearest || filter == Filter::NearestExact;
-    result = x.type() == DType::F64 && !isNearest ? resizeIn(0.0) : resizeIn(0.0F);
+    result = x.type() == DType::F64 && !isNearest(filter) ? resizeIn(0.0) : resizeIn(0.0F);
   }
   return cast(result, x.type());
 }

@@ -12,6 +12,8 @@ namespace {
 
 /// Shorter rows are sorted, which takes fewer stages than selecting from them.
 constexpr int64_t leastSelectedLength = 1024;
+/// So are rows with fewer elements than this for each one that is wanted.
+constexpr int64_t leastSelectedRatio = 64;
 /// A few of a row up to this long, such as a token's experts, are found by comparing all pairs.
 constexpr int64_t mostComparedLength = 512;
 constexpr int64_t mostComparedCount = 16;
@@ -101,7 +103,8 @@ Values topK(Value x, int64_t count, int64_t dim, bool largest) {
   if (x.count() > 0 && x.rank() < maxRank && computeType(x.type()) == DType::F32 && count > 0 &&
       count < length && count <= mostComparedCount && length <= mostComparedLength)
     return topByComparing(x, count, dim, largest);
-  if (x.count() == 0 || count < 1 || length < leastSelectedLength || length / count < 64)
+  if (x.count() == 0 || count < 1 || length < leastSelectedLength ||
+      length / count < leastSelectedRatio)
     return ranked(x, dim, largest, 0, count);
   const Value rows = moveDims(x, {dim}, {-1});
   const int64_t size = chooseGroupSize(length, count);

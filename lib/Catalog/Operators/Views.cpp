@@ -1,6 +1,7 @@
 // Operators whose results may share memory with their first argument.
 
 #include "lib/Catalog/Table.h"
+#include "sn/Catalog/Notes.h"
 
 #include <algorithm>
 #include <numbers>
@@ -9,12 +10,7 @@ namespace sn::catalog {
 namespace {
 
 Value view(Value x, Shape shape) {
-  if (const auto unknown = std::ranges::find(shape, -1); unknown != shape.end()) {
-    *unknown = 1;
-    checkShape(shape);
-    *unknown = x.count() / std::max<int64_t>(elementCount(shape), 1);
-  }
-  return reshape(x, shape);
+  return reshape(x, withInferredSize(std::move(shape), x.count()));
 }
 
 Value convertOrCopy(Value x, std::optional<DType> type, bool copy) {
@@ -25,7 +21,7 @@ Value convertOrCopy(Value x, std::optional<DType> type, bool copy) {
 /// `x.to(device)` is traced with the type that `x` has, and must not pass for `x.float()`.
 Value moveToDevice(Value x, std::optional<DType> type, bool copy) {
   if (type.value_or(x.type()) == x.type())
-    x.scope().builder().note("precision.keeps_type", 1);
+    x.scope().builder().note(keepsTypeNote, 1);
   return convertOrCopy(x, type, copy);
 }
 
