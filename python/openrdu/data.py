@@ -62,8 +62,8 @@ def _shape_of(path: Path, names: list[str]) -> tuple[int, int]:
 class TokenDataset(Dataset[tuple[Tensor, ...]]):
     """The sequences of one HDF5 file, or of a folder's `train` or `dev` files, read on demand.
 
-    An item is `(input_ids, token_type_ids)`, both int64 and `sequence_length` long, and with
-    `categories` also `category_ids`. A `DataLoader` may use it from several workers.
+    An item is `(input_ids, token_type_ids)`, two int64 tensors of `sequence_length` elements. With
+    `categories`, `category_ids` is a third. A `DataLoader` may read from several workers.
     """
 
     def __init__(self, path: PathLike, split: str = "train", *, categories: bool = False) -> None:

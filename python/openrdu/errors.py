@@ -2,7 +2,7 @@
 
 import contextlib
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 _MOST_NAMES_LISTED = 12
 
@@ -13,7 +13,10 @@ class Error(RuntimeError):
 
 @contextlib.contextmanager
 def explained(what: str) -> Iterator[None]:
-    """Libraries such as transformers refuse bad input with exceptions of every type."""
+    """Turns any exception into an `Error` that begins with `what`.
+
+    Libraries such as transformers refuse bad input with exceptions of every type.
+    """
     try:
         yield
     except Error:
@@ -32,8 +35,14 @@ def check_version(what: object, version: object, newest: int) -> None:
         )
 
 
+def first_few(items: Sequence[object], most: int = 3) -> str:
+    """A list for a message: `a, b, c and 2 more`."""
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
+
+
 def hint(name: str, known: Iterable[str]) -> str:
-    """How a message about an unknown name ends: with the nearest one, or else with all of them."""
+    """The end of a message about an unknown name: the nearest known one, or else a short list."""
     names = list(known)
     if nearest := difflib.get_close_matches(name, names, n=1):
         return f"; did you mean {nearest[0]!r}?"

@@ -26,7 +26,7 @@ _claims: set[int] = set()
 
 
 class TemporaryFolder:
-    """Is removed with the last reference to it, without the warning that `tempfile`'s gives."""
+    """A folder that is removed with the last reference to it. `tempfile`'s would warn then."""
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="openrdu-"))
@@ -43,7 +43,7 @@ os.register_at_fork(after_in_child=_forget_claims)
 
 
 def _lock(descriptor: int) -> bool:
-    """False if another holds the lock. The system lifts it however its process ends."""
+    """False if another run holds the lock. The system lifts a lock when its process ends."""
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
@@ -123,7 +123,7 @@ def _remove_abandoned(folder: Path) -> None:
 
 
 def _create(partial: Path, mode: int) -> tuple[int, bool]:
-    """A locked file, and whether it has a name. One without goes however the process ends."""
+    """A locked file, and whether it has a name. A nameless file vanishes even after a kill."""
     with contextlib.suppress(OSError):
         if Path("/proc/self/fd").exists():
             descriptor = os.open(partial.parent, os.O_TMPFILE | os.O_WRONLY, mode)

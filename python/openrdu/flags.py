@@ -27,6 +27,20 @@ def keyword_of(name: str) -> str:
     return name.lstrip("-").replace("-", "_")
 
 
+def all_values(value: object) -> list[str]:
+    """The values of a repeatable flag, given as None, one value, a list, or a dict."""
+    if isinstance(value, Mapping):
+        return [f"{key}={item}" for key, item in value.items()]
+    if isinstance(value, list | tuple):
+        return list(map(str, value))
+    return [] if value is None or value is False else [str(value)]
+
+
+def last_value(value: Any) -> Any:
+    """The value that the compiler goes by, if a flag may have been given twice."""
+    return value[-1] if isinstance(value, list | tuple) else value
+
+
 @dataclass(frozen=True)
 class Flag:
     names: tuple[str, ...]
@@ -54,11 +68,9 @@ class Flag:
             return []
         if not self.value_name:
             return [self.name] if value else []
-        if isinstance(value, Mapping):
-            value = [f"{key}={item}" for key, item in value.items()]
-        values = value if isinstance(value, list | tuple) else [value]
-        if len(values) == self.word_count > 1 and " " not in str(values[0]):
-            values = [" ".join(map(str, values))]
+        values = all_values(value)
+        if len(values) == self.word_count > 1 and " " not in values[0]:
+            values = [" ".join(values)]
         return [f"{self.name}={item}" for item in values]
 
 
@@ -95,7 +107,7 @@ def flag_words(keywords: Mapping[str, object]) -> list[str]:
 
 
 def flags_among(values: Mapping[str, object]) -> dict[str, object]:
-    """Those entries of parsed arguments that are flags of the compiler, and were given."""
+    """The entries of parsed arguments that are flags of the compiler, and were given."""
     flags = compiler_flags()
     return {
         flags[key].keyword: value
@@ -179,25 +191,19 @@ class _Collect(argparse.Action):
         _set_last(namespace, self.dest, value)
 
 
-def last_value(value: Any) -> Any:
-    """Of a flag that may have been given twice, the value that the compiler goes by."""
-    return value[-1] if isinstance(value, list | tuple) else value
-
-
 def chip_of(keywords: Mapping[str, object]) -> tuple[str, list[str]]:
     """The chip that these flags name, and their changes to it."""
-    changes = keywords.get("arch_set") or []
-    listed = changes if isinstance(changes, list | tuple) else [changes]
-    return str(last_value(keywords.get("arch")) or _native.DEFAULT_ARCH), list(map(str, listed))
+    arch = last_value(keywords.get("arch")) or _native.DEFAULT_ARCH
+    return str(arch), all_values(keywords.get("arch_set"))
 
 
 def describe_chip(keywords: Mapping[str, object]) -> dict[str, Any]:
-    """The keys of that chip, by group."""
+    """The description of the chip that these flags name, with their changes, by group."""
     return dict(yaml.safe_load(_native.describe_chip(*chip_of(keywords))[0]))
 
 
 def add_compiler_flags(parser: argparse.ArgumentParser, but: Collection[str] = ()) -> None:
-    """Adds each flag under its keyword, unless that or all its names are in `but`."""
+    """Adds the compiler's flags to `parser`. `but` has keywords and spellings to leave out."""
     group = parser.add_argument_group("flags of sn-compile")
     for flag in dict.fromkeys(compiler_flags().values()):
         names: Sequence[str] = [name for name in flag.names if name not in but]

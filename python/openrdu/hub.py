@@ -22,7 +22,7 @@ def forbid_foreign_code() -> None:
 
 
 def set_up_transformers() -> None:
-    """For commands, which say themselves what goes wrong."""
+    """Silences transformers and forbids foreign code. A command reports failures itself."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     forbid_foreign_code()
@@ -53,5 +53,5 @@ def find_config(name: str) -> Path:
 
 
 def lacks_tokenizer(path: Path) -> bool:
-    """transformers would blame a missing package, or make up an empty vocabulary."""
+    """For such a folder, transformers would blame a missing package, or make up a vocabulary."""
     return path.exists() and not any(any(path.glob(files)) for files in _TOKENIZER_FILES)

@@ -22,9 +22,9 @@ from torch.utils import _pytree as pytree
 from openrdu.errors import Error, hint
 from openrdu.files import TemporaryFolder
 from openrdu.flags import flag_words
-from openrdu.memory import any_overlap
+from openrdu.memory import any_overlap, as_real
 from openrdu.program import RANDOM_STATE, DeviceTensor, Program, draw_seed
-from openrdu.tracing import asks_for_training, compile_exported, export
+from openrdu.tracing import as_call, asks_for_training, compile_exported, export
 
 
 def _flatten(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Tensor], object]:
@@ -55,7 +55,7 @@ def _spell(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
 
 
 def _leaf(result: object, outputs: Iterator[Tensor], numbers: Iterator[Tensor]) -> Any:
-    """The next of a call's results. The program has all of them but texts and `None`."""
+    """One of a call's results. The program gives tensors and numbers, but no text and no `None`."""
     if isinstance(result, TensorArgument):
         return next(outputs)
     if isinstance(result, ConstantArgument) and not isinstance(result.value, int | float):
@@ -64,7 +64,7 @@ def _leaf(result: object, outputs: Iterator[Tensor], numbers: Iterator[Tensor]) 
 
 
 def _packer_of(layout: pytree.TreeSpec) -> Callable[[list[Tensor]], Any]:
-    """What puts tensors into this layout, and quickly if it is one of the usual ones."""
+    """A function that puts tensors into `layout`, with short cuts for the usual layouts."""
     if layout.is_leaf():
         return operator.itemgetter(0)
     for kind in (tuple, list):
@@ -81,14 +81,14 @@ def _stamp_of(pef: str) -> tuple[int, int] | None:
 
 
 class CompiledModule:
-    """Called like the module that it was made from, with tensors of the same types and shapes.
+    """What `compile` returns. Call it like the module, with tensors of the same types and shapes.
 
     It has its own copy of the weights, and its results carry no gradient. Calls from several
     threads take turns. `program` is the loaded PEF, an `openrdu.Program`.
     """
 
     def __init__(self, exported: ExportedProgram, flags: Mapping[str, object]) -> None:
-        if "output_folder" not in flags:
+        if not flags.get("output_folder"):
             self._folder = TemporaryFolder()
             flags = {**flags, "output_folder": self._folder.path}
         on_meta = any(tensor.is_meta for tensor in exported.state_dict.values())
@@ -148,7 +148,7 @@ class CompiledModule:
             start = time.perf_counter()
             results = self.program.call(tensors)
             self._host_seconds.append(time.perf_counter() - start)
-            # The rest takes as long as a small model's step.
+            # The general way below takes as long as a small model's step.
             if self._pack:
                 return self._pack(results)
             outputs = iter(results)
@@ -161,7 +161,10 @@ class CompiledModule:
 
     @functools.cached_property
     def report(self) -> dict[str, Any]:
-        """The run report: `seconds` is a call's predicted time, and `host_seconds` the host's."""
+        """The run report of one call, in which `seconds` is the predicted time.
+
+        `host_seconds` lists how long this computer took to simulate each call so far.
+        """
         with self._turn:
             return {**self.program.report(), "host_seconds": self._host_seconds}
 
@@ -176,9 +179,10 @@ class CompiledModule:
         return state
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True) -> Any:
-        """Copies weights and buffers to the device, or nothing if one does not fit.
+        """Copies weights and buffers to the device. If one does not fit, none is copied.
 
-        Without `strict`, names may be missing or unknown; the result lists them, as PyTorch's does.
+        With `strict=False`, names may be missing or unknown. The result lists those names, as
+        PyTorch's does.
         """
         self._require_values()
         missing = [name for name in self._state if name not in state_dict]
@@ -197,8 +201,7 @@ class CompiledModule:
             raise Error("\n  ".join(["this is not the state of this model:", *problems]))
         with self._turn:
             for name, tensor in given.items():
-                value = tensor.to(self._state[name].dtype).resolve_conj()
-                self.program.write(name, torch.view_as_real(value) if value.is_complex() else value)
+                self.program.write(name, as_real(tensor.to(self._state[name].dtype)))
         return _IncompatibleKeys(missing, unknown)
 
     def __deepcopy__(self, _memo: object) -> "CompiledModule":
@@ -230,16 +233,14 @@ class CompiledModule:
 
 
 def compile(module: nn.Module, inputs: Any, **flags: object) -> CompiledModule:
-    """Compiles a module for inputs like these: a tensor, a tuple, or a dict of keyword arguments.
+    """Compiles a module for the types and shapes of the example `inputs`.
 
-    The flags are those of `sn-compile`, with underscores: `arch="sn40"`, `o0=True`,
-    `arch_set={"clock_ghz": 2}`. The PEF is kept only if `output_folder` is among them.
+    `inputs` is a tensor, a tuple, or a dict of keyword arguments. The flags are those of
+    `sn-compile`, with underscores: `arch="sn40"`, `o0=True`, `arch_set={"clock_ghz": 2}`. The PEF
+    is kept only if `output_folder` is given.
     """
     if not isinstance(module, nn.Module):
         raise Error(f"expected a torch.nn.Module, but got a {type(module).__name__}")
     flag_words(flags)  # A misspelt flag should not wait for the trace.
-    training = asks_for_training(flags)
-    if isinstance(inputs, Mapping):
-        return CompiledModule(export(module, (), inputs, training=training), flags)
-    args = inputs if isinstance(inputs, tuple | list) else (inputs,)
-    return CompiledModule(export(module, args, training=training), flags)
+    exported = export(module, *as_call(inputs), training=asks_for_training(flags))
+    return CompiledModule(exported, flags)

@@ -107,10 +107,11 @@ class PreparedModel(base.BackendRep):
 
     def _compile(self, feed: _Feed) -> Path:
         path = self._folder.path / "model.onnx"
+        folder = self._flags.get("output_folder") or self._folder.path
         while True:
             onnx.save(_specialize(self._model, feed, self._constants), path)
             try:
-                return compile_file(path, {**self._flags, "output_folder": self._folder.path})
+                return compile_file(path, {**self._flags, "output_folder": folder})
             except Error as error:
                 needed = (feed.keys() - self._constants) & set(_NEEDED_INPUT.findall(str(error)))
                 if not needed:

@@ -54,7 +54,7 @@ def _versions_of(tree: object) -> list[int]:
 
 
 def _call_hook(hook: Hook, *arguments: Any) -> Any:
-    """Refuses one that is there only for what it does in Python."""
+    """Refuses a hook that neither returns nor changes a gradient, and so acts only in Python."""
     versions = _versions_of(arguments)
     with explained(f"{_title(hook)} cannot be traced"):
         result = hook(*arguments)
@@ -67,7 +67,7 @@ def _call_hook(hook: Hook, *arguments: Any) -> Any:
 
 
 def _hooks_of(register: Callable[[Hook], Any]) -> list[Hook]:
-    """Those of an autograd node, which shows them only through the handle of another."""
+    """An autograd node's hooks, which only the handle of a newly registered hook shows."""
     with register(lambda *_: None) as handle:
         return [hook for key, hook in handle.hooks_dict_ref().items() if key != handle.id]
 
@@ -179,7 +179,7 @@ class _Recorder:
             yield
 
     def _patch(self, owner: object, name: str, ours: Callable[..., Any]) -> None:
-        """Other threads go on with PyTorch's own."""
+        """This thread calls `ours(original, ...)` for the attribute. Others get the original."""
         theirs = getattr(owner, name)
 
         def choose(*arguments: Any, **options: Any) -> Any:
@@ -255,7 +255,7 @@ class _Recorder:
         versions = {each: each._version for each in operands if isinstance(each, Tensor)}
 
         def set_apart(result: Any) -> Any:
-            """It may be an operand, whose other readers have gradients of their own."""
+            """A result may be an operand, whose other readers have gradients of their own."""
             if not isinstance(result, Tensor) or result in set(
                 call.context.non_differentiable or ()
             ):
@@ -266,7 +266,7 @@ class _Recorder:
         # Autograd has turned gradients off already, but where the exporter does not see it.
         torch._C._set_grad_enabled(False)
         returned = forward()
-        # What counts is their state at the end of the function.
+        # What counts is the saved tensors' state at the end of the function.
         call.save(*call.saved)
         call.returned = tuple(
             map(set_apart, returned if isinstance(returned, tuple) else [returned])

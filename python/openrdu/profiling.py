@@ -1,6 +1,5 @@
 """`openrdu.profile`: the predicted time of all that a block of code simulates."""
 
-import collections
 import contextlib
 import json
 import sys
@@ -37,10 +36,11 @@ class Profile:
 
     @property
     def report(self) -> dict[str, Any]:
-        """The run report of all steps so far: `seconds` is their predicted time.
+        """The run report of all steps so far, in which `seconds` is their predicted time.
 
-        `host_seconds` has an entry for each step. If there was none, or they ran on different
-        chips, it has only that and the totals, such as `seconds`, `flops` and `offchip_bytes`.
+        `host_seconds` has an entry for each step. If no step ran, or the steps ran on different
+        chips, the report has only `host_seconds` and totals such as `seconds`, `flops` and
+        `offchip_bytes`.
         """
         reports: list[dict[str, Any]] = list(map(json.loads, self._steps.reports_json()))
         if len(reports) == 1:
@@ -65,10 +65,10 @@ class Profile:
         write_text(path, reports[0])
 
 
-def _graph_breaks() -> collections.Counter[str]:
-    """By their reasons, which Dynamo counts once it is loaded."""
+def _graph_breaks() -> Counter[str]:
+    """Dynamo's count of graph breaks by reason, which is empty until Dynamo is imported."""
     dynamo = sys.modules.get("torch._dynamo.utils")
-    return collections.Counter(dynamo.counters["graph_break"] if dynamo else ())
+    return Counter(dynamo.counters["graph_break"] if dynamo else ())
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -42,6 +42,12 @@ class DeviceTensor:
         return torch.empty(self.shape, dtype=self.dtype, device=_CPU)
 
 
+class _Signature(NamedTuple):
+    inputs: tuple[DeviceTensor, ...] = ()
+    outputs: tuple[DeviceTensor, ...] = ()
+    side_outputs: tuple[DeviceTensor, ...] = ()
+
+
 def lend(tensor: Tensor) -> object:
     """The tensor's own memory if that is row-major, and otherwise a copy."""
     if not tensor.is_cpu:
@@ -49,17 +55,18 @@ def lend(tensor: Tensor) -> object:
     return to_dlpack(tensor.resolve_neg().contiguous())
 
 
-def draw_seed() -> Tensor:
+def draw_seed(generator: torch.Generator | None = None) -> Tensor:
     """A value for `RANDOM_STATE` from PyTorch's generator, which `torch.manual_seed` sets."""
-    return torch.empty((), dtype=torch.int64, device="cpu").random_()
+    return torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator)
 
 
 class Program:
     """A PEF that is loaded on simulated chips. One thread at a time may use it.
 
     `threads` defaults to PyTorch's number. With `timing_only` no values are computed or stored.
-    `arch_set` has `KEY=VALUE` changes to the chip's rates and latencies. With `awaits_weights`, a
-    PEF that was compiled from the meta device loads too, and runs once `write` has filled it.
+    `arch_set` lists `KEY=VALUE` changes to the chip's rates and latencies. A PEF that was compiled
+    from the meta device has no weights: it loads with `awaits_weights`, and runs once `write` has
+    given them all.
     """
 
     def __init__(
@@ -90,22 +97,25 @@ class Program:
         }
         self._returned: list[Tensor] = []
         self._graphs = {
-            graph.name: (
+            graph.name: _Signature(
                 tuple(map(DeviceTensor.of, graph.inputs)),
                 tuple(map(DeviceTensor.of, graph.outputs)),
                 tuple(map(DeviceTensor.of, graph.side_outputs)),
             )
             for graph in program.graphs
         }
-        self._graphs[""] = next(iter(self._graphs.values()), ((), (), ()))
+        self._graphs[""] = next(iter(self._graphs.values()), _Signature())
 
     def inputs(self, graph: str = "") -> tuple[DeviceTensor, ...]:
-        """Each has a `name`, `dtype` and `shape`. The default is the first graph."""
-        return self._signature(graph)[0]
+        """The inputs of `graph`, by default the first graph, in the model's order.
+
+        Each has a `name`, a `dtype` and a `shape`.
+        """
+        return self._signature(graph).inputs
 
     def outputs(self, graph: str = "") -> tuple[DeviceTensor, ...]:
-        """Likewise for the outputs. Both are in the model's order."""
-        return self._signature(graph)[1]
+        """The outputs of `graph`, described as `inputs` describes the inputs."""
+        return self._signature(graph).outputs
 
     def run(
         self,
@@ -115,7 +125,10 @@ class Program:
         *,
         _replication: _native.Replication | None = None,
     ) -> None:
-        """Runs one step, or its sections of these types. Contiguous inputs are not copied."""
+        """Runs one step, or only its sections of `section_types`, such as `["fwd"]`.
+
+        Contiguous inputs are not copied. `output` reads the results.
+        """
         start = time.perf_counter()
         if not self.timing_only:
             self.session.run([lend(each) for each in inputs], section_types, graph, _replication)
@@ -124,7 +137,10 @@ class Program:
         profiling.count_step(self.session, seconds, section_types, graph, _replication)
 
     def call(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """Runs one step, which writes its outputs straight to the new tensors that it returns."""
+        """Runs one step of the first graph, and returns the outputs as new tensors.
+
+        The step writes straight to those tensors, which saves the copy that `output` makes.
+        """
         _, declared, sides = self._graphs[""]
         if self.timing_only or sides:
             # Only `run` keeps the side outputs.
@@ -139,20 +155,23 @@ class Program:
         return outputs.copy()
 
     def output(self, position: int, graph: str = "") -> Tensor:
-        """A copy of an output of the last step. For timing only, it is all zeros.
+        """A copy of an output of the last step, or zeros with `timing_only`.
 
-        After `call` it may be a copy of the tensor that was returned, as that is now.
+        After `call`, the copy may be made from the tensor that `call` returned, and so show any
+        change that was made to that tensor since.
         """
         if self._returned and self.outputs(graph) is self.outputs():
             return self._returned[position].detach().clone()
         return self._read_output(self.outputs(graph)[position], graph)
 
     def side_outputs(self, graph: str = "") -> dict[str, Tensor]:
-        """Copies of the Python numbers that the last step returned, by their outputs' names.
+        """Copies of the last step's results that are not among `outputs`, by name.
 
-        `input/NAME` is what the model left in an input that it writes to. `run` changes no input.
+        One kind is a Python number that the model returns. The other, `input/NAME`, is the new
+        value of an input that the model writes to, since `run` never changes the caller's tensor.
         """
-        return {each.name: self._read_output(each, graph) for each in self._signature(graph)[2]}
+        declared = self._signature(graph).side_outputs
+        return {each.name: self._read_output(each, graph) for each in declared}
 
     def _read_output(self, declared: DeviceTensor, graph: str) -> Tensor:
         tensor = declared.empty()
@@ -162,7 +181,7 @@ class Program:
         return tensor
 
     def read(self, name: str) -> Tensor:
-        """A copy of a weight, a buffer or another resident."""
+        """A copy of a resident: a tensor that stays on the device, such as a weight or a buffer."""
         tensor = self._resident(name).empty()
         self.session.read_resident(name, to_dlpack(tensor))
         return tensor
@@ -174,7 +193,7 @@ class Program:
             self.session.write_resident(name, lend(value.detach().to(dtype)))
 
     def hyperparameters(self) -> dict[str, float]:
-        """Their values now, under names such as `0/lr`, where 0 is the first optimizer."""
+        """The hyperparameters' values, by name. `0/lr` is the first optimizer's learning rate."""
         names = [] if self.timing_only else self.residents
         return {
             name.removeprefix(_HYPERPARAMETERS): self.read(name).item()
@@ -183,7 +202,7 @@ class Program:
         }
 
     def set_hyperparameter(self, key: str, value: float) -> None:
-        """`lr` sets every hyperparameter of that name, and `1/lr` only the second optimizer's."""
+        """Sets a hyperparameter: `lr` for every optimizer, or `1/lr` for only the second."""
         if not self.timing_only:
             self.session.set_hyperparameter(key, value)
 
@@ -208,7 +227,7 @@ class Program:
         )
         return report
 
-    def _signature(self, graph: str) -> tuple[tuple[DeviceTensor, ...], ...]:
+    def _signature(self, graph: str) -> _Signature:
         if graph not in self._graphs:
             raise Error(
                 f"{self.pef} has no graph {graph!r}{hint(graph, filter(None, self._graphs))}"

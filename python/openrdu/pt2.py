@@ -84,7 +84,7 @@ def _operator(target: str) -> Any:
 
 
 def _names(argument: _Json) -> list[str | None]:
-    """One for each value in an argument. A constant has none."""
+    """The name of each value in an argument, with None for a constant."""
     kind, value = _member(argument)
     if kind == "as_tensors":
         return [each["name"] for each in value]
@@ -152,7 +152,7 @@ class Archive:
             self._examples = examples.read_bytes() if examples.exists() else b""
 
     def example_inputs(self) -> list[Tensor] | None:
-        """None if reading them would take more than tensors and Python's own containers."""
+        """The saved inputs, or None if reading them would run pickled code."""
         if not self._examples:
             return []
         try:

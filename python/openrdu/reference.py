@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from openrdu.errors import Error
+from openrdu.memory import as_real
 from openrdu.program import DeviceTensor, Program
 from openrdu.pt2 import Archive
 
@@ -44,7 +45,7 @@ def seeded_inputs(declared: Sequence[DeviceTensor]) -> list[Tensor]:
 
 
 def _error(actual: Tensor, expected: Tensor) -> float:
-    """An integer that is off by one is wrong however large it is, so those that differ count."""
+    """The relative error of floats. Of integers, the share that differ, by however little."""
     if expected.is_floating_point() or actual.shape != expected.shape:
         return relative_error(actual, expected)
     return int((actual != expected).sum()) / max(1, expected.numel())
@@ -55,7 +56,7 @@ class _Run:
     inputs: list[Tensor]
     outputs: list[Tensor]
     buffers: dict[str, Tensor]
-    """Those that the step changed."""
+    """Only the buffers that the step changed."""
 
 
 def _run_pytorch(
@@ -130,9 +131,7 @@ def compare(
         for position, output in enumerate(program.outputs())
     }
     for name, value in expected.buffers.items():
-        # The device keeps a complex number as two floats.
-        real = torch.view_as_real(value) if value.is_complex() else value
-        errors[f"buffer {name}"] = _error(program.read(name), real)
+        errors[f"buffer {name}"] = _error(program.read(name), as_real(value))
     types = {each.dtype for each in (*program.outputs(), *program.residents.values())}
     is_narrow = not types.isdisjoint({torch.bfloat16, torch.float16})
     report = program.report()

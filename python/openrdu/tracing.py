@@ -15,7 +15,7 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
@@ -38,7 +38,7 @@ _saving = threading.Lock()
 
 @functools.cache
 def is_library_file(file: str) -> bool:
-    """Whether it belongs to PyTorch or to these packages."""
+    """Whether the file belongs to PyTorch, `openrdu` or `sambaflow`."""
     return any(Path(file).is_relative_to(library) for library in _LIBRARIES)
 
 
@@ -53,6 +53,22 @@ def _users_line(error: BaseException) -> str:
 
 def tensors_in(tree: object) -> list[Tensor]:
     return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def as_call(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments and keywords of a model's call, from one tensor, a sequence or a dict."""
+    if isinstance(inputs, Mapping):
+        return (), dict(inputs)
+    return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {}
+
+
+def calls_in(module: fx.GraphModule) -> Iterator[fx.Node]:
+    """The operators of an exported graph in order, with those inside blocks such as `cond`."""
+    for node in module.graph.nodes:
+        if node.op == "get_attr":
+            yield from calls_in(getattr(module, node.target))
+        elif node.op == "call_function":
+            yield node
 
 
 def _stand_in(tensor: Tensor, training: bool) -> Tensor:
@@ -153,9 +169,8 @@ def _true_signature(
 
 def asks_for_training(flags: Mapping[str, object]) -> bool:
     """Whether `sn-compile` differentiates the model under these flags."""
-    return bool(flags.get("optimizer") or flags.get("training_config")) and not flags.get(
-        "inference"
-    )
+    has_optimizer = flags.get("optimizer") or flags.get("training_config")
+    return bool(has_optimizer) and not flags.get("inference")
 
 
 def export(
@@ -196,7 +211,7 @@ def export(
 
 
 def save(exported: ExportedProgram, path: Path, extra_files: dict[str, str] | None = None) -> None:
-    """Without a self-test of PyTorch's, whose result it drops, and which takes most of the time."""
+    """`torch.export.save`, without a self-test that takes most of its time and has no effect."""
     with _saving, mock.patch("torch._export.serde.serialize.canonicalize", lambda *_: None):
         torch.export.save(exported, path, extra_files=extra_files)
 

@@ -324,6 +324,12 @@ def test_the_backend_follows_shapes_and_the_values_that_decide_them():
         prepared.run({"z": x})
 
 
+def test_the_backend_keeps_its_pef_in_the_output_folder(tmp_path):
+    node = onnx.helper.make_node("Abs", ["x"], ["y"])
+    onnx_backend.run_node(node, [np.ones(2, "f")], arch="tiny", output_folder=tmp_path)
+    assert (tmp_path / "model" / "model.pef").is_file()
+
+
 def test_the_backend_runs_one_node_in_bfloat16():
     x = np.array([-1.5, 2], onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16))
     (y,) = onnx_backend.run_node(onnx.helper.make_node("Abs", ["x"], ["y"]), [x], arch="tiny")

@@ -136,6 +136,12 @@ def test_a_copy_is_refused_once_its_pef_is_another(tmp_path):
         copy.deepcopy(compiled)
 
 
+def test_an_output_folder_of_none_keeps_no_pef(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    openrdu.compile(Function(torch.neg), torch.ones(2), arch="tiny", output_folder=None)
+    assert not list(tmp_path.iterdir())
+
+
 def test_random_numbers_follow_the_seed():
     x = torch.zeros(64)
     modules = [openrdu.compile(Function(torch.rand_like), x) for _ in range(2)]

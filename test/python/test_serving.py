@@ -99,6 +99,20 @@ def test_a_draft_model_and_copies_share_the_chips(openrdu):
     assert served["mean_switch_ms"] == pytest.approx(1e3 * weights / 100e9, 0.01)
 
 
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ("plan --pipeline-parallel 9999", "--pipeline-parallel expects a whole number"),
+        ("serve-sim --pipeline-parallel two", "--pipeline-parallel expects a whole number"),
+        ("serve-sim --expert-parallel 1.5 --fewest-chips --ttft-ms 9", "--expert-parallel expects"),
+        ("serve-sim --burstiness 0.5", "--request-rate"),
+    ],
+)
+def test_a_bad_or_idle_flag_is_refused(openrdu, capsys, flags, said):
+    assert cli.main([*flags.split(), "llama"]) == 1
+    assert said in capsys.readouterr().err
+
+
 def test_drawn_traffic_has_its_distributions():
     lengths = Lengths.parse("100:300"), Lengths.parse("lognormal:50:1")
     arrivals, prompts, answers, *_ = zip(

@@ -84,8 +84,8 @@ def _trace(
 
     def backward(traced: fx.GraphModule, _examples: Sequence[Any]) -> Callable[..., Any]:
         # The forward pass has checked the overrides, and has operators that this one lacks.
-        its = {**flags, "allow_unused_overrides": True}
-        return _boxed(SizedGraphs(traced, origins, its, f"{name}_backward", is_backward=True))
+        lenient = {**flags, "allow_unused_overrides": True}
+        return _boxed(SizedGraphs(traced, origins, lenient, f"{name}_backward", is_backward=True))
 
     trace = aot_autograd(
         fw_compiler=forward,

@@ -96,7 +96,7 @@ class _Exporter:
         return self._call(aten.view_as_real.default, copy) if like.is_complex() else copy
 
     def _copy_strided(self, node: fx.Node) -> fx.Node:
-        """These operators address memory, so they get the base as it lies there."""
+        """`as_strided` and its scatter address memory, so they get the base in memory's order."""
         reads = node.target is aten.as_strided.default
         base = base_of(node) if reads else source_of(node)
         like = base.meta["val"]
@@ -153,7 +153,7 @@ class _Exporter:
             constants=self._constants,
             verifiers=[TrainingIRVerifier],
         )
-        # They speak of Dynamo's variables, and Dynamo checks them.
+        # The guards name Dynamo's variables, and Dynamo checks them itself.
         program._guards_code = []
         return program
 
@@ -164,5 +164,5 @@ def export(
     residents: Mapping[fx.Node, str],
     written: Sequence[fx.Node],
 ) -> ExportedProgram:
-    """`residents` names the inputs that count as staying on the device, such as the `written`."""
+    """`residents` names the inputs that stay on the device, which include those in `written`."""
     return _Exporter(attributes).export(split, residents, written)

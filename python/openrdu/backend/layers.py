@@ -78,7 +78,7 @@ class _Layer:
         self._usual = self.op.py_kernels.get(key) or functools.partial(self.op._op_dk, key)
 
     def _fake(self, *args: Any, **kwargs: Any) -> Any:
-        """With the strides that Dynamo saw."""
+        """The layer on fake tensors, whose results have the strides that Dynamo saw."""
         result = self.op.decompose(*args, **kwargs)
         return self.op(*args, **kwargs) if result is NotImplemented else result
 
@@ -156,7 +156,7 @@ def kept_whole() -> Iterator[None]:
 
 
 def drop_snapshots(graph: fx.Graph) -> None:
-    """The graph has no writes left, but those to its inputs, which come last."""
+    """Snapshots guard against writes, and by now only writes to inputs are left, at the end."""
     for node in graph.find_nodes(op="call_function", target=_SNAPSHOT):
         node.replace_all_uses_with(node.args[0])
         graph.erase_node(node)

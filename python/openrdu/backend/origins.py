@@ -52,7 +52,7 @@ def layer_of(node: fx.Node) -> str | None:
 
 
 def _position_of(description: Any) -> int | None:
-    """Of Dynamo's argument, which may have been merged with others that overlap it."""
+    """The position of Dynamo's argument, even if it was merged with others that overlap it."""
     while hasattr(description, "base_of"):
         description = description.base_of
     position: int | None = getattr(description, "idx", None)
@@ -80,7 +80,7 @@ def mark_arguments(graph: fx.Graph, examples: Sequence[Any]) -> None:
 
 
 class Origins:
-    """By the names of AOTAutograd's placeholders, which forward and backward graphs share."""
+    """Facts about a graph's arguments, by placeholder name, which both passes' graphs share."""
 
     def __init__(self, marked: fx.Graph) -> None:
         self._marks = [node.meta for node in marked.find_nodes(op="placeholder")]

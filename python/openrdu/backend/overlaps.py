@@ -25,11 +25,11 @@ from openrdu.memory import any_overlap, elements_spanned
 class Traced(NamedTuple):
     call: Callable[..., Any]
     written: Collection[int]
-    """The positions of the arguments that it writes to."""
+    """The positions of the arguments that the call writes to."""
 
 
 Trace = Callable[[fx.GraphModule, Sequence[Any], bool], Traced]
-"""Its last argument says whether the trace is for these sizes alone."""
+"""Traces a graph on examples. The last argument says whether the trace is for these sizes alone."""
 
 
 class _View(NamedTuple):
@@ -41,7 +41,7 @@ class _View(NamedTuple):
 
 
 def _storage_of(tensor: Tensor) -> int:
-    """A subclass that only wraps other tensors, such as a weight of torchao's, has none."""
+    """Identifies the storage. A wrapper, such as torchao's weight, has none and gives its `id`."""
     if type(tensor) is not Tensor and is_traceable_wrapper_subclass(tensor):
         return id(tensor)
     return tensor.untyped_storage().data_ptr()
@@ -80,7 +80,7 @@ def _common_base(tensors: Sequence[Tensor]) -> Tensor:
 
 
 def _with_bases(module: fx.GraphModule, views: dict[int, _View], bases: int) -> fx.GraphModule:
-    """It takes the bases, and then the arguments that are not among their views."""
+    """A copy of `module` that takes the bases, and then the arguments that are not their views."""
     graph = fx.Graph()
     inputs = module.graph.find_nodes(op="placeholder")
     given = [graph.placeholder(f"shared{number}") for number in range(bases)]

@@ -23,7 +23,7 @@ from openrdu.memory import elements_spanned
 from openrdu.program import RANDOM_STATE, DeviceTensor, draw_seed, lend
 from openrdu.tracing import compile_exported
 
-# For each graph. A loaded program keeps memory for its activations, and its threads.
+# Programs for each graph. A loaded program keeps memory for its activations, and its threads.
 _MOST_LOADED = 8
 
 
@@ -37,7 +37,7 @@ def _allocator(like: Tensor) -> Callable[[], Tensor]:
 
 
 def _layout_of(node: fx.Node) -> Tensor | None:
-    """None for most tensors, which are row-major and real, as the RDU stores them."""
+    """An example of the node's layout, or None if that is row-major and real, as on the RDU."""
     like: Tensor = node.meta["val"]
     return None if like.is_contiguous() and not like.is_complex() else like
 

@@ -62,7 +62,7 @@ class _Sizer:
                     self._symbols.setdefault(symbolic.node.expr, sympy.sympify(number))
 
     def _number(self, value: Any) -> Any:
-        """It stays symbolic if it comes from `item()`."""
+        """The value of a symbolic number. One that comes from `item()` stays symbolic."""
         if not isinstance(value, _SYMBOLIC):
             return value
         expression = value.node.expr
@@ -124,7 +124,7 @@ class _Sizer:
 
 
 def _without_sizes(operands: Any) -> Any:
-    """The body of a higher-order operator no longer takes them."""
+    """Drops the numbers among a higher-order operator's operands, as its body has lost them."""
     if not isinstance(operands, tuple | list):
         return operands
     return [each for each in pytree.tree_leaves(operands) if isinstance(each, fx.Node)]

@@ -64,7 +64,7 @@ def _python_arithmetic(graph: fx.Graph, floats: Collection[str]) -> set[fx.Node]
 
 
 def _parts_of_bases(results: Collection[fx.Node], bases: Collection[fx.Node]) -> set[fx.Node]:
-    """The results that are all that the host sees of a larger base. The RDU gives just them."""
+    """The results that are the host's only view of a larger base. The RDU gives just the view."""
     seen_by = collections.Counter(map(base_of, results))
     return {
         result

@@ -42,7 +42,7 @@ def _note(gradients: Sequence[Tensor | None], absent: list[int]) -> None:
 
 
 def absent_gradients() -> tuple[int, ...]:
-    """During a backward pass, their positions among the results of the forward graph."""
+    """During a backward pass, the positions of the forward results that got no gradient."""
     node: Any = torch._C._current_autograd_node()
     return tuple(node.metadata.get(_ABSENT, ())) if node else ()
 

@@ -10,7 +10,7 @@ from openrdu.installation import examples_path
 
 
 def add_arguments(_parser: argparse.ArgumentParser) -> None:
-    """It has none."""
+    """The command has no arguments."""
 
 
 def run(_args: argparse.Namespace) -> None:

@@ -52,11 +52,11 @@ def run(args: argparse.Namespace) -> None:
 
     study = read_study(args.study)
     shown = args.output_folder or Path("out", args.study.stem)
-    # Paths in the study, those among its flags too, are relative to it.
+    # Paths in the study, even those among its flags, are relative to the study's folder.
     with claimed(shown.resolve(), called=shown) as folder, contextlib.chdir(args.study.parent):
-        start = executors.on_slurm(args.slurm_set) if args.slurm else executors.on_this_computer
+        executor = executors.on_slurm(args.slurm_set) if args.slurm else executors.on_this_computer
         findings = search.explore(
-            study, folder, start, args.jobs, lambda line: print(line, file=sys.stderr)
+            study, folder, executor, args.jobs, lambda line: print(line, file=sys.stderr)
         )
         results.write_chips(findings, folder)
         results.write_table(findings, folder / "trials.csv")

@@ -113,7 +113,7 @@ def _answer(args: argparse.Namespace, scratch: Path) -> list[dict[str, Any]]:
             model, predict, texts, settings, tokenizer, args.max_new_tokens, args.sampling_seed
         )
 
-    flags, draft = options.compiler_flags(args, scratch), None
+    flags, draft = options.flags_for_compiler(args, scratch), None
     if args.draft:
         small = loading.Checkpoint(args.draft, args.trust_remote_code)
         small_config = small.config()

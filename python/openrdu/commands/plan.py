@@ -14,6 +14,7 @@ Examples:
 
 import argparse
 import itertools
+import math
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -92,14 +93,12 @@ def check_sizes(args: argparse.Namespace) -> list[tuple[int, int, int]]:
     options.check_planning_arguments(args)
     if args.prompt_lengths and (args.batch_size, args.input_tokens) != ([1], [_DEFAULT_TOKENS]):
         raise Error("--prompt-lengths takes the place of --batch-size and --input-tokens")
-    args.n_chips = args.n_chips or [options.chips(str(args.pipeline_parallel or 1))]
+    args.n_chips = args.n_chips or [args.pipeline_parallel or 1]
     answers = [0] if args.train else args.output_tokens
-    if (
-        len(args.n_chips) * len(args.batch_size) * len(args.input_tokens) * len(answers)
-        > _MOST_PLANS
-    ):
+    lists = args.batch_size, args.input_tokens, answers
+    if math.prod(map(len, (args.n_chips, *lists))) > _MOST_PLANS:
         raise Error(f"the lists make more than {_MOST_PLANS} plans; shorten them")
-    return list(itertools.product(args.batch_size, args.input_tokens, answers))
+    return list(itertools.product(*lists))
 
 
 def run(args: argparse.Namespace) -> None:

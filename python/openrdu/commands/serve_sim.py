@@ -41,6 +41,7 @@ _NOT_FOR_SERVING = {
     "output_folder",
     "pef_name",
     "plot",
+    "cache_tokens",
 }
 
 
@@ -130,7 +131,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--perfetto", metavar="FILE", type=Path, help="write a trace of the steps")
     add("--html", metavar="FILE", type=Path, help="write a page with charts")
     options.add_planning_arguments(parser)
-    options.add_shared_arguments(parser, but={*_NOT_FOR_SERVING, "cache_tokens"})
+    options.add_shared_arguments(parser, but=_NOT_FOR_SERVING)
     parser.add_argument("more_models", metavar="MODEL", nargs="*", help="others on the same chips")
     parser.set_defaults(train=False, cache_tokens=None)
 
@@ -142,6 +143,7 @@ def _check(args: argparse.Namespace) -> None:
                 raise Error(f"{why}; leave out --{flag}")
 
     refuse(args.trace, "input-tokens output-tokens burstiness shared-tokens", "the trace decides")
+    refuse(not args.request_rate, "burstiness", "without --request-rate, all requests come at once")
     refuse(args.fewest_chips, "n-chips replicas", "--fewest-chips chooses the chips")
     refuse(args.batching == "static", "prefix-cache", "static batches read each prompt whole")
     refuse(args.batching != "static", "compiled-lengths", "only --batching static pads")

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from openrdu.compiler import compile_file
 from openrdu.errors import Error
-from openrdu.flags import add_compiler_flags, flags_among, within
+from openrdu.flags import add_compiler_flags, all_values, flags_among, within
 
 # Reordered FP32 sums stay far below the first, and a deep model in BF16 below the second.
 _FP32_TOLERANCE = 1e-4
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _assigned(given: str | list[str] | None) -> dict[str, str]:
     """The values of a NAME=VALUE flag, which the compiler has accepted."""
-    pairs = (each.rpartition("=") for each in ([given] if isinstance(given, str) else given or []))
+    pairs = (each.rpartition("=") for each in all_values(given))
     return {name: value for name, _, value in pairs}
 
 

@@ -48,7 +48,7 @@ def _beside(place: Path) -> Path:
 
 @contextlib.contextmanager
 def _scratch(folder: Path, target: Path) -> Iterator[Path]:
-    """Claims a hidden folder, and gives an empty one in it. What a killed run left there goes."""
+    """Claims a hidden folder, clears what a killed run left, and gives an empty folder in it."""
     with claimed(folder, called=target):
         try:
             # It may replace a private result.

@@ -69,7 +69,7 @@ class Corpus:
             raise Error(f"{self.files[0]} has no prompts; --apply_chat_template needs .jsonl")
 
     def lines(self, skip_log: Path | None = None) -> Iterator[str]:
-        """Checked lines. One that is skipped comes as "", so that the others keep their places."""
+        """The checked lines. A skipped line comes as "", so that the others keep their places."""
         for path in self.files:
             for number, line in text.numbered_lines(path):
                 try:

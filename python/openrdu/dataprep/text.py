@@ -14,7 +14,7 @@ _MOST_LINE_CHARACTERS = 1 << 24
 
 
 def _conceals(entry: Path, kind: str, results: list[Path]) -> bool:
-    """Whether it is a folder with texts of that kind, or such a text in a wrapping such as .gz."""
+    """Whether `entry` hides texts of that kind: in a subfolder, or in a wrapping such as .gz."""
     if entry.is_dir():
         texts = (file for file in entry.rglob("[!.]*") if file.suffix.lower() == kind)
         return any(not any(map(file.resolve().is_relative_to, results)) for file in texts)
@@ -23,7 +23,7 @@ def _conceals(entry: Path, kind: str, results: list[Path]) -> bool:
 
 
 def find_inputs(path: Path, output: Path) -> list[Path]:
-    """Files of one kind, in the order of their names. None that could be meant is left out."""
+    """The files of one kind, in the order of their names. Refuses to pass over other texts."""
     if not path.exists():
         raise Error(f"{path} does not exist; give a .jsonl or .txt file, or a folder of them")
     if not path.is_dir():

@@ -72,7 +72,7 @@ class Encoder:
         }
 
     def save(self, folder: Path) -> None:
-        """With the added tokens. `user_input_tokenizer` says what the user gave."""
+        """Saves the tokenizer with its added tokens, and in `user_input_tokenizer` as given."""
         name = self._settings.pretrained_tokenizer
         with explained(f"cannot save the tokenizer in {self._settings.output_path}"):
             self._tokenizer.save_pretrained(folder)

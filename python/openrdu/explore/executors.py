@@ -19,9 +19,9 @@ from openrdu.explore.points import Point
 
 Measure = Callable[[Point], Point]
 Submit = Callable[[Point], Callable[[], Point]]
-"""Starts to measure a point. Its result waits for that."""
-Start = Callable[[Measure, int, Path], AbstractContextManager[Submit]]
-"""Takes the number of jobs, and a folder that they all can reach."""
+"""Starts to measure a point, and returns a function that waits for the measured point."""
+Executor = Callable[[Measure, int, Path], AbstractContextManager[Submit]]
+"""Takes what a job does, the number of jobs, and a folder that all jobs can reach."""
 
 
 def _end_with_parent() -> None:
@@ -105,7 +105,7 @@ def _as_jobs(
             job.cancel(check=False)
 
 
-def on_slurm(settings: Sequence[str]) -> Start:
+def on_slurm(settings: Sequence[str]) -> Executor:
     if not shutil.which("sbatch") or not shutil.which("srun"):
         raise Error("--slurm needs sbatch and srun, which are not on the PATH")
     options = {}

@@ -48,7 +48,7 @@ def _scatter(name: str, points: Sequence[Point], x: str, y: str, marker: Chart) 
 
 
 def _fronts(findings: Findings) -> list[Chart]:
-    """One for each pair of objectives. A single one is drawn against area, or time."""
+    """A chart for each pair of objectives. A single objective is drawn against area, or time."""
     study = findings.study
     objectives = list(dict.fromkeys([*study.minimize, "area_mm2", "seconds"]))
     on_front = {point.name for point in findings.front}
@@ -98,7 +98,7 @@ def _bars(title: str, groups: dict[str, dict[str, float]], mode: str) -> Chart:
 
 
 def _energy_of(point: Point) -> dict[str, float]:
-    """Its `joules`, divided by the mean share of each part in the workloads."""
+    """The point's `joules` by part of the chip, from each part's mean share in the workloads."""
     parts: dict[str, float] = defaultdict(float)
     for each in point.measurements.values():
         for part, joules in each.energy.items():

@@ -32,7 +32,7 @@ class Point:
     """The values of the varied keys and flags. The chip that the study starts from has none."""
     flags: dict[str, object] = field(default_factory=dict)
     chip: str = ""
-    """Its description."""
+    """The chip's description, in YAML."""
     cost: dict[str, Any] = field(default_factory=dict)
     measurements: dict[str, Measurement] = field(default_factory=dict)
     error: str = ""
@@ -40,7 +40,7 @@ class Point:
 
     @staticmethod
     def of(study: Study, settings: Settings) -> "Point":
-        """With all that needs no compile."""
+        """The point with its flags, chip and cost, which need no compile."""
         flags: dict[str, object] = {}
         overrides = []
         for variable in study.variables if settings else ():
@@ -62,7 +62,7 @@ class Point:
 
     @property
     def figures(self) -> dict[str, float]:
-        """Those that it has so far."""
+        """The area and the peak power, and once the point is measured, its time and energy."""
         found = {key: self.cost[key] for key in ("area_mm2", "peak_watts") if self.cost}
         for key in ("seconds", "joules") if self.measurements else ():
             values = [getattr(each, key) for each in self.measurements.values()]
@@ -81,7 +81,7 @@ class Point:
 
 
 def measure(point: Point, measurers: Mapping[str, Measurer], scratch: Path) -> Point:
-    """Runs in a worker."""
+    """The point with its measurements, or with an error. A worker process runs this."""
     measurements = {}
     with tempfile.TemporaryDirectory(dir=scratch) as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -55,7 +55,7 @@ class Findings:
 
     @functools.cached_property
     def front(self) -> list[Point]:
-        """Those within the limits that no other beats in one objective and equals in the rest."""
+        """The points within the limits that no other point dominates in the objectives."""
         best: list[tuple[list[float], Point]] = []
         for point in sorted(filter(self._is_allowed, self.points), key=self._objectives):
             own = self._objectives(point)
@@ -96,7 +96,7 @@ def chip_path(point: Point) -> str:
 def write_chips(findings: Findings, folder: Path) -> None:
     for point in findings.front:
         write_text(folder / chip_path(point), point.chip_file())
-    # One that has left the front goes, unless its user has edited it.
+    # The file of a chip that has left the front is removed, unless the user has edited it.
     for point in findings.earlier:
         path = folder / chip_path(point)
         is_stale = point not in findings.front and path.is_file()

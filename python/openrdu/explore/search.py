@@ -14,14 +14,17 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
 from openrdu.errors import Error
-from openrdu.explore.executors import Start
+from openrdu.explore.executors import Executor
 from openrdu.explore.points import Point, Settings, Store, measure
 from openrdu.explore.results import Findings, describe
 from openrdu.explore.study import Study
 
-# The estimator proposes again what it has found good. After so many of those, chance chooses.
+# The estimator often repeats a good point. After this many tries, a point is drawn at random.
 _PROPOSALS = 8
 _MOST_DRAWS = 20_000
+# Above the logarithm of any float, so a point without measurements ranks last.
+_WORST = 1e3
+_FEWEST_RANKED = 8
 
 
 def _key_of(settings: Settings) -> frozenset[tuple[str, str]]:
@@ -48,7 +51,7 @@ class Proposer:
         self._seen: set[frozenset[tuple[str, str]]] = set()
 
     def holds(self, point: Point) -> bool:
-        """Whether it lies in the study's space."""
+        """Whether the point lies in the study's space."""
         variables = self.study.variables
         return len(point.settings) == len(variables) and all(
             point.settings.get(each.name) in each.values for each in variables
@@ -63,8 +66,8 @@ class Proposer:
         trial = optuna.trial.create_trial(
             params=places,
             distributions=self.distributions,
-            values=values if point.measurements else [1e3] * len(values),
-            constraints={"limits": 1e3 if point.error else point.excess(self.study.limits)},
+            values=values if point.measurements else [_WORST] * len(values),
+            constraints={"limits": _WORST if point.error else point.excess(self.study.limits)},
         )
         self.model.add_trial(trial)
 
@@ -99,10 +102,10 @@ def rank_keys(study: Study, points: Sequence[Point]) -> dict[str, dict[str, floa
     measured = [point for point in points if point.measurements]
     for point in measured:
         proposer.learn(point)
-    if len(measured) < 8:
+    if len(measured) < _FEWEST_RANKED:
         return {}
     evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
-    # It warns that it takes a target as one to minimize, which each is.
+    # The evaluator warns that it takes each target as one to minimize, which is right here.
     with warnings.catch_warnings(action="ignore"):
         return {
             name: optuna.importance.get_param_importances(
@@ -130,7 +133,7 @@ class _Run:
         if self.points:
             show(f"Going on from {len(self.points)} points that were measured earlier")
 
-    def measure_the_rest(self, start: Start, jobs: int, scratch: Path) -> None:
+    def measure_the_rest(self, executor: Executor, jobs: int, scratch: Path) -> None:
         """Results are taken in order, so a seed and a number of jobs give the same points."""
         measurers = {}
         for index, (name, workload) in enumerate(self.study.workloads.items()):
@@ -141,7 +144,8 @@ class _Run:
             except Error as error:
                 raise Error(f"{name}: {error}") from error
         left = self.wanted - len(self.points)
-        with start(partial(measure, measurers=measurers, scratch=scratch), jobs, scratch) as submit:
+        job = partial(measure, measurers=measurers, scratch=scratch)
+        with executor(job, jobs, scratch) as submit:
             waiting = deque([] if self.start else [submit(Point.of(self.study, {}))])
             while left > 0 or waiting:
                 if left <= 0 or len(waiting) >= 2 * jobs:
@@ -170,7 +174,7 @@ def _same(point: Point) -> Point:
 
 
 def explore(
-    study: Study, folder: Path, start: Start, jobs: int, show: Callable[[str], None]
+    study: Study, folder: Path, executor: Executor, jobs: int, show: Callable[[str], None]
 ) -> Findings:
     run = _Run(study, folder, show)
     scratch = folder / ".explore-scratch"
@@ -178,7 +182,7 @@ def explore(
     if len(run.points) < run.wanted or not run.start:
         scratch.mkdir()
         try:
-            run.measure_the_rest(start, jobs, scratch)
+            run.measure_the_rest(executor, jobs, scratch)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
     assert run.start

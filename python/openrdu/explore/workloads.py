@@ -52,7 +52,7 @@ def _parse(declare: Callable[[Parser], None], words: Sequence[str]) -> argparse.
 
 
 def _ignore(_warning: str) -> None:
-    """A study would repeat each for every point."""
+    """Drops a warning of the compiler, which a study would repeat for every point."""
 
 
 def _measure_model(imported: Path, own: Flags, design: Flags) -> Measurement:

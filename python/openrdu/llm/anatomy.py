@@ -37,7 +37,7 @@ def find_layers(model: Any) -> tuple[str, nn.ModuleList]:
 
 
 class _CopiedOnUse(dict[int, Any]):
-    """A layer changes its states in place, and so gets copies, which it makes itself."""
+    """States that are cloned when a layer first reads them, since it changes them in place."""
 
     def __init__(self, originals: Mapping[int, Tensor]) -> None:
         super().__init__(originals)

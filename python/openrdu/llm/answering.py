@@ -23,14 +23,14 @@ Result = dict[str, Any]
 
 
 class Method(NamedTuple):
-    """All prompts as one batch if `request.own_lengths`, and otherwise in turn."""
+    """How prompts are answered: as one batch if `request.own_lengths`, and otherwise in turn."""
 
     request: Request
     has_cache: bool = True
 
 
 def choose_method(model: Any, request: Request, prompts: Sequence[Text]) -> Method:
-    """The best that gives the logits of this FP32 model, where `request` is for a batch."""
+    """The fastest method that gives the logits of this FP32 model. `request` is for a batch."""
     ends = range(min(map(len, prompts)) + 1, request.tokens)
     switches = [each for each in exporting.rotary_switches(model.config) if each in ends]
     others = {*request.other_prompts, *switches} - {request.input_tokens}

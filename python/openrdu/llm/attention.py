@@ -23,7 +23,7 @@ class Reach:
     is_chunked: bool = False
 
     def visible(self, queries: Tensor, keys: Tensor) -> Tensor:
-        """From their positions, which broadcast."""
+        """Whether each query sees each key. The arguments are positions, and they broadcast."""
         earlier = keys <= queries
         if self.is_chunked:
             return earlier & (keys >= queries // self.window * self.window)
@@ -42,7 +42,7 @@ class Latent:
 
 @dataclass(frozen=True)
 class Attention:
-    """One call."""
+    """The arguments of one call of attention."""
 
     query: Tensor
     key: Tensor
@@ -56,7 +56,7 @@ class Attention:
 
     @property
     def cached(self) -> tuple[Tensor, Tensor]:
-        """What later tokens need of these."""
+        """The two tensors that the cache keeps for later tokens."""
         if self.latent:
             return self.latent.compressed, self.latent.rotary
         return self.key, self.value

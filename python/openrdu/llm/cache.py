@@ -31,24 +31,24 @@ class Form:
 
     @property
     def name(self) -> str:
-        """Of its buffers' modules, and of its extent."""
+        """Names the modules that hold the form's buffers, and the form's extent."""
         if not self.ring:
             return "cached_blocks" if self.block else "cached_tokens"
         return f"{'chunk' if self.ring.is_chunked else 'window'}_of_{self.ring.window}"
 
     @property
     def buffers(self) -> str:
-        """Those whose dimension 1 ends at its extent."""
+        """A pattern for the buffers whose dimension 1 ends at the form's extent."""
         return BLOCK_TABLE if self.block else f"{CACHE}.*.{self.name}.*"
 
     def extent(self, tokens: int) -> int:
-        """How much is read when so many tokens are cached."""
+        """How many slots, or blocks, a step reads when `tokens` are cached."""
         if self.ring and self.ring.is_chunked and self.slots == self.ring.window:
             tokens %= self.slots
         return -(-min(max(tokens, 1), self.slots) // (self.block or 1))
 
     def positions(self, past: Tensor) -> tuple[Tensor, Tensor]:
-        """Of the token in each slot when `past` are cached, and whether there is one."""
+        """The position of each slot's token when `past` are cached, and whether it has a token."""
         slots = torch.arange(self.slots, device=past.device)
         return past - 1 - (past - 1 - slots) % self.slots if self.ring else slots, slots < past
 
@@ -113,7 +113,7 @@ class _Store(nn.Module):
 
 
 class _LayerCache(nn.Module):
-    """Its writes are a call of its own, so that the compiler can repeat them with the layer."""
+    """One layer's buffers. Writing is a module call, so the compiler repeats it with the layer."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -148,7 +148,7 @@ class _LayerCache(nn.Module):
 
 
 class Cache(nn.ModuleList):
-    """An entry for each layer. `spare` and `block` are as for `Form.of`. A wide one is FP32."""
+    """An entry for each layer. `Form.of` explains `spare` and `block`. `is_wide` means FP32."""
 
     def __init__(
         self,

@@ -22,7 +22,7 @@ from openrdu.reference import relative_error
 
 # Well above what reordered FP32 sums do to a deep model's logits.
 _TOLERANCE = 2e-4
-# Past it, the model's eager attention would take much memory for all its scores.
+# For a longer text, the model's eager attention would take much memory for all its scores.
 _MOST_EAGER_TOKENS = 1024
 # One pass over the text stands in for the decode steps before these.
 _LAST_STEPS = 2
@@ -75,7 +75,8 @@ def check_steps(model: Any, request: exporting.Request, prompts: Sequence[Text])
                 if index in (0, last):
                     step = "decode step on a static cache" if index else "pass over the prompt"
                     _require_equal(model, text, logits, step, is_prompt=index == 0)
-        if 0 < (count := request.draft_tokens + 1) - 1 < last:
+        if 0 < request.draft_tokens < last:
+            count = request.draft_tokens + 1
             steps.prefill(torch.tensor([texts[0][:-count]]))
             verified = steps.decode(torch.tensor([texts[0][-count:]]), len(texts[0]) - count)
             _require_equal(model, texts[0], verified[0, -1], "step over several tokens")
@@ -83,7 +84,7 @@ def check_steps(model: Any, request: exporting.Request, prompts: Sequence[Text])
 
 @torch.no_grad()
 def check_whole_text(model: Any, request: exporting.Request, prompt: Text) -> None:
-    """The same for `graphs.WholeText`, which is right if no token sees the padding after it."""
+    """Like `check_steps`, for `graphs.WholeText`, in which no token may see the padding."""
     (text,) = _with_random_answers(model, [prompt], request.output_tokens - 1)
     with exporting.unsupported(model), exact_inputs(model):
         for seen in (prompt, text):

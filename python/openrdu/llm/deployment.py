@@ -32,7 +32,7 @@ def _ddr_bytes(report: dict[str, Any]) -> int:
 
 
 def _percent_waiting(report: dict[str, Any]) -> float:
-    """Between launches, on average over the chips."""
+    """The share of a step that a chip waits between launches, on average over the chips."""
     stages = report["pipeline_stages"]
     busy = sum(stage["busy_cycles"] for stage in stages) / len(stages)
     return float(100 - 100 * busy / report["cycles"])
@@ -101,7 +101,7 @@ class Deployment(Steps):
                 )
 
     def report(self, graph: str, cached: Sequence[int] | None = None) -> dict[str, Any]:
-        """Of a step in which each sequence has so many tokens in the cache."""
+        """The run report of one step. `cached` counts each sequence's tokens in the cache."""
         self._use_cache(cached)
         return self.program.report(graph=graph)
 

@@ -19,7 +19,7 @@ from openrdu.llm.layers import find_pattern
 
 
 def _rotary_settings(config: Any) -> list[dict[str, Any]]:
-    """Of each type of layer."""
+    """The `rope_parameters` of each type of layer."""
     rope = getattr(config, "rope_parameters", None) or {}
     return [each for each in rope.values() if isinstance(each, dict)] or [rope]
 
@@ -49,7 +49,7 @@ def most_positions(config: Any) -> int | None:
 
 @dataclass(frozen=True)
 class Request:
-    """With no `output_tokens` it is a training step."""
+    """The sizes that a model's steps are traced for. No `output_tokens` means a training step."""
 
     batch_size: int
     input_tokens: int
@@ -62,7 +62,7 @@ class Request:
     draft_tokens: int = 0
     """So many proposed tokens may be taken back."""
     is_draft: bool = False
-    """It proposes them. Otherwise a further graph checks them all at once."""
+    """Whether this model proposes the tokens. If not, a further graph checks them all at once."""
     block_tokens: int = 0
     """With any, the cache lies in blocks of this length, and a table says where."""
     has_fp32_cache: bool = False
@@ -83,7 +83,7 @@ class Request:
         return Request(len(lengths), longest, output_tokens, **own | options)
 
     def padded(self, shortest: int, config: Any) -> "Request":
-        """As a stack runs it whose programs have this length, or a double of it."""
+        """The request as run by software whose programs have `shortest` tokens, or its doubles."""
         length = shortest
         while length < self.cache_length:
             length *= 2
@@ -132,7 +132,7 @@ class Step:
 
 
 def build_steps(model: Any, request: Request) -> tuple[dict[str, Step], list[Form]]:
-    """By graph name, and the forms of the caches that they share."""
+    """The steps by graph name, and the forms of the caches that they share."""
     anatomy = probe(model)
 
     def zeros(*shape: int) -> Tensor:
@@ -233,7 +233,7 @@ def export(model: Any, request: Request, folder: Path, repeat: bool, only: str =
 
 
 def cache_bytes_by_tokens(model: Any, request: Request) -> list[tuple[int, int]]:
-    """Of one sequence: at no tokens, where each window is full, and at the request's length."""
+    """One sequence's cache, as (tokens, bytes): empty, as each window fills, and full."""
     anatomy = probe(model)
     windows = {site.example.reach.window for site in anatomy.sites}
     lengths = {0, request.cache_length, *(each for each in windows if each < request.cache_length)}

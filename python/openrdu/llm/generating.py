@@ -99,7 +99,10 @@ def _generate(model: Any, tokens: Tensor, settings: Any, **options: object) -> A
 
 
 def own_logits(model: Any, tokens: Tensor, is_prompt: bool) -> Tensor:
-    """The next token's, as the model generates it. The last of an answer's comes on its cache."""
+    """The logits of the next token, as transformers' own `generate` computes them.
+
+    Unless `tokens` is a prompt, the last token goes through a decode step on the model's cache.
+    """
     settings = transformers.GenerationConfig(max_new_tokens=2 - is_prompt, output_logits=True)
     options: dict[str, object] = {}
     if not is_prompt:
@@ -113,8 +116,8 @@ def own_logits(model: Any, tokens: Tensor, is_prompt: bool) -> Tensor:
 class _Answer:
     """transformers' `generate` for one prompt, which stops whenever it needs logits.
 
-    It has a thread only for its stack: that runs while the caller waits, and the other way round.
-    So a batch shares its steps, and yet each answer is what its prompt would get alone.
+    `generate` runs in a thread that serves as a coroutine: it and the caller take turns. So a batch
+    shares its steps, and yet each answer is what its prompt would get alone.
     """
 
     def __init__(

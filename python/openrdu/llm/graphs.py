@@ -37,8 +37,9 @@ class _CachedStep(nn.Module):
         sequences: Tensor | None,
         seen: StepCache,
     ) -> None:
+        states = seen.states()
         for layer in self.cache:
-            layer(indices, calls, sequences, seen.states())
+            layer(indices, calls, sequences, states)
 
 
 class Prefill(_CachedStep):
@@ -107,9 +108,8 @@ class WholeText(nn.Module):
 
     @staticmethod
     def inputs(text: Sequence[int], tokens: int) -> tuple[Tensor, Tensor]:
-        return torch.tensor([[*text, *[text[-1]] * (tokens - len(text))]]), torch.tensor(
-            [len(text) - 1]
-        )
+        padding = [text[-1]] * (tokens - len(text))
+        return torch.tensor([[*text, *padding]]), torch.tensor([len(text) - 1])
 
     def forward(self, input_ids: Tensor, position: Tensor) -> Any:
         with fixed_graph(self.model):

@@ -76,7 +76,7 @@ def _kind_of(layer: nn.Module) -> object:
 def find_pattern(
     lists: Sequence[str], layers: nn.ModuleList, layer_types: Sequence[str] | None
 ) -> Pattern | None:
-    """The one that needs the fewest layers traced. None repeats layer 0, whose input differs."""
+    """The pattern with the fewest traced layers. Layer 0 never repeats, as its input differs."""
     numbers: dict[object, int] = {}
     kinds = [
         numbers.setdefault((layer_types and layer_types[index], _kind_of(layer)), index)

@@ -203,7 +203,7 @@ class Checkpoint:
             )
 
     def _generation_config(self) -> Any:
-        """A folder's. transformers would pass over a file that it cannot read, in silence."""
+        """Reads a folder's settings here, as transformers silently skips a file that is damaged."""
         path = Path(self.name, "generation_config.json")
         if not path.is_file():
             return None

@@ -1,4 +1,4 @@
-"""What the command lines of `plan` and `generate` share."""
+"""What the command lines of `plan`, `generate` and `serve-sim` share."""
 
 import argparse
 import importlib.util
@@ -22,6 +22,7 @@ _OF_ONE_MODEL = {"shard", "expert_parallel", "mac_human_decision", "emit_decisio
 
 count = within(int, 1, _LARGEST_COUNT)
 chips = within(int, 1, _native.MOST_CHIPS)
+_seed = within(int, 0, (1 << 64) - 1)
 
 
 def list_of(kind: Callable[[str], int]) -> Callable[[str], list[int]]:
@@ -86,7 +87,14 @@ def add_planning_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def check_planning_arguments(args: argparse.Namespace) -> None:
+    """Also makes numbers of those flags of the compiler that the commands read themselves."""
     cache_options(args)
+    for key, kind in (("pipeline_parallel", chips), ("expert_parallel", chips), ("seed", _seed)):
+        try:
+            if (value := getattr(args, key)) is not None:
+                setattr(args, key, kind(str(value)))
+        except argparse.ArgumentTypeError as error:
+            raise Error(f"--{key.replace('_', '-')} {error}") from None
     if bool(args.draft) != (args.acceptance is not None):
         raise Error(
             "--draft and --acceptance need each other; `generate --draft` measures the rate"
@@ -117,7 +125,7 @@ def require_transformers() -> None:
     sys.modules.setdefault("torchao", None)  # type: ignore[arg-type]
 
 
-def compiler_flags(args: argparse.Namespace, scratch: Path) -> dict[str, object]:
+def flags_for_compiler(args: argparse.Namespace, scratch: Path) -> dict[str, object]:
     """The PEF is kept only if a flag speaks of it or of the files beside it."""
     flags = flags_among(vars(args))
     kept = flags.keys() & {"output_folder", "pef_name", "plot"}

@@ -16,7 +16,7 @@ from openrdu.llm.exporting import Export, Request
 
 
 def as_compiled(request: Request, config: Any, flags: Mapping[str, object]) -> Request:
-    """By the software of the chip that the flags name."""
+    """The request with the padding and the type of cache that the chip's software uses."""
     software = describe_chip(flags)["software"]
     if software["shortest_length"] and request.output_tokens:
         request = request.padded(software["shortest_length"], config)
@@ -29,12 +29,12 @@ def inference_error(flags: Mapping[str, object]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Planner:
-    """It holds no model, so it can be sent to another process."""
+    """Plans one traced request on any chips. It holds no model, so other processes can take it."""
 
     args: argparse.Namespace
     request: Request
     compiled: Request
-    """As the chip's software has it."""
+    """The request as the chip's software runs it."""
     export: Export
     draft: Export | None
     flags: Mapping[str, object]
@@ -83,7 +83,7 @@ def without_weights(
 def planners(
     args: argparse.Namespace, sizes: Sequence[tuple[int, int, int]], folder: Path
 ) -> Iterator[Planner]:
-    """For each batch size, prompt and answer. Each takes over the files of the one before."""
+    """A planner for each of `sizes`. Each overwrites the files of the one before."""
     cache = options.cache_options(args)
     requests = [
         Request.of_prompts(args.prompt_lengths, answer, **cache)
@@ -96,7 +96,7 @@ def planners(
         "quantization": quantized.method_of(config),
         "left_out": loading.parts_left_out(config),
     }
-    flags, repeat = options.compiler_flags(args, folder), not args.trace_every_layer
+    flags, repeat = options.flags_for_compiler(args, folder), not args.trace_every_layer
     if args.draft:
         draft_config, draft = without_weights(args, args.draft, requests)
         loading.require_same_vocabulary(config, draft_config)

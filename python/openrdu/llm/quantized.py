@@ -81,7 +81,7 @@ def _format_of(settings: Mapping[str, Any]) -> Format:
 
 
 def _shape_of(model: nn.Module, weight: str) -> tuple[int, ...]:
-    """With each matrix as `[outputs, inputs]`."""
+    """A weight's shape, with each matrix as `[outputs, inputs]`."""
     path, _, name = weight.rpartition(".")
     module = model.get_submodule(path)
     tensor: Tensor = getattr(module, name)
@@ -142,7 +142,7 @@ class _Files:
         return sorted(narrow, key=renaming.dot_natural_key)
 
     def starting_with(self, prefix: str) -> dict[str, Tensor]:
-        """By the rest of their names."""
+        """The tensors whose names start with `prefix`, by the rest of their names."""
         keys = (key for key in self._siblings[prefix.rpartition(".")[0]] if key.startswith(prefix))
         return {key.removeprefix(prefix): self._homes[key].get_tensor(key) for key in keys}
 

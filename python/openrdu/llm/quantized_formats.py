@@ -58,7 +58,7 @@ class Scheme:
         return [(n, b, math.gcd(n, b)) for n, b in zip(shape[-2:], blocks, strict=True)]
 
     def empty(self, shape: Sequence[int]) -> Codes:
-        """On the meta device."""
+        """Codes for a weight of this shape, on the meta device."""
 
         def meta(dtype: torch.dtype, *sizes: int, is_there: object = True) -> Any:
             return torch.empty(sizes, dtype=dtype, device="meta") if is_there else None
@@ -115,7 +115,7 @@ class Scheme:
         return packing.pack(values, self.bits) if self.bits < 8 else values.contiguous()
 
     def codes_in(self, words: Tensor) -> Tensor:
-        """From rows of `int32`, in which each field is a code plus half the range."""
+        """Signed codes from rows of `int32`, in which each field is a code plus half the range."""
         signs = {2: 0xAA, 4: 0x88, 8: 0x80}[self.bits]
         packed = _typed(words, torch.int32).contiguous().view(torch.uint8) ^ signs
         return packed if self.bits < 8 else packed.view(torch.int8)
@@ -146,7 +146,7 @@ def _setting(settings: Settings, key: str, *supported: object) -> Any:
 
 
 def _size(value: object, key: str) -> int:
-    """Of a block, with 0 for all."""
+    """Checks the size of a block. The result is 0 for a whole dimension."""
     if not isinstance(value, int) or value < -1:
         raise Error(f"{key}={value!r} is not a size")
     return max(value, 0)
@@ -174,7 +174,7 @@ class Format(abc.ABC):
         self._skipped = _of_text_model(skipped)
 
     def covers(self, layer: Layer) -> bool:
-        """For a plan. With weights, the checkpoint itself shows which layers have codes."""
+        """Whether a plan quantises the layer. A checkpoint with weights shows that itself."""
         is_linear = layer.kind == "Linear" and layer.is_in_decoder
         return is_linear and should_convert_module(layer.name, self._skipped)
 

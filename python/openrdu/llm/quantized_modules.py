@@ -148,7 +148,7 @@ def _dynamic_range(
 
 
 def is_transposed(module: nn.Module) -> bool:
-    """Whether its matrices are `[inputs, outputs]`."""
+    """Whether the module's matrices are `[inputs, outputs]`."""
     return isinstance(module, Conv1D) or bool(getattr(module, "is_transposed", False))
 
 

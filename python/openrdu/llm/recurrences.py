@@ -13,7 +13,7 @@ _CHUNK = 64
 
 
 def _invert_unit_triangle(lower: Tensor) -> Tensor:
-    """Of the identity plus the part of `lower` below its diagonal, by joining blocks in pairs."""
+    """Inverts the identity plus `lower`'s part below the diagonal, by joining blocks in pairs."""
     size = lower.shape[-1]
     columns = torch.arange(size, device=lower.device)
     rows = columns[:, None]
@@ -28,7 +28,7 @@ def _invert_unit_triangle(lower: Tensor) -> Tensor:
 def _states_before(
     factors: Tensor, terms: Tensor, first: Tensor | None, times: Callable[[Tensor, Tensor], Tensor]
 ) -> Tensor:
-    """Before each step of `state = times(factor, state) + term`. Steps run along dimension 2."""
+    """The state before each step of `state = times(factor, state) + term`, along dimension 2."""
     steps = terms.shape[2]
     if steps == 1:
         return torch.zeros_like(terms) if first is None else first[:, :, None].float()

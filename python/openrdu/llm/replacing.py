@@ -24,7 +24,7 @@ _RECURRENCES = {
 
 @contextlib.contextmanager
 def _configured(model: nn.Module, key: str, value: str) -> Iterator[None]:
-    """In the configs of all parts of the model."""
+    """For a while, sets `key` in the configs of all parts of the model."""
     found = (getattr(module, "config", None) for module in model.modules())
     before = {id(each): (each, getattr(each, key)) for each in found if hasattr(each, key)}
     try:
@@ -81,7 +81,7 @@ def fixed_graph(model: nn.Module) -> Iterator[None]:
 
 @contextlib.contextmanager
 def static_attention(model: nn.Module) -> Iterator[None]:
-    """Also sends attention to `ATTENTION`."""
+    """Does what `fixed_graph` does, and also sends attention to `ATTENTION`."""
     transformers.AttentionInterface.register(ATTENTION.name, ATTENTION)
     transformers.AttentionMaskInterface.register(ATTENTION.name, ATTENTION.mask)
     with fixed_graph(model), contextlib.ExitStack() as undo:

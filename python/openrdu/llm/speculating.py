@@ -106,7 +106,7 @@ def _with_draft(
 
 
 def draft_steps(count: int, acceptance: float) -> float:
-    """In a round. After one in which all were accepted, it has one more token to read."""
+    """The draft model's mean steps in a round. A round that accepts all leaves it one more."""
     return count + acceptance**count
 
 

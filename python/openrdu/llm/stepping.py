@@ -16,7 +16,7 @@ Text = Sequence[int]
 
 class Predictor(Protocol):
     def __call__(self, texts: Sequence[Text], /) -> Sequence[Tensor]:
-        """The logits of the token after each text. One that has ended is given again as it was."""
+        """The logits of the token after each text. A finished text is given again as it was."""
 
 
 class Steps(abc.ABC):

@@ -19,7 +19,7 @@ def _lines(lines: Iterable[tuple[str, Any, Any]], x: Chart, y: Chart, **style: o
 
 
 def _trade_off(service: Service, most: int) -> Chart:
-    batches = [*(1 << power for power in range(17) if 1 << power < most), most]
+    batches = [*(1 << power for power in range((most - 1).bit_length())), most]
     points = {batch: service.summarize_at_once(batch) for batch in batches}
     points = {batch: each for batch, each in points.items() if each["mean_tpot_ms"]}
     speeds = [1e3 / each["mean_tpot_ms"] for each in points.values()]

@@ -12,11 +12,13 @@ from openrdu.flags import chip_of, describe_chip
 from openrdu.llm import options
 from openrdu.llm.planning import inference_error
 from openrdu.serving.programs import Model, Traced
-from openrdu.serving.traffic import Traffic
+from openrdu.serving.traffic import MOST_TOKENS, Traffic
 
 _PAGE_TOKENS = 16
 _SHORTEST_COMPILED = 4096
 _MOST_CURVE_REQUESTS = 1024
+# Longer than any request takes.
+_LONE_GAP_SECONDS = 1e4
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Job:
             raise Error(f"each request is longer than the model's {positions} positions")
         self.longest = max(each for each in lengths if each <= positions)
         shortest = describe_chip(vars(args))["software"]["shortest_length"] or _SHORTEST_COMPILED
-        doubled = [shortest << power for power in range(25)]
+        doubled = [shortest << power for power in range(MOST_TOKENS.bit_length())]
         compiled = args.compiled_lengths or sorted({min(each, positions) for each in doubled})
         self.policy = Policy(
             args.replicas or 1,
@@ -72,7 +74,7 @@ class Service:
         self.job, self.chips, args = job, chips, job.args
         # The programs are compiled apart, and must yet hold the weights alike.
         flags = {"tensor_parallel": "weight"} if chips > 1 else {}
-        own = options.compiler_flags(args, job.scratch) | {"n_chips": chips}
+        own = options.flags_for_compiler(args, job.scratch) | {"n_chips": chips}
         self.models = [
             Model(args, each, job.draft, flags | own, job.longest) for each in job.traced
         ]
@@ -123,6 +125,7 @@ class Service:
 
     def summarize_alone(self) -> dict[str, Any]:
         """The summary if no request ever met another."""
-        requests = [each._replace(arrival=1e4 * n) for n, each in enumerate(self.job.requests)]
+        numbered = enumerate(self.job.requests)
+        requests = [each._replace(arrival=_LONE_GAP_SECONDS * n) for n, each in numbered]
         policy = replace(self.job.policy, replicas=1, max_batch_size=1)
         return self.summarize(self.server.replay(policy, requests))

@@ -134,7 +134,7 @@ def _time(text: str, ticks_per_second: float) -> tuple[float, float]:
 
 
 def _arrivals(path: Path, times: Sequence[tuple[float, float]]) -> list[float]:
-    """From the first, in the one reading of the dates that can be meant."""
+    """Seconds since the first request. Their order decides whether days or months come first."""
     readings = []
     for reading in zip(*times, strict=True):
         first = min(reading)
@@ -155,7 +155,7 @@ def _prefix(cells: Mapping[str, object]) -> list[int]:
 
 
 def read_trace(path: Path, most: int | None = None) -> Traffic:
-    """Of its first rows, up to `most`."""
+    """The first `most` requests of a trace, or all of them."""
     form, rows = _rows(path)
     times, failed = [], 0
     requests: list[Request] = []

@@ -27,7 +27,7 @@ class Traffic:
     requests: list[Request]
     """In the order of their arrival, from 0."""
     prefix_tokens: int = 0
-    """Of a block in their prefixes."""
+    """The length of each block that a request's `prefix` names."""
     model_names: list[str] = field(default_factory=list)
     """What a trace calls the requests' models, if it names any."""
 
@@ -38,7 +38,7 @@ class Traffic:
         return Traffic(requests, self.prefix_tokens, self.model_names)
 
     def spread_over(self, models: int, seed: int) -> list[Request]:
-        """The models that it names take turns on those that are served, or chance decides."""
+        """The requests, each for one of the served models: by the trace's names, or at random."""
         draws = random.Random(f"models {seed}")
         return [
             each._replace(
