@@ -213,6 +213,21 @@ def test_the_vendors_calls(tmp_path):
         session.init_multigraph_runtime(pef)
 
 
-def test_a_copy_of_a_tensor_keeps_its_region():
-    tensor = samba.from_torch_tensor(torch.zeros(2), name="x", region_name="cache")
-    assert copy.deepcopy(tensor).sn_region_name == "cache"
+def test_errors_are_replayed_in_any_graph(tmp_path, capsys):
+    models = Append(nn.Linear(8, 8)), nn.Linear(8, 8)
+    parse_app_args(["compile", f"--output-folder={tmp_path}", "--graphamp-preset=mp0"])
+    add_graphs(*models)
+    pef = session.compile_multigraph()
+    parse_app_args(["run", "--inject-ue=dram:1", "--enable-dram-ue-replay"])
+    add_graphs(*models)
+    session.init_multigraph_runtime(pef)
+    row = torch.randn(1, 8)
+    assert_matches(session.run(row, graph_name="project"), [models[0].project(row)])
+    assert "Replaying 1-th time" in capsys.readouterr().err
+
+
+def test_a_copy_of_a_tensor_keeps_its_region_and_its_dynamic_dimensions():
+    session.create_dynamic_dim("rows", 1, 2)
+    tensor = samba.zeros(2, name="x", region_name="cache", sized_dims=["rows"])
+    twin = copy.deepcopy(tensor)
+    assert (twin.sn_region_name, twin.sized_dims) == ("cache", ("rows",))

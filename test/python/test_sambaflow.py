@@ -12,7 +12,7 @@ from torch import nn
 import openrdu
 from harness import Function, assert_matches, read_json
 from openrdu import Error
-from samba_apps import compile_app, converted
+from samba_apps import compile_app, converted, start_app
 from sambaflow import samba
 from sambaflow.logging import samba_logger
 from sambaflow.samba import _builtin_flags, schedules, session, utils
@@ -21,6 +21,7 @@ from sambaflow.samba.directives import op_fusion
 from sambaflow.samba.nn.parameter import SambaParameter
 from sambaflow.samba.sambaloader import SambaLoader
 from sambaflow.samba.utils.argparser import parse_app_args, parse_yaml_to_args
+from sambaflow.samba.utils.tensorboard_debug import dump_accuracy_debug_info
 
 RATES = {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.01}
 
@@ -173,6 +174,31 @@ def test_a_pef_trained_with_attention_dropout_fits_the_model_in_evaluation(tmp_p
     pef = compile_app(tmp_path, model, x, samba.optim.SGD(model.parameters()))
     utils.trace_graph(model.eval(), x, pef=pef)
     assert_matches(samba.to_torch(session.run(x, None, {"p": 0}, ["fwd"])), [model(x).detach()])
+
+
+def test_a_run_takes_changes_to_the_chip_as_a_dict(sgd_pef):
+    seconds = []
+    for changes in ["clock_ghz=0.1"], {"clock_ghz": 0.1}, None:
+        utils.trace_graph(Classifier(), batch(), pef=sgd_pef, config_dict={"arch_set": changes})
+        seconds.append(utils.measure_sections()["seconds"])
+    assert seconds[0] == seconds[1] > seconds[2]
+
+
+def test_a_backward_pass_takes_a_column_of_a_batch_of_one(tmp_path):
+    x, labels = torch.randn(1, 8), torch.tensor([[3, 0]])[:, 0]
+    model, twin = converted(Classifier())
+    start_app(tmp_path, model, (x, None, labels))
+    for section in "fwd", "bckwd":
+        session.run([x, labels], section_types=section)
+    twin(x, None, labels)[1].backward()
+    assert_matches([model.head.bias.sn_grad], [twin.head.bias.grad])
+
+
+def test_the_accuracy_of_a_model_with_keyword_inputs(tmp_path):
+    model, inputs = nn.Linear(4, 2), {"input": torch.randn(3, 4)}
+    outputs = start_app(tmp_path, model, inputs)
+    (error,) = dump_accuracy_debug_info(None, model, inputs, outputs).values()
+    assert error < 1e-5
 
 
 def test_errors_are_replayed(sgd_pef, capsys):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from openrdu import Error, Program
+from openrdu.memory import as_bytes
 from sambaflow.logging import samba_logger
 from sambaflow.samba._gradients import host_gradient
 from sambaflow.samba._values import version_of
@@ -47,10 +48,11 @@ class _Weight:
     data: Tensor | None = None
     """What `.data` gives. It counts its versions apart from the tensor."""
     checksum: int | None = None
-    """Of the resident, unless it is a parameter: any forward pass may write to a buffer."""
+    """A buffer's checksum on the device, where any forward pass may write to it."""
     is_loaded: bool = False
+    """Whether `load_state_dict` has written to the host's tensor."""
     is_apart: bool = False
-    """Whether running the model on the CPU has changed it."""
+    """Whether running the model on the CPU has changed the host's tensor."""
 
     def stamp_now(self) -> tuple[int, ...]:
         through_data = 0 if self.data is None else version_of(self.data)
@@ -58,7 +60,7 @@ class _Weight:
 
 
 class Copies(DeviceWeights):
-    """`paths` has the resident of each tensor that `find_tensors` gives."""
+    """Weights that follow the app's writes. `paths` has the resident of each found tensor."""
 
     def __init__(
         self,
@@ -122,12 +124,12 @@ class Copies(DeviceWeights):
         self._settle(weight)
 
     def note_update(self, names: Iterable[str]) -> None:
-        """The device has changed these."""
+        """Notes that the device has changed these weights."""
         self._updated.update(self.program.residents[name].name for name in names)
         self.trains_on_host = False
 
     def note_cpu_gradient(self, name: str) -> None:
-        """Before it is discarded, since only it shows that a write was the CPU's training."""
+        """Call before a CPU gradient is dropped: it alone shows that the CPU trained a weight."""
         if (weight := self._weight(name)) and self._is_written(weight):
             weight.is_apart |= not weight.is_loaded
 
@@ -143,7 +145,7 @@ class Copies(DeviceWeights):
         return weight.data.detach()
 
     def follow_host(self) -> None:
-        """Gives the device what the app has written since the two were equal."""
+        """Gives the device what the app has written since host and device were last equal."""
         written = self._written()
         for weight in written:
             self._check(weight)
@@ -151,8 +153,7 @@ class Copies(DeviceWeights):
             if self._is_for_device(weight):
                 self.write(weight.name, self._held(weight))
             else:
-                weight.tensor, weight.is_apart = self._held(weight), True
-                weight.stamp = weight.stamp_now()
+                self._set_apart(weight)
                 samba_logger.warning(
                     "the host's weights have changed after a pass on the CPU, and the RDU goes on "
                     "with its own; to use the host's, call samba.session.to_rdu(model)",
@@ -160,7 +161,7 @@ class Copies(DeviceWeights):
                 )
 
     def follow_device(self, names: Iterable[str]) -> None:
-        """Gives the host the newer values of these."""
+        """Gives the host those of the named weights that are newer on the device."""
         for weight in filter(None, map(self._weight, names)):
             if self._is_newer_on_device(weight):
                 self.fetch(weight.name, weight.tensor)
@@ -188,7 +189,7 @@ class Copies(DeviceWeights):
         return self._weights.get(self.program.residents[name].name)
 
     def _held(self, weight: _Weight) -> Tensor:
-        """What the model has in its place now. Another shape is for a new trace to refuse."""
+        """The tensor that the model now has for the weight. A new trace refuses another shape."""
         for path in weight.paths:
             held = self._tensors.get(path, weight.tensor)
             if held is not weight.tensor and held.shape == weight.tensor.shape:
@@ -220,13 +221,18 @@ class Copies(DeviceWeights):
     def _checksum(self, weight: _Weight) -> int | None:
         if isinstance(weight.tensor, nn.Parameter) or weight.tensor.is_meta:
             return None
-        return zlib.crc32(self.program.read(weight.name).view(-1).view(torch.uint8).numpy().data)
+        return zlib.crc32(as_bytes(self.program.read(weight.name)).numpy().data)
 
     def _settle(self, weight: _Weight) -> None:
         weight.tensor = self._held(weight)
         weight.stamp, weight.checksum = weight.stamp_now(), self._checksum(weight)
         weight.is_loaded = weight.is_apart = False
         self._updated.discard(weight.name)
+
+    def _set_apart(self, weight: _Weight) -> None:
+        """Accepts that the host's tensor has values which the device is not to get."""
+        weight.tensor, weight.is_apart = self._held(weight), True
+        weight.stamp = weight.stamp_now()
 
     def _before_call(self, *_: object) -> None:
         if not torch.compiler.is_compiling():
@@ -236,8 +242,7 @@ class Copies(DeviceWeights):
         """What a forward pass on the CPU does to its buffers stays there."""
         if not torch.compiler.is_compiling():
             for weight in set(self._written()).difference(self._written_before_call):
-                weight.tensor, weight.is_apart = self._held(weight), True
-                weight.stamp = weight.stamp_now()
+                self._set_apart(weight)
 
     def _before_loading(
         self, own: Mapping[str, _Weight], state: Mapping[str, Any], prefix: str, *_: object

@@ -41,7 +41,7 @@ dynamic_dims: dict[str, DimInfo] = {}
 
 
 def read_dims(path: PathLike) -> list[DimInfo]:
-    """Of a YAML or JSON file that maps each name to `min`, `max` and perhaps `factor`."""
+    """Reads a YAML or JSON file that maps each name to `min`, `max` and optionally `factor`."""
     with explained(f"cannot read {path}"):
         document = yaml.safe_load(Path(path).read_bytes())
     if not isinstance(document, dict):

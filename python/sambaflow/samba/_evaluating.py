@@ -29,7 +29,7 @@ class Evaluator:
         followed: Collection[str],
         is_resized: bool = False,
     ) -> None:
-        """Of the constant tensors, those in `followed` come from `source` too."""
+        """`source` gives the weights and buffers, and the constants that `followed` names."""
         case = "these sizes of the inputs" if is_resized else "the model's present mode"
         samba_logger.info(f"Compiling a forward pass for {case}")
         flags = {key: x for key, x in metadata["flags"].items() if key not in _LEFT_OUT}

@@ -106,7 +106,7 @@ class Gradients:
             self._seen.discard(name)
 
     def hand_over(self, names: Collection[str]) -> set[str]:
-        """Puts these gradients on the device. Returns those that exist; the rest are zeros."""
+        """Puts these gradients on the device, as zeros if absent. Returns the present ones."""
         present = set(self._sums or self.spent).intersection(names)
         if not present:
             raise Error(

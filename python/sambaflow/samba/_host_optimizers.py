@@ -15,6 +15,7 @@ from openrdu import Error
 from sambaflow.logging import samba_logger
 from sambaflow.samba._copies import Copies
 from sambaflow.samba._gradients import GRADIENT, Gradients, host_gradient
+from sambaflow.samba._loading import compiled_optimizers
 from sambaflow.samba._training import Optimizers
 from sambaflow.samba.optim import SparseAdamW
 
@@ -35,7 +36,7 @@ class HostOptimizers:
         self._weights = weights
         self._gradients = gradients
         self._never_stepped: weakref.WeakSet[Optimizer] = weakref.WeakSet()
-        compiled = metadata["training"]["optimizers"] if metadata["training"] else []
+        compiled = compiled_optimizers(metadata)
         listed = {name for each in compiled for name in each["parameters"]}
         unlisted = parameters.keys() - listed if compiled else ()
         self._without_gradient = {
@@ -67,7 +68,7 @@ class HostOptimizers:
         self._never_stepped.clear()
 
     def _weights_of(self, optimizer: Optimizer) -> dict[str, nn.Parameter]:
-        """Those that it is to train with the device's gradients."""
+        """The weights that this optimizer is to train on the host, with the device's gradients."""
         if optimizer in self._traced.all:
             return {}
         held = {id(each) for group in optimizer.param_groups for each in group["params"]}

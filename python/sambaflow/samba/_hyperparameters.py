@@ -29,12 +29,12 @@ def _key_of(name: str) -> str:
 
 
 class Hyperparameters:
-    def __init__(self, program: Program, training: Mapping[str, Any] | None) -> None:
-        """`training` is the PEF's training configuration."""
+    def __init__(self, program: Program, optimizers: Sequence[Mapping[str, Any]]) -> None:
+        """`optimizers` are the PEF's."""
         self._program = program
         self._compiled = program.hyperparameters()
         self._on_device = dict(self._compiled)
-        self._prefixes = [each["prefix"] for each in training["optimizers"]] if training else []
+        self._prefixes = [each["prefix"] for each in optimizers]
         self._dropouts = {n: rate for n, rate in self._compiled.items() if n.startswith("dropout")}
 
     def check_keys(self, given: Mapping[str, float]) -> None:
@@ -42,7 +42,7 @@ class Hyperparameters:
             if key in self._compiled or key in map(_key_of, self._compiled):
                 continue
             if key not in _COMMON_KEYS:
-                # It fails with the keys that there are.
+                # This call fails, with a message that lists the PEF's keys.
                 self._program.set_hyperparameter(key, value)
             elif value != 0:
                 samba_logger.warning(f"the PEF has no hyperparameter {key!r}", log_limit=1)
@@ -67,7 +67,7 @@ class Hyperparameters:
         self._set(values, given)
 
     def set_for_forward(self, rates: Mapping[float, float], given: Mapping[str, float]) -> bool:
-        """`rates` has the new value of compiled rates of dropout. Says whether any drops."""
+        """`rates` maps compiled rates of dropout to new ones. Returns whether any is above 0."""
         stored = {np.float32(compiled).item(): rate for compiled, rate in rates.items()}
         self._set({name: stored.get(rate, rate) for name, rate in self._dropouts.items()}, given)
         return any(self._on_device[name] for name in self._dropouts)

@@ -6,14 +6,14 @@ from sambaflow.logging import samba_logger
 
 
 def note_ignored(**given: object) -> None:
-    """Says once of each that it has no effect, unless it is empty or false."""
+    """Warns once that each argument has no effect, unless its value is empty or false."""
     for name, value in given.items():
         if value:
             samba_logger.warning(f"{name} has no effect in OpenRDU", log_limit=1)
 
 
 class IgnoredAttribute:
-    """One that apps assign."""
+    """An attribute that apps assign, which warns that it has no effect."""
 
     def __set_name__(self, _owner: type, name: str) -> None:
         self._name = name

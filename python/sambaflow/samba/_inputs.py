@@ -27,7 +27,7 @@ class Inputs:
         self._dynamic = [getattr(x, "sized_dims", ()) if may_resize else () for x in trace.inputs]
 
     def place(self, given: Any) -> dict[int, Tensor]:
-        """By slot. A tensor goes by its name, or without one by its position."""
+        """The tensors by their positions in the trace. A named tensor is placed by its name."""
         is_flat = type(given) in (tuple, list) and all(isinstance(x, Tensor) for x in given)
         tensors = given if is_flat else [x for x in pytree.tree_leaves(given) if x is not None]
         slots: dict[int, Tensor] = {}
@@ -62,7 +62,7 @@ class Inputs:
         return [tensor.shape for tensor in tensors] != self._shapes
 
     def convert(self, tensor: Tensor, slot: int) -> Tensor:
-        """Between floats, or from integers and booleans as long as the values stay the same."""
+        """Gives a tensor the traced type: between floats, or from others if no value changes."""
         shape, dtype = self._shapes[slot], self._dtypes[slot]
         if self._allows(slot, tensor.shape):
             converted = tensor.to(dtype)

@@ -1,13 +1,13 @@
 """A traced model on the device."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from openrdu import Error, Program
+from openrdu import Error, Program, _native
 from sambaflow.samba._gradients import GRADIENT
 from sambaflow.samba._inputs import Inputs
 from sambaflow.samba._losses import Losses
@@ -48,9 +48,8 @@ class LoadedModel:
         self._named_outputs = trace.named_outputs
         self._auxiliary = trace.auxiliary
         self.inputs = trace.inputs
-        self.slots = Inputs(trace, may_resize=not program.timing_only)
+        self._slots = Inputs(trace, may_resize=not program.timing_only)
         self._trace_weights = trace.weights()
-        self.weight_names = self._trace_weights.keys()
         self._hooks = self.stepper.attach()
         self._place_all(trace)
         for each in program.session.program.graphs[0].side_outputs:
@@ -113,7 +112,7 @@ class LoadedModel:
         # Where weights are still to come, the first step makes the ranks equal.
         is_whole = source is not None or not any(x.is_meta for x in self._trace_weights.values())
         if self.replica.replication() and is_whole:
-            self.replica.start_equal(self.weight_names)
+            self.replica.start_equal(self._trace_weights.keys())
             self.stepper.weights.note_update(self.stepper.optimizer_state.trained)
 
     def release(self) -> None:
@@ -136,9 +135,12 @@ class LoadedModel:
         self.stepper.adopt_parameters()
         self._place_parameters()
 
-    def write_weight(self, part: nn.Module, weight: Tensor, value: Tensor) -> None:
-        """Gives the device `value` for a weight of `part`. The host's copy stays as it is."""
-        self._write({name: value for name, x in self._weights_in(part).items() if x is weight})
+    def weight_writer(self, part: nn.Module) -> Callable[[Tensor, Tensor], None]:
+        """`write(weight, value)` sets a weight of `part` on the device, and not on the host."""
+        names: dict[Tensor, list[str]] = {}
+        for name, weight in self._weights_in(part).items():
+            names.setdefault(weight, []).append(name)
+        return lambda weight, value: self._write(dict.fromkeys(names[weight], value))
 
     def to_cpu(self, part: nn.Module) -> None:
         for name, weight in self._weights_in(part).items():
@@ -165,8 +167,25 @@ class LoadedModel:
         return weights
 
     def arrange_inputs(self, given: Any) -> list[Tensor]:
-        """In the PEF's order and types."""
-        return self.slots.take(self.slots.place(given), range(len(self.inputs)))
+        """The app's tensors, in the PEF's order and types."""
+        return self._slots.take(self._slots.place(given), range(len(self.inputs)))
+
+    def step(
+        self,
+        inputs: Sequence[Tensor],
+        sections: Sequence[str],
+        hyperparameters: Mapping[str, Any],
+        replication: _native.Replication | None,
+    ) -> None:
+        # A backward pass belongs to the weights of its forward pass.
+        if "fwd" in sections or "bckwd" not in sections:
+            self.stepper.weights.follow_host()
+        if replication:
+            self.replica.prepare_step(self._trace_weights.keys(), sections)
+        if self._slots.are_resized(inputs):
+            self.stepper.run_resized(inputs, sections)
+        else:
+            self.stepper.run(inputs, sections, hyperparameters, replication)
 
     def output_positions(self, wanted: Any) -> Sequence[int]:
         if wanted is None or wanted is self.outputs:

@@ -11,7 +11,7 @@ from torch import nn
 from openrdu import Error, Program, _native
 from openrdu.compiler import read_metadata
 from openrdu.errors import check_version
-from openrdu.flags import last_value
+from openrdu.flags import all_values, last_value
 from sambaflow.logging import samba_logger
 from sambaflow.samba._compiling import METADATA_FORMAT, METADATA_VERSION
 from sambaflow.samba._gradients import GRADIENT
@@ -28,10 +28,6 @@ _METADATA_DEFAULTS = {
 }
 
 
-def _as_list(value: Any) -> list[str]:
-    return value if isinstance(value, list) else [value] if value else []
-
-
 def simulator_threads() -> int | None:
     text = os.environ.get("SN_NUM_THREADS", "")
     if text and not (text.isdecimal() and int(text) <= 1024):
@@ -40,7 +36,10 @@ def simulator_threads() -> int | None:
 
 
 def fits_chips(program: Program, chips: object) -> bool:
-    """One is the default, which says nothing. A PEF may leave some of those it was given idle."""
+    """Whether the PEF was compiled for `chips`, of which it may leave some idle.
+
+    The default, 1, fits any PEF.
+    """
     if chips in (None, 1, program.chips):
         return True
     flags = (read_metadata(program.pef) or {}).get("flags", {})
@@ -61,13 +60,17 @@ def _chip_differences(program: Program, settings: Mapping[str, Any]) -> list[str
     ]
 
 
+def compiled_optimizers(metadata: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The PEF's optimizers, in the form of `Optimizers.describe`."""
+    return metadata["training"]["optimizers"] if metadata["training"] else []
+
+
 def optimizer_differences(
-    here: Sequence[Mapping[str, Any]], model: nn.Module, training: Mapping[str, Any] | None
+    here: Sequence[Mapping[str, Any]], model: nn.Module, there: Sequence[Mapping[str, Any]]
 ) -> list[str]:
     """`here` describes the app's optimizers. One may leave out weights that are frozen now."""
     if not here:
         return []
-    there = training["optimizers"] if training else []
     kinds = [", ".join(each["kind"] for each in side) or "none" for side in (here, there)]
     if kinds[0] != kinds[1]:
         return [f"the optimizer is {kinds[0]} here, but {kinds[1]} in the PEF"]
@@ -100,8 +103,8 @@ def open_pef(pef: str, settings: Mapping[str, Any]) -> tuple[Program, dict[str, 
         raise Error(f"{pef} has no record of a traced model; make it with the app's own `compile`")
     check_version(f"{pef}: the record of its trace", metadata.get("version"), METADATA_VERSION)
     # One list of arguments often serves both commands, so only new settings are overrides.
-    compiled_with = _as_list(metadata["flags"].get("arch_set"))
-    if changes := [c for c in _as_list(settings.get("arch_set")) if c not in compiled_with]:
+    compiled_with = all_values(metadata["flags"].get("arch_set"))
+    if changes := [c for c in all_values(settings.get("arch_set")) if c not in compiled_with]:
         program = load(arch_set=changes)
     return program, _METADATA_DEFAULTS | metadata
 
@@ -131,9 +134,8 @@ def check_fit(
 ) -> None:
     differences = trace.differences(metadata["signature"])
     if optimizers and isinstance(trace, Trace) and not differences:
-        differences = optimizer_differences(
-            optimizers.describe(), trace.model, metadata["training"]
-        )
+        compiled = compiled_optimizers(metadata)
+        differences = optimizer_differences(optimizers.describe(), trace.model, compiled)
     differences = _chip_differences(program, settings) + differences
     if differences:
         # Layers such as BatchNorm compute something else in training.
@@ -144,12 +146,9 @@ def check_fit(
         )
 
 
-def note_lost_digits(
-    program: Program, optimizers: Optimizers, training: Mapping[str, Any] | None
-) -> None:
-    """The PEF runs as it was compiled, which need not be what the optimizer would ask for now."""
-    compiled = training["optimizers"] if training else []
-    for ours, theirs in zip(optimizers.describe(), compiled, strict=False):
+def note_lost_digits(program: Program, optimizers: Optimizers, metadata: Mapping[str, Any]) -> None:
+    """Warns if an optimizer asks for `fp32_params`, but the PEF was compiled without."""
+    for ours, theirs in zip(optimizers.describe(), compiled_optimizers(metadata), strict=False):
         stored = (program.residents.get(name) for name in ours["parameters"])
         is_narrow = any(each and each.dtype.itemsize < 4 for each in stored)
         if is_narrow and ours["fp32_params"] and not theirs["fp32_params"]:

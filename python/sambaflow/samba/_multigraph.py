@@ -166,7 +166,7 @@ class Multigraph:
         return list(dict.fromkeys(word for trace in traces for word in trace.apply_directives()))
 
     def _give_outputs_their_regions_types(self) -> None:
-        """That of the input which has the region, as when an int32 index comes back as int64."""
+        """An output takes the type of its region's input, as an int32 index may return as int64."""
         types = {
             self.region(tensor): node.meta["val"].dtype
             for graph in self.graphs.values()
@@ -247,7 +247,7 @@ class LoadedGraphs:
         return tuple(map(self.read_named, names))
 
     def _place_inputs(self, graph: FwdGraph, given: Any) -> list[Tensor]:
-        """Writes those that have a region, and returns the others in the PEF's order."""
+        """Writes the inputs that have a region, and returns the others in the PEF's order."""
         inputs = self._inputs[graph.name]
         slots = inputs.place(given)
         regions = list(map(self.multigraph.region, graph.trace.inputs))

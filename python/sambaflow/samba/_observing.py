@@ -92,7 +92,7 @@ class _Leftover(Tensor):
 
 
 class Observer(TorchFunctionMode):
-    """Of one trace."""
+    """Watches the calls of one trace."""
 
     current: "Observer | None" = None
 
@@ -116,7 +116,7 @@ class Observer(TorchFunctionMode):
             self._results.clear()
 
     def named_results(self) -> dict[str, Tensor]:
-        """Those that the model has given an `sn_name`."""
+        """The tensors that the model has given an `sn_name`."""
         named: dict[str, Tensor] = {}
         for tensor in self._results:
             name = vars(tensor).get("sn_name")
@@ -127,7 +127,7 @@ class Observer(TorchFunctionMode):
         return named
 
     def add_auxiliary(self, tensor: Tensor, name: str) -> None:
-        """What the host can compute, the graph reads from a resident. Else it is only named."""
+        """A tensor that the host can compute becomes a resident. Any other is only named."""
         tensor = self._substitute(tensor)
         recipe = _recipe_of(tensor)
         if recipe is None or (value := recipe.value) is None:

@@ -39,7 +39,7 @@ class OptimizerState:
         buffers = {name: self._residents_of(name).get("momentum_buffer") for name in self.trained}
         self._momenta = {name: resident for name, resident in buffers.items() if resident}
         self._set_aside: dict[str, Tensor] = {}
-        # Each weight's dict in `optimizer.state`. It may be empty: its loss shows a reset.
+        # Each weight's dict in `optimizer.state`, even if empty. A reset removes or replaces it.
         self._entries: dict[str, dict[str, Any]] = {}
         for optimizer in optimizers.all:
             for parameter, name in self._weights_of(optimizer):
@@ -71,10 +71,8 @@ class OptimizerState:
         state = {}
         for optimizer in self._optimizers.all:
             for parameter, name in self._weights_of(optimizer):
-                own, zeros = (
-                    optimizer.state.get(parameter, {}),
-                    torch.zeros(()).expand(parameter.shape),
-                )
+                own = optimizer.state.get(parameter, {})
+                zeros = torch.zeros(()).expand(parameter.shape)
                 for key, resident in self._residents_of(name).items():
                     state[resident] = zeros if own.get(key) is None else own[key]
         return state
@@ -102,7 +100,7 @@ class OptimizerState:
                 self._set_aside[name] = value if value.any() else torch.zeros(()).expand_as(value)
 
     def update(self, weights: Collection[str], run_optimizer: Callable[[], None]) -> None:
-        """Updates only these. The PEF updates all, so the others get their values back."""
+        """Updates only `weights`. The PEF updates all, so the others get their values back."""
         program = self._program
         steps = {counter: program.read(counter) for counter in set(self._counters.values())}
         for missed in sorted({self._missed.get(name, 0) for name in weights}):

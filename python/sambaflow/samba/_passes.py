@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from openrdu import Error, Program, _native
+from openrdu.memory import have_equal_bits
 from openrdu.program import RANDOM_STATE
 
 
@@ -18,10 +19,6 @@ class _Forward:
     state_before: dict[str, Tensor]
     random_state_after: int = 0
     has_activations: bool = True
-
-
-def _have_equal_bits(first: Tensor, second: Tensor) -> bool:
-    return torch.equal(*(x.contiguous().view(-1).view(torch.uint8) for x in (first, second)))
 
 
 class Passes:
@@ -73,12 +70,12 @@ class Passes:
         return _Forward([tensor.detach().clone() for tensor in inputs], state)
 
     def _rewind(self, inputs: Sequence[Tensor]) -> int | None:
-        """To the end of the forward pass, or to its start if a backward one has used it up.
+        """Goes back to the end of the forward pass, or to its start if a backward pass used it up.
 
-        Returns the random state that it drew from.
+        Returns the random state that the forward pass drew from.
         """
         forward = self._forward
-        if forward is None or not all(map(_have_equal_bits, inputs, forward.inputs)):
+        if forward is None or not all(map(have_equal_bits, inputs, forward.inputs)):
             raise Error(
                 "bckwd needs the last forward pass to be on the same inputs, with no update and "
                 "no change of the model's mode since; run fwd again"

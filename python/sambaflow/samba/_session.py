@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from openrdu import Error, _native
+from openrdu import Error, Program, _native
 from openrdu.files import PathLike, write_json
 from openrdu.flags import compiler_flags, last_value
 from sambaflow.logging import samba_logger
@@ -67,7 +67,7 @@ class SambaSession:
         self._step_seconds: list[float] | None = None
 
     def use_arguments(self, args: dict[str, Any], app_keys: frozenset[str]) -> None:
-        """`app_keys` are the app's own, whatever their names."""
+        """Takes up parsed arguments. `app_keys` are the app's own, even if a flag has the name."""
         self._args, self._app_keys = args, app_keys
         _source_lines.note_modules_from_now_on()
         ours = self._settings(None)
@@ -96,12 +96,18 @@ class SambaSession:
     def create_dynamic_dim(
         self, name: str, min: int, max: int, factor: int = 1
     ) -> _dynamic.DimInfo:
-        """Adds to `dynamic_dims`, for `sized_dims` to name. Sizes are multiples of `factor`."""
+        """Adds to `dynamic_dims` a dimension that a tensor's `sized_dims` can name.
+
+        Its sizes are the multiples of `factor` from `min` to `max`.
+        """
         self.dynamic_dims[name] = _dynamic.DimInfo(name, min, max, factor)
         return self.dynamic_dims[name]
 
     def load_dynamic_dims_config(self, path: PathLike) -> None:
-        """Likewise for a YAML or JSON file that maps each name to `min`, `max` and `factor`."""
+        """Creates the dynamic dimensions of a YAML or JSON file.
+
+        The file maps each name to `min`, `max` and optionally `factor`.
+        """
         self.dynamic_dims.update({dim.name: dim for dim in _dynamic.read_dims(path)})
 
     def use_static_functional(self) -> bool:
@@ -111,8 +117,8 @@ class SambaSession:
     def add_aux_tensor(self, tensor: Tensor, name: str) -> None:
         """In `forward`, names a tensor for `get_tensors_by_name`.
 
-        If it depends on no input and no parameter, the host computes it once, as it traces. It then
-        stays on the device under that name, and all graphs of a PEF share it.
+        If the tensor depends on no input and no parameter, the host computes it once, during the
+        trace. It then stays on the device under that name, and all graphs of a PEF share it.
         """
         if Observer.current:
             Observer.current.add_auxiliary(tensor, name)
@@ -142,7 +148,7 @@ class SambaSession:
 
     @property
     def optim_dict(self) -> dict[str, SambaTensor]:
-        """Likewise for the optimizers' state, by the names of its residents."""
+        """The optimizers' state, by its names on the device, as tensors like `buffer_dict`'s."""
         return self.loaded.optimizer_tensors()
 
     def _traced_tensors(self) -> list[SambaTensor]:
@@ -165,9 +171,9 @@ class SambaSession:
     ) -> str:
         """Traces the model, writes `FOLDER/NAME/NAME.pef`, and returns that path.
 
-        The flags come from the command line, and then from `config_dict`. Unless it is for
-        inference, the PEF differentiates the outputs at `loss_indices`. By default those are the
-        results of loss operators and the scalars, or without any, all outputs.
+        The flags come from the command line, and `config_dict` overrides them. Unless the PEF is
+        for inference, it differentiates the outputs at `loss_indices`. The default is the outputs
+        that are scalars or come from a loss operator, or all outputs if there is no such output.
         """
         note_ignored(app_dir=app_dir, squeeze_bs_dim=squeeze_bs_dim, io_host_memory=io_host_memory)
         note_ignored(init_output_grads=not init_output_grads)
@@ -202,19 +208,25 @@ class SambaSession:
             trace = Trace(model, for_spatial_mapping(inputs, metadata["flags"], program), trains)
         trained = Optimizers(None if is_inference and not trains else optimizers, model)
         check_fit(program, metadata, trace, trained, settings)
-        note_lost_digits(program, trained, metadata["training"])
+        note_lost_digits(program, trained, metadata)
+        self._switch_to(program, metadata, settings)
+        self._loaded = LoadedModel(program, trace, trained, replica, metadata, is_inference)
+        last_converted[type(model)] = model
+        self._replication = replica.replication()
+        return self._loaded
+
+    def _switch_to(
+        self, program: Program, metadata: Mapping[str, Any], settings: Mapping[str, Any]
+    ) -> None:
+        """Readies a program that fits the app, and lets go of the earlier one."""
         arm_error_replay(program, settings)
         if self._loaded is not None:
             self._loaded.release()
-        self._loaded = LoadedModel(program, trace, trained, replica, metadata, is_inference)
-        self._loaded_graphs = None
-        last_converted[type(model)] = model
-        self._replication = replica.replication()
+        self._loaded = self._loaded_graphs = self._replication = None
         self.rounds_to_bf16 = last_value(metadata["flags"].get("graphamp_preset")) != "mp0"
-        return self._loaded
 
     def reseed(self) -> None:
-        """Called by `utils.set_seed`."""
+        """Seeds the device's random numbers from PyTorch's seed. `utils.set_seed` calls this."""
         if loaded := self._loaded_graphs or self._loaded:
             seed_device(loaded.program)
 
@@ -250,11 +262,8 @@ class SambaSession:
         multigraph, settings = self._take_graphs(), self._settings(None)
         program, metadata = open_pef(os.fspath(pef), settings)
         check_fit(program, metadata, multigraph, None, settings)
-        if self._loaded is not None:
-            self._loaded.release()
-        self._loaded, self._loaded_graphs = None, LoadedGraphs(program, multigraph)
-        self._replication = None
-        self.rounds_to_bf16 = last_value(metadata["flags"].get("graphamp_preset")) != "mp0"
+        self._switch_to(program, metadata, settings)
+        self._loaded_graphs = LoadedGraphs(program, multigraph)
         if transfer_device:
             self._loaded_graphs.transfer()
 
@@ -270,15 +279,16 @@ class SambaSession:
     ) -> tuple[SambaTensor, ...]:
         """Runs one step, and returns copies of `output_tensors`, by default of all outputs.
 
-        `section_types` picks among `fwd`, `bckwd`, `gradnorm` and `opt`, in either case. A
+        `section_types` picks among `fwd`, `bckwd`, `gradnorm` and `opt`, in upper or lower case. A
         hyperparameter that is not in `hyperparam_dict` has the value that the optimizer or the
         model holds now. Ctrl-C ends the step with `KeyboardInterrupt`, and may leave it half done.
 
-        With `data_parallel`, the ranks average their gradients after `bckwd`, and `reduce_on_rdu`
-        says whose time that takes. Both follow the command line's flags unless they are given.
+        With `data_parallel`, the ranks average their gradients after `bckwd`. `reduce_on_rdu` says
+        whether the prediction has the RDUs do that, or the host. Both default to the flags of the
+        command line.
 
-        Of a multigraph PEF it runs `graph_name`. Inputs that have a region may be left out, and
-        outputs that have one are returned only on request.
+        In a multigraph PEF, `graph_name` chooses the graph. Inputs that have a region may be left
+        out, and outputs that have one are returned only if `output_tensors` names them.
         """
         if isinstance(section_types, str):
             section_types = [section_types]
@@ -290,20 +300,12 @@ class SambaSession:
                 outputs = self._loaded_graphs.run(graph_name, input_tensors, output_tensors)
             else:
                 loaded = self.loaded
-                loaded.program.inputs(graph_name or "")  # It refuses an unknown name.
+                loaded.program.inputs(graph_name or "")  # Refuses an unknown graph.
                 inputs = loaded.arrange_inputs(input_tensors)
                 positions = loaded.output_positions(output_tensors)
                 sections = self._section_types = loaded.stepper.choose_sections(self._section_types)
                 self._replication = loaded.replica.replication(data_parallel, reduce_on_rdu)
-                # A backward pass belongs to the weights of its forward pass.
-                if "fwd" in sections or "bckwd" not in sections:
-                    loaded.stepper.weights.follow_host()
-                if self._replication:
-                    loaded.replica.prepare_step(loaded.weight_names, sections)
-                if loaded.slots.are_resized(inputs):
-                    loaded.stepper.run_resized(inputs, sections)
-                else:
-                    loaded.stepper.run(inputs, sections, hyperparam_dict or {}, self._replication)
+                loaded.step(inputs, sections, hyperparam_dict or {}, self._replication)
                 outputs = tuple(map(loaded.read_output, positions))
         self.profiler.record("session.run", start)
         if self._step_seconds is not None:
@@ -323,7 +325,8 @@ class SambaSession:
     def to_device(self) -> None:
         """Makes the transfer that `transfer_device=False` left out.
 
-        If another model of the traced one's class has been converted since, it gives the weights.
+        If `from_torch_model_` has since converted another model of the traced model's class, the
+        weights come from that newer model.
         """
         if self._loaded_graphs:
             self._loaded_graphs.transfer()
@@ -334,7 +337,7 @@ class SambaSession:
     def get_tensors_by_name(self, names: Sequence[str]) -> list[SambaTensor]:
         """Copies of outputs and weights on the device, by `sn_name` or `state_dict` name.
 
-        So can any tensor be read that `forward` gives an `sn_name`, which makes the step store it.
+        To read an intermediate tensor, give it an `sn_name` in `forward`; the step then stores it.
         """
         return [(self._loaded_graphs or self.loaded).read_named(name) for name in names]
 
@@ -355,7 +358,7 @@ class SambaSession:
         self._step_seconds = []
 
     def end_runtime_profile(self, path: PathLike | None = None) -> None:
-        """Writes the report that `sntilestat` reads, by default as `NAME.run.json` by the PEF."""
+        """Writes the report that `sntilestat` reads, by default `NAME.run.json` beside the PEF."""
         graphs = self._loaded_graphs
         program = (graphs or self.loaded).program
         path = path or Path(program.pef).with_suffix(".run.json")

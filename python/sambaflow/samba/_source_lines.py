@@ -12,7 +12,7 @@ import weakref
 from torch import nn
 from torch.export import ExportedProgram
 
-from openrdu.tracing import is_library_file
+from openrdu.tracing import calls_in, is_library_file
 
 _FRAME = re.compile(r'^ *File "(.*)", line \d+.*\n?(?:    .*\n?)*', re.MULTILINE)
 _made_at: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionary()
@@ -44,8 +44,7 @@ def lead_to_app(exported: ExportedProgram, model: nn.Module) -> None:
     def own_frames(stack_trace: str) -> str:
         return "".join(x[0] for x in _FRAME.finditer(stack_trace) if not is_library_file(x[1]))
 
-    graphs = [part.graph for part in exported.graph_module.modules() if hasattr(part, "graph")]
-    for node in (node for graph in graphs for node in graph.nodes if node.op == "call_function"):
+    for node in calls_in(exported.graph_module):
         frames = own_frames(node.meta.get("stack_trace") or "")
         if not frames and (stack := list(node.meta.get("nn_module_stack", {}).values())):
             module = modules.get(stack[-1][0])

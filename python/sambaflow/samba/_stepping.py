@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Size, Tensor
 
@@ -14,7 +14,11 @@ from sambaflow.samba._evaluating import Evaluator
 from sambaflow.samba._gradients import GRADIENT, Gradients, host_gradient
 from sambaflow.samba._host_optimizers import HostOptimizers
 from sambaflow.samba._hyperparameters import Hyperparameters, as_numbers
-from sambaflow.samba._loading import optimizer_differences, trainable_as_compiled
+from sambaflow.samba._loading import (
+    compiled_optimizers,
+    optimizer_differences,
+    trainable_as_compiled,
+)
 from sambaflow.samba._losses import Losses, find_losses
 from sambaflow.samba._optimizer_state import OptimizerState
 from sambaflow.samba._passes import Passes
@@ -22,7 +26,8 @@ from sambaflow.samba._trace import Trace
 from sambaflow.samba._training import Optimizers
 from sambaflow.samba._watch import Snapshot, Watch
 
-_SECTIONS = ("fwd", "bckwd", "gradnorm", "opt")
+_UPDATE_SECTIONS = ("gradnorm", "opt")
+_SECTIONS = ("fwd", "bckwd", *_UPDATE_SECTIONS)
 _MOST_VARIANTS_KEPT = 4
 
 
@@ -36,6 +41,12 @@ class _Variant:
     draws_besides: bool
     evaluator: Evaluator | None = None
     resized: dict[tuple[Size, ...], Evaluator] = field(default_factory=dict)
+
+
+class _Call(NamedTuple):
+    inputs: Sequence[Tensor]
+    hyperparameters: Mapping[str, float]
+    replication: _native.Replication | None
 
 
 class Stepper:
@@ -53,7 +64,7 @@ class Stepper:
         self._model = trace.model
         self._parameters = dict(trace.model.named_parameters())
         self._optimizers = optimizers
-        self._compiled_optimizers = training["optimizers"] if training else []
+        self._compiled_optimizers = compiled_optimizers(metadata)
         listed = {name for each in self._compiled_optimizers for name in each["parameters"]}
         self._frozen = [name for name in metadata["frozen"] if name in listed]
         self._is_inference = is_inference or not training
@@ -61,7 +72,7 @@ class Stepper:
         self.weights = Copies(program, self._watch.residents, self._watch.tensors)
         self.gradients = Gradients(program, bool(self._compiled_optimizers))
         self.optimizer_state = OptimizerState(program, optimizers, self._compiled_optimizers)
-        self._hyperparameters = Hyperparameters(program, training)
+        self._hyperparameters = Hyperparameters(program, self._compiled_optimizers)
         self._passes = Passes(program, dict(trace.model.named_buffers()), bool(training))
         self.losses = Losses([])
         if training and not metadata["losses_were_named"]:
@@ -71,7 +82,7 @@ class Stepper:
         self._current = self._as_loaded, self._variant_of(trace, [])
         self._variants: dict[Snapshot, _Variant] = dict([self._current])
         self._host_gradients: dict[str, tuple[Tensor, int]] = {}
-        self._last_call: tuple[Sequence[Tensor], Mapping[str, float], Any] = ((), {}, None)
+        self._last_call = _Call((), {}, None)
         self._hidden_gradients: set[str] = set()
         self._host_optimizers = HostOptimizers(
             self._parameters, optimizers, self.weights, self.gradients, metadata
@@ -89,12 +100,12 @@ class Stepper:
         return hooks
 
     def adopt_parameters(self) -> None:
-        """Those that the model has now take the places of the traced ones."""
+        """The parameters that the model has now take the places of the traced ones."""
         now = self._model.named_parameters()
         self._parameters.update({name: x for name, x in now if name in self._parameters})
 
     def choose_sections(self, wanted: Sequence[str]) -> list[str]:
-        """In their order. By default a whole step, which for inference is the forward pass."""
+        """The section types in running order. By default all, or for inference only `fwd`."""
         for name in set(wanted).difference(_SECTIONS):
             raise Error(f"{name!r} is no section type; choose among {', '.join(_SECTIONS)}")
         usual = _SECTIONS[:1] if self._is_inference else _SECTIONS
@@ -112,10 +123,10 @@ class Stepper:
             self._program.run(inputs, sections, _replication=replication)
             return
         self._hyperparameters.check_keys(given)
-        self._last_call = inputs, given, replication
+        self._last_call = _Call(inputs, given, replication)
         passes = [name for name in sections if name == "fwd"]
         passes += [name for name in sections if name == "bckwd" and self._metadata["training"]]
-        update = [name for name in sections if name in _SECTIONS[2:] and self._compiled_optimizers]
+        update = [n for n in sections if n in _UPDATE_SECTIONS and self._compiled_optimizers]
         if update:
             self._prepare_update(given)
         if "bckwd" in passes:
@@ -187,8 +198,8 @@ class Stepper:
                     'from the CPU; update on the RDU with session.run(section_types=["opt"])'
                 )
             self.weights.follow_host()
-            self._prepare_update(self._last_call[1])
-            self._update(["gradnorm", "opt"])
+            self._prepare_update(self._last_call.hyperparameters)
+            self._update(_UPDATE_SECTIONS)
         # PyTorch's own step comes next, and must find nothing to do.
         self._hidden_gradients = self.gradients.spent
         self.gradients.spend(())
@@ -204,7 +215,7 @@ class Stepper:
 
     def _prepare_update(self, given: Mapping[str, float]) -> None:
         groups = self._optimizers.describe()
-        differences = optimizer_differences(groups, self._model, self._metadata["training"]) or [
+        differences = optimizer_differences(groups, self._model, self._compiled_optimizers) or [
             f"{name!r} requires a gradient here, but is frozen in the PEF"
             for name in self._frozen
             if self._parameters[name].requires_grad
@@ -269,7 +280,7 @@ class Stepper:
             snapshot = self._watch.snapshot()
         if variant is not self._current[1] and not variant.differences:
             self._write_constants(variant.trace)
-        # The one that was used last stands last.
+        # The variants are in the order of their last use, so the stalest goes first.
         self._variants[snapshot] = variant
         if len(self._variants) > _MOST_VARIANTS_KEPT:
             del self._variants[next(iter(self._variants))]
@@ -277,7 +288,7 @@ class Stepper:
         return variant
 
     def _write_constants(self, trace: Trace) -> None:
-        """Those that `forward` makes, as from a list of numbers, are not in the signature."""
+        """Writes the constants that `forward` makes, whose values are not in the signature."""
         followed = set(self._watch.residents.values())
         for name, value in trace.constants().items():
             if name in self._program.residents and name not in followed:
@@ -290,9 +301,9 @@ class Stepper:
             return match_rates(variant.dropouts, compiled, override)
         # The PEF does not say where its rates belong, so they change all at once.
         rate = override if variant.dropouts else 0.0
-        return {} if rate is None else dict.fromkeys(
-            self._hyperparameters.compiled_rates(), rate
-        ), []
+        if rate is None:
+            return {}, []
+        return dict.fromkeys(self._hyperparameters.compiled_rates(), rate), []
 
     def _evaluate(self, variant: _Variant, differences: list[str], sections: list[str]) -> None:
         inputs, given, _ = self._last_call

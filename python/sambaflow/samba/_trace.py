@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -103,7 +103,7 @@ def _keeps_values(node: fx.Node) -> bool:
 
 
 def _named_arguments(node: fx.Node) -> dict[str, Any]:
-    """With the defaults filled in, since the exporter writes some of them out."""
+    """A node's arguments by name, with all defaults, since the exporter writes out only some."""
     schema = getattr(node.target, "_schema", None)
     if schema is None:
         return {str(position): value for position, value in enumerate(node.args)} | node.kwargs
@@ -114,15 +114,6 @@ def _named_arguments(node: fx.Node) -> dict[str, Any]:
 def _place_of(node: fx.Node) -> str:
     stack = list(node.meta.get("nn_module_stack", {}).values())
     return f" in {stack[-1][0]}" if stack and stack[-1][0] else ""
-
-
-def _calls_in(module: fx.GraphModule) -> Iterator[fx.Node]:
-    """With those of its blocks."""
-    for node in module.graph.nodes:
-        if node.op == "get_attr":
-            yield from _calls_in(getattr(module, node.target))
-        elif node.op == "call_function":
-            yield node
 
 
 def _rate_argument(node: fx.Node) -> str | None:
@@ -140,10 +131,7 @@ class Trace:
     def __init__(self, model: nn.Module, inputs: Any, training: bool = False) -> None:
         if not isinstance(model, nn.Module):
             raise Error(f"expected a torch.nn.Module, but got a {type(model).__name__}")
-        if isinstance(inputs, Mapping):
-            call: Any = ((), dict(inputs))
-        else:
-            call = (tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {})
+        call = tracing.as_call(inputs)
         self.model = model
         self._given = inputs
         self._training = training
@@ -191,7 +179,7 @@ class Trace:
         ][: self._output_count]
 
     def again(self, tensors: Sequence[Tensor] | None = None) -> "Trace":
-        """Of the model as it is now, and with these in the place of its input tensors."""
+        """A trace of the model as it is now, on `tensors` or else on the same inputs."""
         given = iter(self.inputs if tensors is None else tensors)
         inputs = pytree.tree_map_only(Tensor, lambda _: next(given), self._given)
         return Trace(self.model, inputs, self._training)
@@ -253,7 +241,7 @@ class Trace:
         return directives.apply(self.exported)
 
     def turn_dropout_off(self) -> None:
-        for node in filter(_rate_argument, _calls_in(self.exported.graph_module)):
+        for node in filter(_rate_argument, tracing.calls_in(self.exported.graph_module)):
             names = list(_named_arguments(node))
             name, value = ("train", False) if "train" in names else ("dropout_p", 0.0)
             if name in node.kwargs:
@@ -262,10 +250,10 @@ class Trace:
                 node.update_arg(names.index(name), value)
 
     def dropouts(self) -> dict[str, Dropout]:
-        """Those that are switched on, by their place among the operators of the signature."""
+        """The dropouts that are switched on, by their place among the signature's operators."""
         found: dict[str, Dropout] = {}
         operators, since = 0, 0
-        for node in _calls_in(self.exported.graph_module):
+        for node in tracing.calls_in(self.exported.graph_module):
             if key := _rate_argument(node):
                 name, arguments = operator_name(node), _named_arguments(node)
                 since += 1
@@ -282,7 +270,7 @@ class Trace:
             torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
             and ("alpha" in operator_name(node) or not _rate_argument(node))
             and _named_arguments(node).get("train", True)
-            for node in _calls_in(self.exported.graph_module)
+            for node in tracing.calls_in(self.exported.graph_module)
         )
 
     def signature(self) -> dict[str, Any]:

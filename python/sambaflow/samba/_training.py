@@ -63,6 +63,7 @@ class Optimizers:
     def __init__(self, given: Optimizer | Sequence[Optimizer] | None, model: nn.Module) -> None:
         listed = given if isinstance(given, Sequence) else [given]
         self.all = [optimizer for optimizer in listed if optimizer is not None]
+        # Held, so that no other object can take a parameter's `id`.
         self._parameters = dict(model.named_parameters())
         self.names = {id(parameter): name for name, parameter in self._parameters.items()}
         """By the parameters' `id`."""

@@ -44,7 +44,7 @@ def untouched_zeros(shape: Iterable[int], dtype: torch.dtype | None) -> Tensor:
 
 
 def mark_blank(tensor: Tensor, materializer: Materializer | None) -> None:
-    """It has no values until it is written, or until `materialize` calls `materializer`."""
+    """Marks the tensor as without values, until a write or `materialize` gives it some."""
     _blanks[tensor] = _Blank(version_of(tensor), materializer)
 
 
@@ -54,7 +54,7 @@ def has_data(tensor: Tensor) -> bool:
 
 
 def materializer_of(tensor: Tensor) -> Materializer | None:
-    """That which has yet to make the tensor's values."""
+    """The function that has yet to make the tensor's values, if any."""
     return _blanks[tensor].materializer if tensor in _blanks and not has_data(tensor) else None
 
 

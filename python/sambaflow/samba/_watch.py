@@ -79,7 +79,7 @@ class Watch:
         return self._last
 
     def tensors(self) -> dict[str, Tensor]:
-        """Those that the model holds now, by path."""
+        """The tensors that the model holds now, by path."""
         self.snapshot()
         return self._tensors
 

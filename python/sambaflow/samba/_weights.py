@@ -6,6 +6,7 @@ import re
 import torch
 from torch import Tensor
 
+from openrdu.memory import as_real
 from openrdu.program import RANDOM_STATE, Program
 from sambaflow.samba._values import fill, has_data, materialize
 
@@ -13,7 +14,7 @@ _RESIDUAL = re.compile(r"optimizer/\d+/residual/(.*)")
 
 
 def seed_device(program: Program) -> None:
-    """From PyTorch's seed. The state counts steps, so the seed itself would run into the next."""
+    """Seeds from PyTorch's seed, hashed: the state counts up, so seed 1 would repeat seed 0."""
     if RANDOM_STATE in program.residents:
         digest = hashlib.sha256(str(torch.initial_seed()).encode()).digest()
         program.write(RANDOM_STATE, torch.tensor(int.from_bytes(digest) % 2**62))
@@ -31,7 +32,7 @@ class DeviceWeights:
         self._residuals = {match[1]: match[0] for match in matches}
 
     def read(self, name: str, host: Tensor) -> Tensor:
-        """With as many of its digits as `host` can hold."""
+        """The device's value, with as many of its digits as `host` can hold."""
         value = self.program.read(name)
         residual = self._residuals.get(self.program.residents[name].name)
         if residual and host.element_size() > value.element_size():
@@ -53,8 +54,7 @@ class DeviceWeights:
         if host.is_meta:
             return
         self.changes += 1
-        value = host.detach()
-        value = torch.view_as_real(value.resolve_conj()) if value.is_complex() else value
+        value = as_real(host.detach())
         resident = self.program.residents[name]
         if residual := self._residuals.get(resident.name):
             stored = value.to(resident.dtype)

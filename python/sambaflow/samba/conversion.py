@@ -44,7 +44,7 @@ def from_torch_model_(model: nn.Module, parent_module_prefix: str | None = None)
 
 
 def from_named_dict(tensors: Mapping[str, Tensor]) -> tuple[SambaTensor, ...]:
-    """Each tensor under its key as its name, as `session.run` takes them."""
+    """Makes each tensor a `SambaTensor` that is named by its key, as `session.run` takes them."""
     return tuple(from_torch_tensor(tensor, name) for name, tensor in tensors.items())
 
 
@@ -68,20 +68,20 @@ def randn(*shape: Any, **options: Any) -> SambaTensor:
 
 
 def rand(*shape: Any, **options: Any) -> SambaTensor:
-    """Likewise for `torch.rand`."""
+    """`torch.rand`, with the same keywords as `randn`."""
     return _named(torch.rand, shape, options)
 
 
 def randint(*bounds_and_size: Any, **options: Any) -> SambaTensor:
-    """Likewise for `torch.randint`."""
+    """`torch.randint`, with the same keywords as `randn`."""
     return _named(torch.randint, bounds_and_size, options)
 
 
 def zeros(*shape: Any, **options: Any) -> SambaTensor:
-    """Likewise for `torch.zeros`."""
+    """`torch.zeros`, with the same keywords as `randn`."""
     return _named(torch.zeros, shape, options)
 
 
 def ones(*shape: Any, **options: Any) -> SambaTensor:
-    """Likewise for `torch.ones`."""
+    """`torch.ones`, with the same keywords as `randn`."""
     return _named(torch.ones, shape, options)

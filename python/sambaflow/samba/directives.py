@@ -14,6 +14,7 @@ from torch.export import ExportedProgram
 
 from openrdu import Error
 from openrdu.errors import hint
+from openrdu.tracing import calls_in
 from sambaflow.logging import samba_logger
 from sambaflow.samba._ignored import note_ignored
 
@@ -86,12 +87,12 @@ def op_fusion(
     plugins: object = None,
     user_annotated: bool = True,
 ) -> contextlib.AbstractContextManager[None]:
-    """Declares a group for `-o1`, which outranks every rule and is reported under `func_name`.
+    """Declares a fusion group for `-o1`. It outranks every rule, and reports call it `func_name`.
 
-    Given a module, each call of it is a group. Otherwise use the result as a context.
-    `reuse_last_id` continues the previous group. `heuristic` and `heuristic_params` are those of a
-    rule file, and the name of a vendor's plugin stands for `SEARCH`. Without `user_annotated`
-    there is no group, and the rules decide.
+    Given a module, each call of that module is a group. Otherwise use the result in a `with` block.
+    `reuse_last_id` continues the previous group. `heuristic` and `heuristic_params` mean what they
+    do in a rule file, and the name of a vendor's plugin stands for `SEARCH`. With
+    `user_annotated=False` there is no group, and the rules decide.
     """
     if not user_annotated:
         return contextlib.nullcontext()
@@ -105,9 +106,10 @@ def op_fusion(
 
 
 def opfusion_id(label: str) -> contextlib.AbstractContextManager[None]:
-    """Within this context, operators are as if in a submodule `label`, unless they are in one.
+    """Within this context, operators count as part of a submodule that is named `label`.
 
-    So reports show the label, and rules, decisions and precision overrides can name it.
+    Reports show the label, and rules, decisions and precision overrides can name it. An operator
+    that is already in a module of that name keeps its path.
     """
     return add_directives({"opfusion_id": label})
 
@@ -132,10 +134,11 @@ def add_directives(directives: Mapping[str, Any] | None) -> Iterator[None]:
 
 
 def sdpa_directives(directives: Mapping[str, Any]) -> contextlib.AbstractContextManager[None]:
-    """For `scaled_dot_product_attention` within this context.
+    """Applies the directives to each `scaled_dot_product_attention` within this context.
 
-    With `sdp_mixed_p`, no preset narrows it, so an FP32 mask and the softmax stay in FP32. The
-    compiler chooses the blocks of keys itself, and takes a window only from the mask.
+    With `sdp_mixed_p`, no preset narrows the attention, so an FP32 mask and the softmax stay in
+    FP32. `sdp_block_size` and `sdp_sliding_window_size` have no effect: the compiler chooses the
+    blocks of keys itself, and takes a window only from the mask.
     """
     for key in directives.keys() - _SDPA_KEYS:
         raise Error(f"sdpa_directives has no key {key!r}{hint(key, _SDPA_KEYS)}")
@@ -192,8 +195,7 @@ def recording(model: nn.Module) -> Iterator[None]:
 def apply(exported: ExportedProgram) -> list[str]:
     """Writes the directives into the module paths. Returns the compiler's flags for them."""
     words = []
-    graphs = [part.graph for part in exported.graph_module.modules() if hasattr(part, "graph")]
-    for node in (node for graph in graphs for node in graph.nodes if node.op == "call_function"):
+    for node in calls_in(exported.graph_module):
         marks = node.meta.get("custom", {})
         stack = {**node.meta.get("nn_module_stack", {})}
         stack.pop("directives", None)

@@ -23,7 +23,7 @@ def trace_multigraph(
 ) -> tuple[SambaTensor, ...]:
     """Traces one graph for inference. Returns stand-ins for its outputs, which have no values.
 
-    They are named `PREFIX__outputs__0` and so on, and may be the inputs of another trace.
+    The stand-ins are named `PREFIX__outputs__0` and so on, and may be the inputs of another trace.
     """
     note_ignored(init_output_grads=init_output_grads)
     trace = Trace(model, inputs)
@@ -38,7 +38,10 @@ def trace_multigraph(
 
 
 class FwdGraph:
-    """A trace under a name: all its inputs, and some or all of what `trace_multigraph` returned."""
+    """A named graph for `session.add_graph`, made from one call of `trace_multigraph`.
+
+    `inputs` are all the inputs of that call, and `outputs` some or all of what it returned.
+    """
 
     def __init__(self, inputs: Any, outputs: Any, name: str) -> None:
         self.name = name

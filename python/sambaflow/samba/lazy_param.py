@@ -8,15 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from openrdu.program import draw_seed
 from openrdu.tracing import tensors_in
 from sambaflow.samba.nn.parameter import make_lazy
 
 # Of tensors and of `nn.init`: each overwrites all values, and reads none.
 _FILLS = frozenset({"uniform_", "normal_", "kaiming_uniform_", "constant_", "fill_", "zero_"})
-
-
-def _draw_seed(generator: torch.Generator | None = None) -> int:
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator))
 
 
 class _DeferringFills(TorchFunctionMode):
@@ -26,7 +23,7 @@ class _DeferringFills(TorchFunctionMode):
         is_fill = getattr(func, "__name__", "") in _FILLS and isinstance(target, nn.Parameter)
         if not is_fill or target.is_meta or tensors_in((rest, options)) or options.get("generator"):
             return func(*args, **(kwargs or {}))
-        seed = _draw_seed()
+        seed = int(draw_seed())
 
         def make(parameter: Tensor) -> Tensor:
             value = torch.empty(parameter.shape, dtype=parameter.dtype, device="cpu")
@@ -42,7 +39,7 @@ class _DeferringFills(TorchFunctionMode):
 def lazy_param() -> contextlib.AbstractContextManager[object]:
     """Parameters that are initialized within this context take no memory until they are read.
 
-    Their values have the same distributions as without it, but are other draws.
+    Their values follow the same distributions as outside the context, but are other draws.
     """
     return _DeferringFills()
 
@@ -69,7 +66,10 @@ class RNG:
 
 
 class RNGProvider:
-    """Each call gives the same stream, so values do not depend on when a parameter makes them."""
+    """Each call returns an `RNG` with the same stream.
+
+    So a lazy parameter gets the same values whenever it makes them.
+    """
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
@@ -79,11 +79,11 @@ class RNGProvider:
 
 
 class RNGProviderFactory:
-    """Takes its seed from PyTorch's generator, which `set_seed` sets."""
+    """Makes `RNGProvider`s. Its seed comes from PyTorch's generator, which `set_seed` sets."""
 
     def __init__(self) -> None:
-        self._generator = torch.Generator().manual_seed(_draw_seed())
+        self._generator = torch.Generator().manual_seed(int(draw_seed()))
 
     def build_provider(self) -> RNGProvider:
-        """One for each parameter."""
-        return RNGProvider(_draw_seed(self._generator))
+        """A provider with a stream of its own. Build one for each parameter."""
+        return RNGProvider(int(draw_seed(self._generator)))

@@ -10,7 +10,7 @@ from sambaflow.samba import _values
 
 @contextlib.contextmanager
 def materialize(model: nn.Module) -> Iterator[nn.Module]:
-    """Has all lazy parameters make their values, which they keep after the context."""
+    """Makes the values of all the model's lazy parameters, which keep them after the context."""
     for parameter in model.parameters():
         _values.materialize(parameter)
     yield model

@@ -17,9 +17,9 @@ Adam = torch.optim.Adam
 class AdamW(torch.optim.AdamW):
     """AdamW with the vendor's defaults, whose `betas` and `weight_decay` are not PyTorch's.
 
-    `max_grad_norm` clips the gradients. With `fp32_params`, BF16 weights train as FP32 copies
-    would; by default, those do that are FP32 in the model.
-    `argin_region_name` goes before this optimizer's keys in `hyperparam_dict`.
+    `max_grad_norm` clips the gradients. With `fp32_params`, weights that are stored in BF16 train
+    as FP32 copies would. That is the default for a group with a weight that is FP32 in the model.
+    `argin_region_name` is a prefix for this optimizer's keys in `hyperparam_dict`.
     """
 
     def __init__(

@@ -40,8 +40,8 @@ class _Event:
 class Profiler:
     """The class of `samba.session.profiler`. It keeps events only while a profile is open.
 
-    The latency of an event is the predicted time of the steps within it, and a warning says so.
-    That of an event without steps is this computer's time.
+    The latency of an event with steps in it is their predicted time, and a warning says so. The
+    latency of any other event is this computer's time.
     """
 
     def __init__(self) -> None:
@@ -53,11 +53,11 @@ class Profiler:
         self._is_open, self._events = True, []
 
     def stop_profile(self) -> None:
-        """Keeps no more events. Those so far can still be read."""
+        """Stops keeping events. The earlier ones can still be read."""
         self._is_open = False
 
     def start_event(self, name: str) -> _Event:
-        """Returns the handle for `end_event`."""
+        """Starts an event, and returns the handle for `end_event`."""
         event = _Event(name)
         if self._is_open:
             event.steps = event.collecting.enter_context(profiling.profile())
@@ -87,14 +87,17 @@ class Profiler:
         return [event.latency() for event in self._events if event.name == name][skip:]
 
     def get_latencies(self, names: Iterable[str], skip: int = 0) -> dict[str, float]:
-        """By name, the mean seconds of the events after the first `skip`, or else NaN."""
+        """Each name's mean latency in seconds, or NaN if it has no events to count.
+
+        The first `skip` events of each name are left out.
+        """
         times = {name: self._get_iter_times(name, skip) for name in names}
         return {name: statistics.fmean(each) if each else math.nan for name, each in times.items()}
 
     def get_throughputs(
         self, names: Iterable[str], batch_size: int, skip: int = 0
     ) -> dict[str, float]:
-        """Likewise, the samples per second if each event handles `batch_size`."""
+        """Each name's samples per second: `batch_size` over what `get_latencies` gives."""
         return {name: batch_size / each for name, each in self.get_latencies(names, skip).items()}
 
     def finish(self, path: PathLike) -> None:

@@ -48,9 +48,10 @@ def plain(tensor: Tensor) -> Tensor:
 class SambaTensor(Tensor):
     """A `torch.Tensor` on the host, whose name ties it to an input of the compiled graph.
 
-    It shares the memory of `torch_tensor`. Otherwise `materializer` is called at once to make the
-    values, or they are zeros that take no memory. `sized_dims` has for each dimension the name of a
-    dynamic one, or None. The name survives conversions such as `.bfloat16()`.
+    It shares the memory of `torch_tensor`. Given only a `shape`, it gets its values at once from
+    `materializer`, or else holds zeros that take no memory. `sized_dims` has an entry for each
+    dimension: the name of a dynamic dimension, or None. The tensor's name survives conversions such
+    as `.bfloat16()`.
     """
 
     sn_name: str | None = None
@@ -100,8 +101,7 @@ class SambaTensor(Tensor):
         args, kwargs = with_one_type(func, args, kwargs)
         result = super().__torch_function__(func, types, args, kwargs)
         if func in _CONVERSIONS and isinstance(result, cls) and isinstance(args[0], cls):
-            result.sn_name, result.batch_dim = args[0].sn_name, args[0].batch_dim
-            result.region_name, result.sized_dims = args[0].region_name, args[0].sized_dims
+            result._name_like(args[0])
         return result
 
     def __format__(self, format_spec: str) -> str:
@@ -112,10 +112,13 @@ class SambaTensor(Tensor):
         return plain(self).__reduce_ex__(protocol)
 
     def __deepcopy__(self, memo: Any) -> "SambaTensor":
-        copy = plain(self).detach().clone()
-        return SambaTensor(
-            copy, name=self.sn_name, batch_dim=self.batch_dim, region_name=self.region_name
-        )
+        copy = SambaTensor(plain(self).detach().clone())
+        copy._name_like(self)
+        return copy
+
+    def _name_like(self, other: "SambaTensor") -> None:
+        self.sn_name, self.batch_dim = other.sn_name, other.batch_dim
+        self.region_name, self.sized_dims = other.region_name, other.sized_dims
 
     def torch(self) -> Tensor:
         """The host's copy, as a plain tensor on the same memory."""
@@ -129,7 +132,7 @@ class SambaTensor(Tensor):
         return _values.has_data(self)
 
     def materialize(self) -> Self:
-        """Has a lazy parameter make its values now."""
+        """Makes a lazy parameter's values now."""
         _values.materialize(self)
         return self
 
@@ -146,7 +149,7 @@ class SambaTensor(Tensor):
 
     @property
     def sn_data(self) -> Tensor:
-        """A copy of the device's value, or the host's value for a tensor that has no other."""
+        """A copy of the value on the device, or the host's value if the device has none."""
         place = placements.get(self)
         return place.weights.read(place.value, self) if place and place.value else plain(self)
 
@@ -154,9 +157,10 @@ class SambaTensor(Tensor):
     def sn_grad(self) -> Tensor | None:
         """The gradient on the device, or None.
 
-        That of a traced output can be assigned, and then seeds the backward passes that follow.
-        That of a parameter sums the backward passes since the last update, except those that were
-        read before. It can be assigned before `gradnorm` and `opt`, which then use it.
+        Assigning to a traced output's `sn_grad` sets where the later backward passes start from. A
+        parameter's `sn_grad` is the sum of the backward passes since the last update, without those
+        that an earlier read has returned. Assign to it before `gradnorm` and `opt` to give them
+        another gradient.
         """
         place: Placement | None = placements.get(self)
         if not place or not place.gradient or (place.value and not self.requires_grad):
@@ -201,7 +205,7 @@ def from_torch_tensor(
     sized_dims: Iterable[str | None] | None = None,
     is_complex: bool | None = None,
 ) -> SambaTensor:
-    """Names a tensor, and shares its memory. Within a trace it returns the tensor as it is."""
+    """A named `SambaTensor` on the memory of `tensor`. Within a trace, `tensor` itself."""
     if isinstance(tensor, FakeTensor):
         return cast(SambaTensor, tensor)
     return SambaTensor(

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from openrdu import Error
 from openrdu.errors import explained
+from openrdu.memory import have_equal_bits
 from openrdu.program import RANDOM_STATE
 from sambaflow.logging import samba_logger
 from sambaflow.samba._session import session
@@ -17,10 +18,6 @@ from sambaflow.samba.sambatensor import plain
 from sambaflow.samba.utils.utils import save_checkpoint, trace_graph
 
 _FORMAT = {"format": "openrdu-gold", "version": 1}
-
-
-def _bits(tensor: Tensor) -> Tensor:
-    return tensor.contiguous().view(-1).view(torch.uint8)
 
 
 class TestWithGold:
@@ -49,8 +46,8 @@ class TestWithGold:
     def test(self) -> None:
         """Repeats the recorded step, from its weights and on its inputs.
 
-        Raises `AssertionError` if a bit of an output or of a new weight differs. If there is no
-        such file yet, it records a step, and a warning says so.
+        Raises `AssertionError` if any bit of an output or of an updated weight differs. If the file
+        does not exist yet, a step is recorded in it, and a warning says so.
         """
         if not self._path.exists():
             self._record()
@@ -60,16 +57,17 @@ class TestWithGold:
         shapes = [{name: x.shape for name, x in each.items()} for each in (weights, gold["before"])]
         if shapes[0] != shapes[1]:
             raise Error(f"{self._path} is of another model; remove it to record this one")
+        write = loaded.weight_writer(self._model)
         for name, weight in weights_of(self._model).items():
             if name in weights:
-                loaded.write_weight(self._model, weight, gold["before"][name])
+                write(weight, gold["before"][name])
         if RANDOM_STATE in weights:
             loaded.program.write(RANDOM_STATE, gold["before"][RANDOM_STATE])
         results = self._step(gold["inputs"])
         changed = [
             name
             for name, expected in gold["after"].items()
-            if name not in results or not torch.equal(_bits(results[name]), _bits(expected))
+            if name not in results or not have_equal_bits(results[name], expected)
         ]
         if changed:
             raise AssertionError(f"{self._name} differs from {self._path} in {', '.join(changed)}")

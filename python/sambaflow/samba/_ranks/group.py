@@ -34,7 +34,10 @@ def is_main_process() -> bool:
 
 
 def gather_from_ranks(value: T) -> list[T]:
-    """Each rank's value. All must call it, and one that has died is named. Not a vendor's name."""
+    """A list of every rank's `value`. All ranks must call this.
+
+    If a rank has died, the error names it. SambaFlow has no such function.
+    """
     values: list[Any] = [value] * get_world_size()
     if len(values) > 1:
         with group.exchanging():

@@ -50,15 +50,13 @@ class Launch:
                     if is_step
                     else number_from(local_size, 1, count, default=local) == count
                 )
-                own, has_launcher = (
-                    number_from(rank, 0, count - 1),
-                    is_step or local_size in os.environ,
-                )
+                own = number_from(rank, 0, count - 1)
+                has_launcher = is_step or local_size in os.environ
                 return Launch(own, count, size, is_on_one_host, is_step, has_launcher)
         return Launch()
 
     def local_name(self) -> str:
-        """The same for this host's ranks, and for no other launch: it names who started them."""
+        """Names the launcher's process, so only one launch's ranks on a host share the name."""
         marker = f"\0{self.size_variable}=".encode()
         pid = os.getppid()
         while True:

@@ -14,6 +14,7 @@ from pathlib import Path
 from torch import distributed as dist
 
 from openrdu import Error
+from openrdu.errors import first_few
 from openrdu.files import write_text
 from sambaflow.samba._ranks.launcher import Launch, number_from
 
@@ -38,8 +39,7 @@ class Member:
 
 def list_ranks(ranks: list[int]) -> str:
     """`rank 1`, `ranks 1, 2`."""
-    more = f" and {len(ranks) - _MOST_RANKS_LISTED} more" if ranks[_MOST_RANKS_LISTED:] else ""
-    return f"rank{'s' if ranks[1:] else ''} {', '.join(map(str, ranks[:_MOST_RANKS_LISTED]))}{more}"
+    return f"rank{'s' if ranks[1:] else ''} {first_few(ranks, _MOST_RANKS_LISTED)}"
 
 
 def first_line(error: Exception) -> str:
@@ -114,7 +114,7 @@ class Rendezvous:
             )
 
     def _listen(self, port: int) -> tuple[dist.Store, int]:
-        """Where no other computer reaches it. PyTorch's own socket takes every interface."""
+        """Serves the store on the loopback address. PyTorch's own socket takes every interface."""
         try:
             listener = socket.create_server((_LOOPBACK, port))
         except OSError as error:
@@ -125,7 +125,7 @@ class Rendezvous:
         return self._store_at(_LOOPBACK, port, serves=True, listener=listener.detach()), port
 
     def _serve_locally(self, note: Path) -> dist.Store:
-        """On a free port, which `note` then names."""
+        """Serves the store on a free port, and writes the port's number to `note`."""
         store, port = self._listen(0)
         write_text(note, str(port))
         return store

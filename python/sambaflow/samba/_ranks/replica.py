@@ -9,6 +9,7 @@ import torch
 from torch import distributed as dist
 
 from openrdu import Error, Program, _native
+from openrdu.memory import as_bytes
 from openrdu.program import RANDOM_STATE
 from sambaflow.samba._ranks.group import get_rank, get_world_size, group
 from sambaflow.samba._ranks.rendezvous import list_ranks
@@ -77,7 +78,7 @@ class Replica:
         for name in sorted({program.residents[n].name for n in names if n in program.residents}):
             value = program.read(name)
             with group.exchanging():
-                dist.broadcast(value.view(-1).view(torch.uint8), 0, group.for_steps)
+                dist.broadcast(as_bytes(value), 0, group.for_steps)
             if get_rank() != 0:
                 program.write(name, value)
 

@@ -16,7 +16,7 @@ class Stalemate:
 
     def __init__(self, store: dist.Store, rank: int, size: int, patience_ticks: int) -> None:
         self.steps = 0
-        """Those that this rank has begun."""
+        """How many training steps this rank has begun."""
         self._store, self._rank, self._patience_ticks = store, rank, patience_ticks
         self._keys = [f"waiting/{each}" for each in range(size)]
         self._thread = threading.get_ident()

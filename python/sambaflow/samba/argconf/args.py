@@ -59,9 +59,8 @@ def _field_of_compiler(flag: Flag) -> Any:
     if not flag.value_name:
         return bool, Field(False, description=flag.help)
     default = builtin.COMPILER_DEFAULTS.get(flag.keyword)
-    return int | float | str | list[Any] | dict[str, Any] | None, Field(
-        default, description=flag.help
-    )
+    kind = int | float | str | list[Any] | dict[str, Any] | None
+    return kind, Field(default, description=flag.help)
 
 
 def _builtin_fields(flags: Iterable[builtin.Builtin]) -> _Fields:

@@ -81,10 +81,11 @@ def sn_gather(
     gather_lengths: Sequence[int],
     batched_dims: int = 0,
 ) -> Tensor:
-    """Takes a block for each row of `start_indices`. Dimensions that are not named are whole.
+    """Takes a block of `input_tensor` for each row of `start_indices`.
 
-    As in XLA, a start is moved so that its block fits. The first `batched_dims` dimensions are
-    shared by the table and the indices, and `gather_dims` counts from after them.
+    A block has `gather_lengths` along `gather_dims`, and spans the other dimensions. As in XLA, a
+    start is moved so that its block fits. The table and the indices share their first
+    `batched_dims` dimensions, and `gather_dims` counts from after those.
     """
     indices = _block_indices(input_tensor, start_indices, gather_dims, gather_lengths, batched_dims)
     return input_tensor[indices]
@@ -158,12 +159,12 @@ def sn_reduce(
 
 
 def sn_embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
-    """The rows of `weight` that `input` names. That of `padding_idx` gets no gradient."""
+    """The rows of `weight` that `input` names. The row `padding_idx` gets no gradient."""
     return torch.nn.functional.embedding(input.long(), weight, padding_idx)
 
 
 def sn_imm(input: float, dtype: torch.dtype | SNType) -> Tensor:
-    """A constant."""
+    """A scalar tensor with the value `input`."""
     return torch.full((), input, dtype=_torch_type(dtype))
 
 
@@ -181,7 +182,7 @@ def sn_iteridx(
 
 
 def sn_select(cond: Tensor, true_val: Tensor | float, false_val: Tensor | float) -> Tensor:
-    """Chooses element by element."""
+    """`true_val` where `cond` is not zero, and `false_val` elsewhere."""
     return torch.where(cond.bool(), true_val, false_val)
 
 
@@ -192,7 +193,7 @@ def sn_fma(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
 
 @as_one_operator("multinomial")
 def sn_multinomial(probs: Tensor, pre_generated_randoms: Tensor) -> Tensor:
-    """For each number in [0, 1), the index that it draws from the last dimension of `probs`."""
+    """Samples indices from the last dimension of `probs`, one for each random number in [0, 1)."""
     bounds = probs.float().cumsum(-1).unsqueeze(-2)
     thresholds = pre_generated_randoms.float().unsqueeze(-1) * bounds[..., -1:]
     return (bounds <= thresholds).sum(-1).clamp(max=probs.shape[-1] - 1)
@@ -200,7 +201,7 @@ def sn_multinomial(probs: Tensor, pre_generated_randoms: Tensor) -> Tensor:
 
 @as_one_operator("triufill")
 def triu_fill(input: Tensor, value: float) -> Tensor:
-    """Sets the elements above the diagonal of the last two dimensions."""
+    """A copy with `value` above the diagonal of the last two dimensions."""
     rows, columns = (torch.arange(size, device=input.device) for size in input.shape[-2:])
     return input.masked_fill(columns > rows.unsqueeze(-1), value)
 
@@ -233,13 +234,14 @@ def groupby(
     with_hist_buffer: bool = False,
     no_overflow_bin: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """Seats keys in bins, as tokens are dealt to experts. Returns their slots and the histogram.
+    """Deals keys into bins, as tokens are dealt to experts. Returns their slots and a histogram.
 
     `tensor` has a row of keys for each sample. In order, each key takes the next of its bin's
-    `capacity` slots, `key * capacity + n`. If there is none, its slot is that of an overflow bin,
-    `num_bins * capacity`, or with `no_overflow_bin` it is -1, which `sn_scatter` leaves out. The
-    bins start empty every `samples_to_reset` samples, and the histogram has a row of the seated
-    keys' counts for each such run. The vendor publishes only the signature, so this is inferred.
+    `capacity` slots, `key * capacity + n`. If the bin is full, the key gets the overflow slot
+    `num_bins * capacity`, or with `no_overflow_bin` it gets -1, which `sn_scatter` leaves out. The
+    bins start empty every `samples_to_reset` samples. For each such run, a row of the histogram
+    counts the keys in each bin. The vendor publishes only the signature, so this meaning is
+    inferred.
     """
     note_ignored(with_hist_buffer=with_hist_buffer)
     if tensor.is_floating_point() or tensor.dim() < 2:

@@ -25,10 +25,10 @@ _DESCRIPTIONS = frozenset(
 
 
 class SambaParameter(nn.Parameter, SambaTensor):
-    """An `nn.Parameter` that is also a `SambaTensor`, and takes its keywords.
+    """An `nn.Parameter` that is also a `SambaTensor`, and takes the same keywords.
 
     With a `shape` and a `materializer` it is lazy: it takes no memory until its values are read,
-    which compiling does not do. Operations on it give plain tensors, so a `state_dict` loads
+    and compiling does not read them. Operations on it give plain tensors, so a `state_dict` loads
     without this package.
     """
 
@@ -65,7 +65,7 @@ class SambaParameter(nn.Parameter, SambaTensor):
     def grad(self) -> Tensor | None:
         """The CPU's gradient if there is one, and otherwise the device's.
 
-        Until `opt` runs, changes such as those of `clip_grad_norm_` and `zero_grad` reach it.
+        Changes made before `opt`, as by `clip_grad_norm_` or `zero_grad`, reach the optimizer.
         """
         own, place = host_gradient(self), placements.get(self)
         return place.gradients.total(place.gradient) if own is None and place else own
@@ -104,6 +104,6 @@ class _LazyParameter(SambaParameter):
 
 
 def make_lazy(parameter: nn.Parameter, materializer: _values.Materializer) -> None:
-    """In place. Its present values are given up."""
+    """Makes the parameter lazy in place. Its present values are given up."""
     parameter.__class__ = _LazyParameter
     _values.mark_blank(parameter, materializer)

@@ -13,7 +13,7 @@ from openrdu.flags import keyword_of
 
 
 def _read_map(path: PathLike) -> list[tuple[Any, Any]]:
-    """With a key that is repeated as often as it is written."""
+    """The file's keys and values. A key that is written twice is listed twice."""
     try:
         loader = yaml.SafeLoader(Path(path).read_bytes())
         if (root := loader.get_single_node()) is None:

@@ -46,7 +46,7 @@ _last = _CommandLine(argparse.ArgumentParser(), frozenset())
 
 
 def _add_builtin(group: Any, flag: builtin.Builtin, taken: set[str], shown: bool) -> None:
-    """Under the names that the app has left free. A default of the app's own stays."""
+    """Adds the flag under the names that the app has left free, and keeps the app's default."""
     options = {"dest": flag.dest, **flag.options, "help": flag.help if shown else argparse.SUPPRESS}
     if group.get_default(flag.dest) is not None:
         options["default"] = group.get_default(flag.dest)
@@ -83,11 +83,12 @@ def parse_app_args(
     test_parser_fn: ParserFunction | None = None,
     compile_parser_fn: ParserFunction | None = None,
 ) -> argparse.Namespace:
-    """Parses `COMMAND FLAG...`, by default the process's, and leaves the result in the session.
+    """Parses `COMMAND FLAG...`, by default from `sys.argv`, and leaves the result in the session.
 
-    Each function adds the app's flags to a parser: for all commands, for `run` and the measuring
-    ones, for `test`, and for `compile`. Where names clash, the app's flag wins. With
-    `--data-parallel`, any command but `compile` joins the other ranks in `torch.distributed`.
+    Each function adds the app's flags to a parser: `common_parser_fn` for all commands,
+    `run_parser_fn` for `run` and the `measure-` commands, and the other two for `test` and
+    `compile`. Where names clash, the app's flag wins. With `--data-parallel`, any command but
+    `compile` joins the other ranks in `torch.distributed`.
     """
     words = list(sys.argv[1:] if argv is None else argv)
     parser = Parser(description="A SambaFlow app on OpenRDU's simulated RDU.")

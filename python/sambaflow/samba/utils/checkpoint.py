@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from openrdu import Error
-from openrdu.errors import explained
+from openrdu.errors import explained, first_few
 from openrdu.files import PathLike
 from openrdu.program import format_type
 from sambaflow.samba._session import session
@@ -16,7 +16,6 @@ from sambaflow.samba._trace import weights_of
 
 # As transformers names them, in the order in which it prefers them.
 _FILES = ("model.safetensors", "pytorch_model.bin")
-_MOST_NAMED = 3
 
 
 def _find_shards(folder: Path) -> list[Path]:
@@ -46,7 +45,7 @@ def _read_shard(path: Path) -> Iterator[tuple[str, Tensor]]:
 
 
 def _saved_weights(model: nn.Module) -> dict[str, Tensor]:
-    """Those of `state_dict`, which itself would first fetch the device's values."""
+    """The tensors of `state_dict`. Calling that would first fetch the device's values."""
     unsaved = {
         f"{path}.{name}" if path else name
         for path, module in model.named_modules(remove_duplicate=False)
@@ -55,20 +54,16 @@ def _saved_weights(model: nn.Module) -> dict[str, Tensor]:
     return {name: weight for name, weight in weights_of(model).items() if name not in unsaved}
 
 
-def _list(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
-
-
 def load_sharded_checkpoint(
     model: nn.Module, folder: PathLike, strict: bool = True, ignore_dtype_mismatch: bool = False
 ) -> None:
     """After `trace_graph`, loads a Hugging Face checkpoint of one or more files onto the device.
 
-    The model may be on the meta device, and gets the values only from `session.to_cpu`. With
-    `strict`, a weight that only one side has is refused. `ignore_dtype_mismatch` converts types.
+    The model may be on the meta device. Its tensors on the host stay as they are until
+    `session.to_cpu`. `strict` refuses a weight that only the model or only the checkpoint has.
+    `ignore_dtype_mismatch` converts each weight to the model's type.
     """
-    loaded = session.loaded
+    write = session.loaded.weight_writer(model)
     weights = _saved_weights(model)
     missing = {weight: name for name, weight in reversed(weights.items())}
     unexpected = []
@@ -85,12 +80,12 @@ def load_sharded_checkpoint(
                     f"{shard}: {name} is {format_type(value.dtype, value.shape)}, but the model "
                     f"has {format_type(weight.dtype, weight.shape)}{cure}"
                 )
-            loaded.write_weight(model, weight, value.to(weight.dtype))
+            write(weight, value.to(weight.dtype))
             missing.pop(weight, None)
     # Some checkpoints hold buffers that today's model computes itself.
     computed = {name.rpartition(".")[2] for name, _ in model.named_buffers() if name not in weights}
     unexpected = [name for name in unexpected if name.rpartition(".")[2] not in computed]
-    problems = [f"lacks {_list(sorted(missing.values()))}"] if missing else []
-    problems += [f"has {_list(unexpected)}, which the model lacks"] if unexpected else []
+    problems = [f"lacks {first_few(sorted(missing.values()))}"] if missing else []
+    problems += [f"has {first_few(unexpected)}, which the model lacks"] if unexpected else []
     if strict and problems:
         raise Error(f"the checkpoint in {folder} {' and '.join(problems)}; it is of another model")

@@ -24,7 +24,7 @@ def common_app_driver(
     init_output_grads: bool = True,
     get_output_grads: bool = True,
 ) -> None:
-    """Does `compile`, `measure-performance` or `measure-sections`. Other commands are the app's."""
+    """Runs `compile`, `measure-performance` or `measure-sections`, and ignores other commands."""
     note_ignored(app_dir=app_dir, squeeze_bs_dim=squeeze_bs_dim)
     note_ignored(init_output_grads=not init_output_grads, get_output_grads=not get_output_grads)
     if args.command == "compile":

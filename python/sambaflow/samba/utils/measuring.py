@@ -105,7 +105,7 @@ def measure_sections(
 ) -> dict[str, Any]:
     """Prints each section's predicted time. Returns the run report, and writes it to `json`.
 
-    It is of all sections of the traced model, and the same for any number of iterations.
+    The report covers one step of the traced model, whatever `n_iterations` is.
     """
     if not isinstance(model, nn.Module | None):
         raise Error("measure_sections takes the model first; give inference= and json= by name")

@@ -19,7 +19,7 @@ class _MissingKey(Error, ValueError):
 
 @dataclass(frozen=True)
 class PefInfoStruct:
-    """What the vendor's mock runtime would answer for a key. Here the PEF always answers."""
+    """A key's value under the vendor's mock runtime. OpenRDU ignores it, and reads the PEF."""
 
     mock_value: Any = None
 
@@ -33,13 +33,13 @@ def get_pefmeta(args: argparse.Namespace, model: nn.Module) -> dict[str, Any]:
 
 
 def get_pefmeta_dict(values: Mapping[str, Any], model: nn.Module) -> dict[str, Any]:
-    """Likewise, with all of `values`. Whoever gets the PEF can read them."""
+    """The model's class and size, and all of `values`, which anyone with the PEF can read."""
     size = sum(parameter.numel() for parameter in model.parameters())
     return {"model": type(model).__name__, "parameters": size, **values}
 
 
 def get_pef_info(pef: PathLike, keys: Mapping[str, PefInfoStruct]) -> dict[str, Any]:
-    """These entries of the PEF's `pef_metadata`. Raises `ValueError` if it lacks one."""
+    """The entries of the PEF's `pef_metadata` that `keys` names. `ValueError` if one is absent."""
     if not pef:
         raise Error("no PEF is named; run the app's `compile`, then give its result as `pef`")
     stored = read_metadata(pef)

@@ -35,8 +35,8 @@ def trace_graph(
 ) -> tuple[SambaTensor, ...]:
     """Loads the PEF, checks that it fits, and puts the weights and optimizer state on the device.
 
-    Returns the traced outputs, which also become `model.output_tensors`. `pef` defaults to
-    `--pef`. Without `transfer_device`, the device keeps the weights that were compiled.
+    Returns the traced outputs, which also become `model.output_tensors`. `pef` defaults to `--pef`.
+    With `transfer_device=False`, the device keeps the weights that were compiled.
     """
     note_ignored(
         init_output_grads=not init_output_grads,
@@ -62,9 +62,10 @@ def init_output_grads(
     customized_tensors_dict: Mapping[Any, Tensor] | None = None,
     is_variable_batch_size: bool = False,
 ) -> None:
-    """Sets the seeds of the differentiated outputs: to those given by name or tensor, or to ones.
+    """Sets the `sn_grad` of each differentiated output, where backward passes start from.
 
-    Outputs in `unspecified_tensor_grad` are left as they are.
+    The value is ones, unless `customized_tensors_dict` has one for the output or its name. Outputs
+    in `unspecified_tensor_grad` are left as they are.
     """
     note_ignored(is_variable_batch_size=is_variable_batch_size)
     given = {getattr(key, "sn_name", key): x for key, x in (customized_tensors_dict or {}).items()}
@@ -101,12 +102,12 @@ def assert_close(
     threshold: float = 5e-3,
     visualize: bool = False,
 ) -> None:
-    """Raises `AssertionError` if the RMS difference exceeds `threshold` times the largest value.
+    """Raises `AssertionError` if the RMS difference exceeds `threshold` times the values' scale.
 
-    Where most elements are small, as in an embedding's gradient, 32 times the RMS of the values
-    takes the largest one's place.
+    The scale is the largest magnitude, but at most 32 times the RMS of the values. That cap matters
+    where most elements are small, as in an embedding's gradient.
 
-    While the loaded PEF rounds to BF16, one step of that type (2^-7) is allowed on top, since the
+    If the loaded PEF rounds to BF16, `threshold` grows by one step of that type (2^-7), since the
     thresholds in the vendor's apps are below what BF16 can resolve.
     """
     note_ignored(visualize=visualize)
@@ -126,7 +127,7 @@ def assert_close(
 def weight_norm_(module: nn.Module, name: str = "weight", dim: int = 0) -> nn.Module:
     """Splits a weight into its length and direction, as PyTorch's `weight_norm` does.
 
-    Their `sn_name`s are the weight's, with `_magnitude` and `_direction`.
+    The two parts get the weight's `sn_name`, followed by `_magnitude` and `_direction`.
     """
     weight = module.get_parameter(name)
     sn_name = getattr(weight, "sn_name", None)
@@ -142,6 +143,9 @@ def weight_norm_(module: nn.Module, name: str = "weight", dim: int = 0) -> nn.Mo
 
 
 def save_checkpoint(state: object, path: PathLike) -> None:
-    """`torch.save`, but a kill on the way leaves an earlier file whole. Not a vendor's name."""
+    """Like `torch.save`, but an earlier file stays whole if the process is killed on the way.
+
+    SambaFlow has no such function.
+    """
     with atomic_file(path) as file:
         torch.save(state, file)
