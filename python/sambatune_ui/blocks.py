@@ -112,9 +112,9 @@ class Column:
     format: Callable[[object], Cell] = cell
     link: Callable[[Row], str | None] | None = None
     is_extra: bool = False
-    """It is shown only on request."""
+    """Whether the column is shown only on request."""
     is_searched: bool = False
-    """The filter looks at it even while it is not shown."""
+    """Whether the filter searches the column even while it is hidden."""
 
     def has(self, row: Row, wanted: str) -> bool:
         return wanted in self.format(row[self.key]).text.casefold()

@@ -66,7 +66,7 @@ def change(seconds: object) -> Cell:
 
 
 def share(percent: object) -> Cell:
-    """With a bar."""
+    """A percentage, which the page draws with a bar."""
     number = cell(percent).number
     return cell(percent) if number is None else Cell(f"{number:.1f}%", number, style="share")
 

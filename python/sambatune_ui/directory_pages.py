@@ -9,7 +9,7 @@ from flask import request, url_for
 from sambatune_ui import cells, charts
 from sambatune_ui.blocks import Chooser, Column, Note, Table
 from sambatune_ui.cells import Cell
-from sambatune_ui.parts import Blocks, headline, numbers, page_link
+from sambatune_ui.parts import MICROSECONDS, Blocks, headline, page_link, section_of
 from sambatune_ui.runs import DAMAGE, MissingFileError, Row, Run, describe
 from sambatune_ui.sweep_pages import describe_sweep
 
@@ -73,7 +73,7 @@ def join(sheets: Iterable[Iterable[Row]], key: str, time: str) -> list[Row]:
     for side, sign, sheet in zip(SIDES, (-1, 1), sheets, strict=True):
         for row in sheet:
             entry = joined.setdefault(row[key], {"name": row[key], "A": "", "B": ""})
-            entry |= {side: row[time], f"{side} id": row.get("section_id", row.get("section id"))}
+            entry |= {side: row[time], f"{side} id": section_of(row)}
             changes[row[key]] = changes.get(row[key], 0) + sign * float(row[time])
     order = sorted(joined, key=lambda name: -abs(changes[name]))
     return [joined[name] | {"change": changes[name]} for name in order]
@@ -115,7 +115,7 @@ def comparison(*runs: Run) -> Blocks:
     yield Table("Summary", "summary", columns, rows, request.args)
 
     lines = join((run.sheet("source_report.csv") for run in runs), "source", "seconds")
-    series = {side: numbers([{side: row[side] or 0} for row in lines], side, 1e6) for side in SIDES}
+    series = {side: [float(row[side] or 0) * MICROSECONDS for row in lines] for side in SIDES}
     names = [row["name"] for row in lines]
     yield charts.bars("Largest changes", "predicted µs per step", names, series, mode="group")
     yield change_table("By source line", "source", runs, lines)

@@ -45,7 +45,7 @@ def page_link(run: Run, page: str, **query: Any) -> str:
 
 
 def section_links(run: Run) -> Callable[[object], str]:
-    """Quick enough for thousands of sections."""
+    """A function from a section's id to its link. `url_for` is too slow for thousands."""
     start = page_link(run, "stages", section="")
     return lambda section_id: f"{start}{int(str(section_id))}"
 
@@ -59,11 +59,13 @@ def listed(text: str) -> list[str]:
     return text.split("; ") if text else []
 
 
+def section_of(row: Row) -> object:
+    """The id of a row's section, or None. Reports spell the column in two ways."""
+    return row.get("section_id", row.get("section id"))
+
+
 def report_column(run: Run, key: str, label: str, is_extra: bool = False) -> Column:
     """Sections link to their stages, and source lines to their text."""
-
-    def section_of(row: Row) -> object:
-        return row.get("section_id", row.get("section id"))
 
     def to_stages(row: Row) -> str:
         return page_link(run, "stages", section=section_of(row))
@@ -99,7 +101,7 @@ def whole_report(title: str, name: str) -> Part:
 
 
 def operators_in(section: Row) -> str:
-    """Of a row of the section report."""
+    """The operators in the label of a row of the section report."""
     return str(section["label"]).partition(": ")[2]
 
 
@@ -112,7 +114,7 @@ def numbers(rows: Iterable[Row], column: str, scale: float = 1) -> list[float]:
 
 
 def gap_chart(rows: Sequence[Row], link: str = "") -> Block:
-    """Of the step's or one section's rows of the gap report."""
+    """A chart of the gap report's rows for the step, or for one section."""
     names = [row["cause"].replace("_", " ").replace("pmu", "PMU") for row in rows]
     series = {"time": numbers(rows, "seconds", MICROSECONDS)}
     caption = "The bars add up to the predicted RDU time. No mapping can beat the bound."

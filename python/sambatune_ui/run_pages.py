@@ -138,7 +138,8 @@ def host(run: Run) -> Blocks:
     for row, _, text in (line.partition(": ") for line in top):
         links = [Cell("Python", link=page_link(run, "python"))] if row == "SAMBA" else []
         entries.append(Finding(Cell(row, style="badge"), text, remarks=links))
-    yield Findings(": ".join(run.insights["Overview"][::-2]), "processes", entries)
+    host_share, _, verdict = run.insights["Overview"]
+    yield Findings(f"{verdict}: {host_share}", "processes", entries)
 
     sheet = run.sheet("snprof/summary.csv")
     rows = [row for row in sheet if row["Breakdown"] != "TOTAL"]

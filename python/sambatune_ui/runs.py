@@ -41,7 +41,7 @@ def unguard(text: str) -> str:
 
 @dataclass(frozen=True)
 class Run:
-    """It lives for one request, and so does what it caches."""
+    """A run's folder. The object, and so all that it caches, lasts for one request."""
 
     folder: Path
 
@@ -136,7 +136,7 @@ class Run:
 
     @property
     def expected_error(self) -> str:
-        """Of its predicted times. Older runs have it only in the simulator's report, or nowhere."""
+        """The error of the predicted times. Older runs have it in `report.json`, or nowhere."""
         has_it = "expected_error" in self.performance
         holder = self.performance if has_it else self.json("reports/report.json")
         return str(holder.get("expected_error", {}).get("text", "not recorded"))
@@ -172,7 +172,7 @@ def is_run(folder: Path) -> bool:
 
 
 def list_runs(directory: Path) -> dict[str, Run]:
-    """Links are left out, as they may lead out of the directory; so are names no URL can spell."""
+    """The runs by name, without links, which may lead elsewhere, and names no URL can spell."""
     directory = directory.resolve()
     folders = [directory] if is_run(directory) else sorted(directory.glob("[!.]*/"))
     return {

@@ -43,7 +43,7 @@ def details(run: Run) -> Mapping[str, Any]:
 
 
 def stage_rows(run: Run) -> list[Row]:
-    """Without the buffers, and busiest first."""
+    """The section's stages without its buffers, busiest first."""
     rows = [row for row in details(run)["stage"] if row["stage id"] >= 0]
     return sorted(rows, key=lambda row: -row["latency (cycles)"])
 
