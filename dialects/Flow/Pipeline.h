@@ -15,7 +15,7 @@ struct PipelineBuffer {
   int64_t pmus = 1;
 };
 
-struct PipelineStage {
+struct SectionStage {
   Kernel kernel;
   /// Per input and output: a buffer or, for the off-chip one, an argument of the section.
   std::vector<int64_t> inputs;
@@ -43,7 +43,7 @@ struct PipelineStage {
 
 /// Stages are in topological order. The arguments are the section's operands, then its results.
 struct Pipeline {
-  std::vector<PipelineStage> stages;
+  std::vector<SectionStage> stages;
   std::vector<PipelineBuffer> buffers;
   /// The cost model's time for one call, without the launch.
   int64_t expectedCycles = 1;

@@ -16,7 +16,7 @@ FailureOr<Pipeline> readPipeline(SectionOp section) {
   for (StageOp op : section.getBody().getOps<StageOp>()) {
     if (!op.isTiled())
       return section.emitOpError() << "is not tiled; run --flow-map-sections first";
-    PipelineStage &stage = pipeline.stages.emplace_back(PipelineStage{op.readKernel()});
+    SectionStage &stage = pipeline.stages.emplace_back(SectionStage{op.readKernel()});
     for (Value input : op.getInputs())
       stage.inputs.push_back(numbers.at(input));
     for (Value output : op.getOutputs()) {

@@ -46,7 +46,7 @@ void MacResources::recordFlow(ModuleOp module) {
     Mapped &entry = mapped[section.getSymName().str()];
     entry = {.cycles = pipeline->expectedCycles, .ir = printAlone(section)};
     entry.pcus = pcusOf(*pipeline);
-    for (const PipelineStage &stage : pipeline->stages)
+    for (const SectionStage &stage : pipeline->stages)
       entry.stageCycles.push_back(stage.expectedCycles);
     for (const PipelineBuffer &buffer : pipeline->buffers)
       entry.pmus += buffer.pmus;

@@ -10,7 +10,7 @@ namespace {
 /// Sections are compared at their upper bounds.
 Extents fullExtentsOf(const Pipeline &pipeline) {
   Extents extents;
-  for (const PipelineStage &stage : pipeline.stages)
+  for (const SectionStage &stage : pipeline.stages)
     for (const Loop &loop : stage.kernel.loops)
       if (!loop.extent.empty())
         extents[loop.extent] = std::max(extents[loop.extent], loop.size * loop.extentUnit);

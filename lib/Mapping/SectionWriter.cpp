@@ -28,7 +28,7 @@ Type typeOf(MLIRContext *context, const PipelineBuffer &buffer) {
                                buffer.depth, buffer.pmus);
 }
 
-void recordUnits(flow::StageOp op, const PipelineStage &stage) {
+void recordUnits(flow::StageOp op, const SectionStage &stage) {
   op.setSplit(stage.split);
   op.setExpectedCycles(stage.expectedCycles);
   if (stage.turn != 0)

@@ -246,7 +246,7 @@ void seatAddressGenerators(const Pipeline &pipeline, std::span<const Connection>
 Placement planFloor(const Pipeline &pipeline, std::span<const Connection> connections,
                     const Fabric &fabric) {
   Placement placement;
-  for (const PipelineStage &stage : pipeline.stages)
+  for (const SectionStage &stage : pipeline.stages)
     placement.stages.emplace_back(stage.units());
   for (const PipelineBuffer &buffer : pipeline.buffers)
     placement.buffers.emplace_back(buffer.pmus);

@@ -21,7 +21,7 @@ namespace {
 std::string bufferName(int64_t buffer) { return "buffer" + std::to_string(buffer); }
 
 /// Adds the stage's units, the buffers that it writes, and the streams to and from it.
-void convertStage(OpBuilder &builder, flow::StageOp op, const PipelineStage &stage, size_t number) {
+void convertStage(OpBuilder &builder, flow::StageOp op, const SectionStage &stage, size_t number) {
   const Location location = op.getLoc();
   const Kernel &kernel = stage.kernel;
   const auto collective = op->getAttrOfType<StringAttr>(graph::collectiveAttrName);

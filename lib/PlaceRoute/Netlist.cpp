@@ -50,7 +50,7 @@ void closeGaps(std::vector<Range> &ranges, int64_t count) {
 }
 
 /// Units that differ only in loops that the access ignores move the same data.
-double distinctShares(const PipelineStage &stage, const Access &access) {
+double distinctShares(const SectionStage &stage, const Access &access) {
   int64_t shares = 1;
   for (size_t loop = 0; loop < stage.split.size(); ++loop)
     if (access.usesLoop(loop))
@@ -60,7 +60,7 @@ double distinctShares(const PipelineStage &stage, const Access &access) {
 
 Connection connect(const Pipeline &pipeline, const Arch &arch, size_t stageIndex, size_t port,
                    bool writes) {
-  const PipelineStage &stage = pipeline.stages[stageIndex];
+  const SectionStage &stage = pipeline.stages[stageIndex];
   const Access &access = (writes ? stage.kernel.outputs : stage.kernel.inputs)[port];
   const auto buffer = static_cast<size_t>((writes ? stage.outputs : stage.inputs)[port]);
   const double load = static_cast<double>((writes ? stage.outputBytes : stage.inputBytes)[port]) /
@@ -98,7 +98,7 @@ Reach findReach(const Pipeline &pipeline, const Connection &connection,
 }
 
 /// Returns the stage's line, and completes its connections.
-std::vector<int64_t> lineUp(const Pipeline &pipeline, const PipelineStage &stage,
+std::vector<int64_t> lineUp(const Pipeline &pipeline, const SectionStage &stage,
                             std::span<Connection> connections) {
   std::vector<int64_t> line(static_cast<size_t>(stage.units()));
   std::iota(line.begin(), line.end(), 0);
@@ -127,7 +127,7 @@ std::vector<int64_t> lineUp(const Pipeline &pipeline, const PipelineStage &stage
 
 } // namespace
 
-std::vector<Range> shareOf(const PipelineStage &stage, int64_t unit) {
+std::vector<Range> shareOf(const SectionStage &stage, int64_t unit) {
   std::vector<Range> share(stage.split.size());
   for (size_t loop = share.size(); loop-- > 0;) {
     const int64_t parts = stage.split[loop];
@@ -171,7 +171,7 @@ Circuit findCircuit(const Pipeline &pipeline, const Arch &arch) {
 Section configureUnits(const Pipeline &pipeline, const Placement &placement) {
   Section section{.overlapsIterations = pipeline.overlapsIterations};
   const std::vector<FirstPorts> ports = firstPortsOf(pipeline);
-  for (int64_t index = 0; const PipelineStage &stage : pipeline.stages) {
+  for (int64_t index = 0; const SectionStage &stage : pipeline.stages) {
     section.kernels.push_back(stage.kernel);
     for (int64_t unit = 0; Seat seat : placement.stages[index])
       section.units.push_back(

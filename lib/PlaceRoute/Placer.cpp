@@ -204,7 +204,7 @@ void requireSeats(const Pipeline &pipeline, const Fabric &fabric) {
   int64_t addressGenerators = 0;
   for (const PipelineBuffer &buffer : pipeline.buffers)
     pmus += buffer.pmus;
-  for (const PipelineStage &stage : pipeline.stages)
+  for (const SectionStage &stage : pipeline.stages)
     addressGenerators += runsOnPcu(stage.kernel.kind) ? 0 : stage.units();
   require(UnitKind::Pcu, pcusOf(pipeline), "PCUs");
   require(UnitKind::Pmu, pmus, "PMUs");

@@ -9,7 +9,7 @@ SolvedSections::Problem::Problem(const Pipeline &pipeline, const Fabric &fabric)
   // The circuit lists every unit, and a section that was written by hand may ask for billions.
   requireSeats(pipeline, fabric);
   circuit = findCircuit(pipeline, fabric.arch());
-  for (const PipelineStage &stage : pipeline.stages)
+  for (const SectionStage &stage : pipeline.stages)
     stages.emplace_back(stage.kernel.kind, stage.units(), stage.turn);
   for (const PipelineBuffer &buffer : pipeline.buffers)
     buffers.push_back(buffer.pmus);

@@ -16,11 +16,10 @@ using namespace mlir;
 namespace sn::tile {
 namespace {
 
-PipelineStage readStage(Stage op) {
-  PipelineStage stage{.kernel =
-                          flow::assembleKernel(op.getKernel(), op.getBody(), op.getCombiner()),
-                      .split = op.getSplit().vec(),
-                      .expectedCycles = op.getExpectedCycles()};
+SectionStage readStage(Stage op) {
+  SectionStage stage{.kernel = flow::assembleKernel(op.getKernel(), op.getBody(), op.getCombiner()),
+                     .split = op.getSplit().vec(),
+                     .expectedCycles = op.getExpectedCycles()};
   stage.inputs = stage.inputBytes = Shape(stage.kernel.inputs.size());
   stage.outputs = stage.outputBytes = Shape(stage.kernel.outputs.size());
   if (auto pcus = dyn_cast<PcusOp>(*op))
@@ -219,7 +218,7 @@ Pipeline readPipeline(SectionOp section) {
   }
   for (StreamOp stream : section.getOps<StreamOp>()) {
     const bool writes = stages.contains(stream.getSource());
-    PipelineStage &stage =
+    SectionStage &stage =
         pipeline.stages[stages.at(writes ? stream.getSource() : stream.getSink())];
     (writes ? stage.outputs : stage.inputs)[stream.getPort()] =
         buffers.at(writes ? stream.getSink() : stream.getSource());

@@ -43,7 +43,7 @@ struct Circuit {
 Circuit findCircuit(const Pipeline &pipeline, const Arch &arch);
 
 /// The local indices that a unit counts through. Units are numbered row-major over the split.
-std::vector<Range> shareOf(const PipelineStage &stage, int64_t unit);
+std::vector<Range> shareOf(const SectionStage &stage, int64_t unit);
 
 /// A seat for every unit of every stage, and for every PMU of every buffer.
 struct Placement {

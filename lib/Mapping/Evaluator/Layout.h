@@ -59,7 +59,7 @@ struct Layout {
     /// For a stage on PCUs: its splits, and the one that it gets.
     SplitCurve *curve = nullptr;
     size_t split = 0;
-    /// As in `PipelineStage`.
+    /// As in `SectionStage`.
     int64_t turn = 0;
   };
 

@@ -187,7 +187,7 @@ private:
     }
   }
 
-  void divideAmongPcus(PipelineStage &stage, const Layout::Stage &tiled) const {
+  void divideAmongPcus(SectionStage &stage, const Layout::Stage &tiled) const {
     stage.split = tiled.curve->partsOf(tiled.split);
     putTiledFirst(stage.split, tiled);
     stage.turn = tiled.turn;
@@ -197,7 +197,7 @@ private:
           .push_back(asCount(tiled.curve->vectorsThrough(tiled.split, port) * vectorBytes));
   }
 
-  void divideAmongAddressGenerators(PipelineStage &stage, int64_t units) const {
+  void divideAmongAddressGenerators(SectionStage &stage, int64_t units) const {
     const Kernel &kernel = stage.kernel;
     stage.split = splitTransfer(kernel, problem.machine(), units);
     Shape blocks;
@@ -208,7 +208,7 @@ private:
     stage.outputBytes = {asCount(bytesThrough(kernel, kernel.outputs[0], blocks))};
   }
 
-  void append(size_t nest, PipelineStage stage) {
+  void append(size_t nest, SectionStage stage) {
     Kernel &kernel = stage.kernel;
     for (size_t port = kernel.readsOffChip(0) ? 1 : 0; port < stage.inputs.size(); ++port)
       arrange(kernel.inputs[port], stage.inputs[port]);
@@ -237,7 +237,7 @@ private:
     if (problem.originOf(index).runsIt)
       recordChoice(tiled);
     const Kernel kernel = tile(nest.kernel, tiled);
-    PipelineStage stage{kernel};
+    SectionStage stage{kernel};
     for (size_t port = 0; port < kernel.inputs.size(); ++port) {
       if (kernel.readsOffChip(port)) {
         stage.inputs.push_back(tensorId(nest.inputs[port]));

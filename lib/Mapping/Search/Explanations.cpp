@@ -20,7 +20,7 @@ std::string explainTiles(const TiledSection &tiled) {
     bufferBytes += packedBytes(buffer.type, buffer.slotElements) * buffer.depth;
   int64_t resident = 0;
   int64_t streamed = 0;
-  for (const PipelineStage &stage : tiled.pipeline.stages)
+  for (const SectionStage &stage : tiled.pipeline.stages)
     if (stage.kernel.kind == KernelKind::Load)
       ++(stage.kernel.firings() == 1 ? resident : streamed);
   return fmt::format("{}; {} {} resident and {} streamed, in {} of buffers", text, resident,
@@ -30,7 +30,7 @@ std::string explainTiles(const TiledSection &tiled) {
 
 size_t slowestStageOf(const Pipeline &pipeline) {
   return static_cast<size_t>(
-      std::ranges::max_element(pipeline.stages, {}, &PipelineStage::expectedCycles) -
+      std::ranges::max_element(pipeline.stages, {}, &SectionStage::expectedCycles) -
       pipeline.stages.begin());
 }
 
@@ -40,7 +40,7 @@ std::string explainUnits(const Contest &contest) {
   int64_t pmus = 0;
   for (const PipelineBuffer &buffer : pipeline.buffers)
     pmus += buffer.pmus;
-  const PipelineStage &slowest = pipeline.stages[slowestStageOf(pipeline)];
+  const SectionStage &slowest = pipeline.stages[slowestStageOf(pipeline)];
   std::string text = fmt::format(
       "gets {} PCUs{} and {} PMUs, and is expected to take {} cycles; its slowest stage, a {} on "
       "{}, takes {}",
