@@ -300,7 +300,7 @@ void buildScalarRegion(Region &region, const ScalarProgram &program, Location lo
     return llvm::map_to_vector<3>(indices, [&](int index) { return registers[index]; });
   };
   for (const Instruction &instruction : program.instructions) {
-    const auto used = ArrayRef(instruction.operands).take_front(operandCount(instruction.opcode));
+    const auto used = instruction.usedOperands();
     registers.push_back(buildInstruction(builder, location, instruction, valuesOf(used)));
   }
   YieldOp::create(builder, location, valuesOf(program.results));

@@ -112,11 +112,12 @@ bool isWritable(Value storage) {
 }
 
 LogicalResult verifyArgument(LaunchOp launch, AddressGeneratorsOp transfer, Value argument) {
-  const Access &access = offChipAccessOf(transfer);
+  const Kernel &kernel = transfer.getKernel().getValue();
+  const Access &access = kernel.offChipAccess();
   if (!holdsSameElements(argument, access.type, elementCount(access.shape)))
     return launch.emitOpError() << "passes a tensor of another type or size than argument "
                                 << transfer.getArgument() << " is accessed with";
-  if (transfer.getKernel().getValue().writesOffChip() && !isWritable(argument))
+  if (kernel.writesOffChip() && !isWritable(argument))
     return launch.emitOpError() << "writes argument " << transfer.getArgument()
                                 << ", which the next step needs unchanged";
   return success();
@@ -180,11 +181,6 @@ Region regionOf(const Place &place) {
 int64_t roundsOf(Operation *op) {
   auto repeat = dyn_cast<RepeatOp>(op->getParentOp());
   return repeat ? repeat.getRounds() : 1;
-}
-
-const Access &offChipAccessOf(AddressGeneratorsOp op) {
-  const Kernel &kernel = op.getKernel().getValue();
-  return (kernel.writesOffChip() ? kernel.outputs : kernel.inputs).front();
 }
 
 bool SectionOp::isRouted() { return !getOps<RouteOp>().empty(); }

@@ -43,7 +43,5 @@ Place placeOf(mlir::Value storage, int64_t round = 0);
 Region regionOf(const Place &place);
 /// Of the repeat around `op`, or 1.
 int64_t roundsOf(mlir::Operation *op);
-/// The access of a transfer to its argument.
-const Access &offChipAccessOf(AddressGeneratorsOp op);
 
 } // namespace sn::tile

@@ -69,10 +69,7 @@ OptimizerOptions readOptimizer(const JsonView &json) {
 } // namespace
 
 std::optional<OptimizerKind> parseOptimizerKind(std::string_view name) {
-  const auto found = std::ranges::find(optimizerNames, name);
-  if (found == optimizerNames.end())
-    return std::nullopt;
-  return static_cast<OptimizerKind>(found - optimizerNames.begin());
+  return enumNamed<OptimizerKind>(name, optimizerNames);
 }
 
 std::map<std::string, double> defaultHyperparameters(OptimizerKind kind) {

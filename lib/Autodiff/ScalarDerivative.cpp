@@ -118,37 +118,6 @@ std::optional<Expr> gradientOfSecond(const Site &site) {
   }
 }
 
-/// Drops the instructions and arguments that the one result does not depend on.
-ScalarDerivative prune(const ScalarProgram &program, const std::vector<Source> &sources) {
-  const size_t first = program.arguments.size();
-  std::vector<bool> needed(first + program.instructions.size());
-  needed[program.results.front()] = true;
-  for (size_t reg = needed.size(); reg-- > first;) {
-    const Instruction &instruction = program.instructions[reg - first];
-    for (int operand = 0; needed[reg] && operand < operandCount(instruction.opcode); ++operand)
-      needed[instruction.operands[operand]] = true;
-  }
-
-  ScalarDerivative pruned;
-  std::vector<int> renamed(needed.size());
-  for (size_t reg = 0; reg < needed.size(); ++reg) {
-    if (!needed[reg])
-      continue;
-    if (reg < first) {
-      renamed[reg] = static_cast<int>(pruned.sources.size());
-      pruned.program.arguments.push_back(program.arguments[reg]);
-      pruned.sources.push_back(sources[reg]);
-      continue;
-    }
-    Instruction instruction = program.instructions[reg - first];
-    for (int operand = 0; operand < operandCount(instruction.opcode); ++operand)
-      instruction.operands[operand] = renamed[instruction.operands[operand]];
-    renamed[reg] = pruned.program.append(instruction);
-  }
-  pruned.program.results = {renamed[program.results.front()]};
-  return pruned;
-}
-
 /// Records the original program again, then its adjoints from last to first.
 class ReverseSweep {
 public:
@@ -165,8 +134,8 @@ public:
                       isFloat(recorded.arguments.back()) ? recorded.arguments.back() : DType::F32));
     }
     for (Instruction instruction : original.instructions) {
-      for (int operand = 0; operand < operandCount(instruction.opcode); ++operand)
-        instruction.operands[operand] = registers[instruction.operands[operand]];
+      for (int &operand : instruction.usedOperands())
+        operand = registers[operand];
       registers.push_back(recorded.append(instruction));
     }
   }
@@ -182,7 +151,11 @@ public:
     if (!adjoint)
       return std::nullopt;
     recorded.results = {adjoint->resolved().materialize(recorded, original.arguments[argument])};
-    return prune(recorded, sources);
+    ScalarDerivative derivative;
+    derivative.program = recorded;
+    for (const size_t position : derivative.program.eraseDeadRegisters())
+      derivative.sources.push_back(sources[position]);
+    return derivative;
   }
 
 private:

@@ -23,10 +23,6 @@
 #include "sn/Import/Onnx.h"
 #include "sn/Partition/Passes.h"
 
-#include "llvm/Support/Errno.h"
-
-#include <cstdlib>
-
 using namespace mlir;
 
 namespace sn {
@@ -86,33 +82,6 @@ void prepareUserPasses(const CompileOptions &options) {
   }
 }
 
-/// A private folder for drafts. It is made when it is first needed, and goes with all that it
-/// holds.
-class ScratchFolder {
-public:
-  ScratchFolder() = default;
-  ScratchFolder(const ScratchFolder &) = delete;
-  ScratchFolder &operator=(const ScratchFolder &) = delete;
-  ~ScratchFolder() {
-    if (std::error_code ignored; !name.empty())
-      std::filesystem::remove_all(name, ignored);
-  }
-
-  Path path() {
-    if (name.empty()) {
-      std::string pattern = std::filesystem::temp_directory_path() / "sn-compile-XXXXXX";
-      if (mkdtemp(pattern.data()) == nullptr)
-        fail("cannot create {}: {}; set TMPDIR to a folder that you can write", pattern,
-             llvm::sys::StrError());
-      name = pattern;
-    }
-    return name;
-  }
-
-private:
-  Path name;
-};
-
 /// The mapper writes its decisions before the compile is sure to succeed, so it is given a draft.
 class DecisionsFile {
 public:
@@ -152,7 +121,7 @@ public:
       modelStamps[other.model] = FileStamp::of(other.model);
     // IR that is written refers to its weights, so those stay beside it.
     module = loadModel(context, options, messages,
-                       [&] { return options.stopAfter ? resultPath("") : scratch.path() / name; });
+                       [&] { return options.stopAfter ? resultPath("") : draftFolder() / name; });
     requireSameModels();
   }
 
@@ -198,6 +167,9 @@ private:
     registerDialects(registry);
     return registry;
   }
+
+  /// Made on first use, as most compiles need none.
+  const TemporaryFolder &draftFolder() { return drafts ? *drafts : drafts.emplace("sn-compile"); }
 
   void lowerTo(Phase last) {
     if (last >= Phase::Graph && hasPartitionsToTry(*module, options)) {
@@ -259,7 +231,7 @@ private:
     if (phaseOf(*module) >= Phase::Flow)
       fail("{}: it is already mapped, so --emit-decisions has none to record; start from the model",
            options.model);
-    decisionsFile.emplace(options.mapping.emitDecisions, scratch.path() / "decisions.json");
+    decisionsFile.emplace(options.mapping.emitDecisions, draftFolder() / "decisions.json");
   }
 
   void writeRules(const fusion::WrittenRules &rules) {
@@ -334,7 +306,7 @@ private:
   }
 
   CompileOptions options;
-  ScratchFolder scratch;
+  std::optional<TemporaryFolder> drafts;
   MLIRContext context;
   Messages messages;
   std::string name;

@@ -13,7 +13,7 @@ namespace {
 
 double elementOf(const TensorView &tensor, int64_t position) {
   const Scalar value = loadScalar(tensor.type, &tensor.bytes[position * byteWidth(tensor.type)]);
-  return isFloat(tensor.type) ? value.real : static_cast<double>(value.integer);
+  return value.asDouble(tensor.type);
 }
 
 Shape indexAt(int64_t position, const Shape &shape) {

@@ -43,35 +43,17 @@ public:
   }
 
   ScalarProgram withoutDeadInstructions() const {
-    const auto first = static_cast<int>(program.arguments.size());
-    SmallVector<bool> isRead(known.size());
-    for (const int result : program.results)
-      isRead[result] = true;
-    for (auto reg = static_cast<int>(known.size()); reg-- > first;)
-      for (const int operand : operandsOf(program.instructions[reg - first]))
-        isRead[operand] |= isRead[reg];
-    ScalarProgram live{program.arguments};
-    SmallVector<int> renamed = llvm::to_vector(llvm::seq(first));
-    for (Instruction instruction : program.instructions) {
-      for (int &operand : instruction.operands)
-        operand = renamed[operand];
-      renamed.push_back(isRead[renamed.size()] ? live.append(instruction) : 0);
-    }
-    for (const int result : program.results)
-      live.results.push_back(renamed[result]);
+    ScalarProgram live = program;
+    live.eraseDeadInstructions();
     return live;
   }
 
 private:
-  static ArrayRef<int> operandsOf(const Instruction &instruction) {
-    return ArrayRef(instruction.operands).take_front(operandCount(instruction.opcode));
-  }
-
   void fold(Instruction &instruction, ArrayRef<int64_t> sizes) {
     for (int &operand : instruction.operands)
       operand = standIns[operand];
     const auto operands =
-        llvm::map_to_vector(operandsOf(instruction), [&](int reg) { return known[reg]; });
+        llvm::map_to_vector(instruction.usedOperands(), [&](int reg) { return known[reg]; });
     const std::optional<int> chosen = chosenOperandOf(instruction);
     const MaybeProgression value =
         chosen ? known[*chosen]

@@ -25,7 +25,7 @@ std::optional<ScalarProgram> onParts(const ScalarProgram &whole, int argument, i
     return own.append({.opcode = Opcode::Div, .operands = {reg, count}});
   };
   for (Instruction step : whole.instructions) {
-    const std::span operands(step.operands.data(), operandCount(step.opcode));
+    const std::span<int> operands = step.usedOperands();
     for (int &operand : operands)
       operand = registers[operand];
     const auto partials = llvm::count_if(operands, [&](int reg) { return partial.contains(reg); });

@@ -276,7 +276,7 @@ int64_t chooseCount(func::FuncOp function, const flow::Target &target, int64_t b
     work.weightCycles += own.weightCycles;
   }
   const int64_t stages = target.pipelineStages;
-  const double launchCycles = target.arch.launch.totalUs() * 1e3 * target.arch.clockGhz;
+  const double launchCycles = target.arch.launchCycles();
   const auto cyclesFor = [&](int64_t count) {
     // Computing and loading do not hide each other wholly.
     const double turn = std::hypot(work.computeCycles / real(count), work.weightCycles);

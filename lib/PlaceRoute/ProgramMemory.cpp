@@ -19,7 +19,7 @@ std::vector<ArgumentTraffic> trafficOfArguments(tile::SectionOp section) {
     const Kernel &kernel = transfer.getKernel().getValue();
     if (!usesMemory(kernel.kind))
       continue;
-    auto bytes = packedWidth(tile::offChipAccessOf(transfer).type);
+    auto bytes = packedWidth(kernel.offChipAccess().type);
     for (const Loop &loop : kernel.loops)
       bytes *= static_cast<double>(loop.size);
     ArgumentTraffic &own = traffic[static_cast<size_t>(transfer.getArgument())];

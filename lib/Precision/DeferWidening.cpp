@@ -99,7 +99,7 @@ bool admits(const Parts &parts, graph::PadOp pad) {
   const DType codes = dtypeOf(parts.codes);
   const double zero = parts.zero ? parts.zero->constant : 0;
   const Scalar fill = asStored(codes, {zero, static_cast<int64_t>(zero)});
-  if ((isFloat(codes) ? fill.real : static_cast<double>(fill.integer)) != zero)
+  if (fill.asDouble(codes) != zero)
     return false;
   if (!parts.scale || !parts.scale->tensor ||
       elementCount(graph::sizesOf(graph::stripViews(parts.scale->tensor))) == 1)

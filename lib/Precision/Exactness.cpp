@@ -51,10 +51,6 @@ Value operandFor(Operation *op, size_t argument) {
   return op->getOperand(argument % op->getNumOperands());
 }
 
-ArrayRef<int> operandsOf(const Instruction &instruction) {
-  return ArrayRef(instruction.operands).take_front(operandCount(instruction.opcode));
-}
-
 bool isIndex(OpOperand &operand) {
   if (auto scatter = dyn_cast<graph::ScatterOp>(operand.getOwner()))
     return llvm::is_contained(scatter.getIndices(), operand.get());
@@ -175,7 +171,7 @@ std::vector<Descent> Exactness::descentOfRegisters(Operation *op,
                                 (instruction.opcode == Opcode::Add &&
                                  (addsMask(registers[first], registers[second]) ||
                                   addsMask(registers[second], registers[first])))};
-    for (const int operand : operandsOf(instruction))
+    for (const int operand : instruction.usedOperands())
       descent = merged(descent, registers[operand]);
     descent.isCounted &= !isPeriodic(instruction.opcode);
     registers.push_back(heldAs(instruction.type, descent));
@@ -262,7 +258,7 @@ void Exactness::findNeedsThroughProgram(Operation *op) {
     if (isPeriodic(instruction.opcode) ||
         (instruction.opcode == Opcode::Exp && (descent[reg].isCounted || descent[reg].isMasked)))
       raiseRegister(instruction.operands[0], Need::ToLayers);
-    for (const int operand : operandsOf(instruction))
+    for (const int operand : instruction.usedOperands())
       raiseRegister(operand, passedThrough(instruction.type, registers[reg]));
   }
   for (size_t argument = 0; argument < program.arguments.size(); ++argument)

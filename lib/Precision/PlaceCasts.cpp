@@ -82,9 +82,7 @@ void sinkWideningCasts(Block &block) {
       cast.replaceAllUsesWith(cast.getInput());
   }
   // A dead reader must not keep a value wide.
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (isa<graph::Primitive>(op) && op.use_empty())
-      op.erase();
+  graph::eraseDeadPrimitives(block);
 }
 
 bool isNarrowing(Operation *op) {

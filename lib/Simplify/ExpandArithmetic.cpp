@@ -117,7 +117,7 @@ private:
   }
 
   Tensor mapOf(Instruction instruction) {
-    const auto operands = std::span(instruction.operands).first(operandCount(instruction.opcode));
+    const auto operands = instruction.usedOperands();
     // Constants stay in the body, but a map needs an input.
     if (llvm::none_of(operands, [&](int reg) { return static_cast<bool>(tensors[reg]); })) {
       const Instruction &constant = definitionOf(operands.front());

@@ -55,7 +55,7 @@ double shareOf(const ScoreRegion &region, ArrayRef<Band> bands) {
 }
 
 BandCost::BandCost(Block &step, const flow::Target &target)
-    : arch(target.arch), launchCycles(arch.launch.totalUs() * 1e3 * arch.clockGhz) {
+    : arch(target.arch), launchCycles(arch.launchCycles()) {
   const Fabric fabric = target.fabric();
   pcus = real(fabric.count(UnitKind::Pcu));
   bytesPerCycle =

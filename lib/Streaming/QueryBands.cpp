@@ -2,6 +2,7 @@
 
 #include "dialects/Graph/Sections.h"
 #include "lib/Streaming/Support.h"
+#include "sn/Catalog/ProgramWriter.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -251,8 +252,8 @@ private:
     pieces.push_back(band.withAllKeys(builder, result, scoreDims));
     if (!scoreDims.query && pieces.size() == 2) {
       const DType type = pieces[0].type();
-      pieces = builder.map(pieces, combinerOf(type == DType::Bool ? Opcode::Or : Opcode::Add, type),
-                           {type});
+      pieces = builder.map(
+          pieces, binaryProgram(type == DType::Bool ? Opcode::Or : Opcode::Add, type), {type});
     }
   }
 

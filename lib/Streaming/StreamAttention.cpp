@@ -88,21 +88,22 @@ public:
     const Tensor scores = maskPadding(softmax, rebuilt.lookup(attention.scores));
     const int64_t keyDim = scores.rank() - 1;
     const Tensor peaks =
-        softmax.reduce({scores}, {keyDim}, combinerOf(Opcode::Max), {minusInfinity}).front();
+        softmax.reduce({scores}, {keyDim}, binaryProgram(Opcode::Max), {minusInfinity}).front();
     const Tensors operands{scores, softmax.spread(peaks, firstDims(keyDim), scores.shape())};
     Tensor powers =
         softmax.map(operands, powerProgram(), {graph::dtypeOf(attention.softmax->getResult(0))})[0];
     for (Operation *op : attention.conversions)
       powers = repeat(op, {powers});
     const Tensor sums =
-        softmax.reduce({powers}, {powers.rank() - 1}, combinerOf(Opcode::Add), {Scalar()}).front();
+        softmax.reduce({powers}, {powers.rank() - 1}, binaryProgram(Opcode::Add), {Scalar()})
+            .front();
     const Tensor result = mix(powers, softmax.reshape(peaks, sums.shape()), sums);
     attention.mixing.getResult().replaceAllUsesWith(catalog::unwrap(result));
     auto made =
         llvm::to_vector(llvm::make_pointer_range(llvm::make_range(std::next(lastOld), end)));
     // Only what comes later reads the peaks from outside.
     const Tensors ofRows =
-        softmax.reduce({peaks}, {keyDim - 1}, combinerOf(Opcode::Max), {minusInfinity});
+        softmax.reduce({peaks}, {keyDim - 1}, binaryProgram(Opcode::Max), {minusInfinity});
     attention.peaks.replaceUsesWithIf(catalog::unwrap(ofRows.front()), [&](OpOperand &use) {
       return attention.mixing->isBeforeInBlock(use.getOwner());
     });

@@ -3,7 +3,6 @@
 #include "dialects/Graph/RepeatOp.h"
 #include "dialects/Graph/ScalarRegion.h"
 #include "runtime/Base/Error.h"
-#include "sn/Catalog/ProgramWriter.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -58,8 +57,8 @@ std::string formulaOf(mlir::Region &region) {
     registers.push_back(fmt::format("${}", registers.size()));
   for (const Instruction &instruction : program.instructions) {
     SmallVector<StringRef> operands;
-    for (int index = 0; index < operandCount(instruction.opcode); ++index)
-      operands.push_back(registers[instruction.operands[index]]);
+    for (const int operand : instruction.usedOperands())
+      operands.push_back(registers[operand]);
     registers.push_back(
         instruction.opcode == Opcode::Constant
             ? fmt::format("{}", instruction.constant.asFloat())
@@ -70,11 +69,6 @@ std::string formulaOf(mlir::Region &region) {
 
 bool combinesBy(graph::ReduceOp reduce, Opcode opcode) {
   return formulaOf(reduce.getCombiner()) == fmt::format("{}($0, $1)", nameOf(opcode));
-}
-
-ScalarProgram combinerOf(Opcode opcode, DType type) {
-  ProgramWriter code({type, type});
-  return code.finish({code.apply(opcode, 0, 1)});
 }
 
 Tensor countFrom(catalog::Builder &builder, int64_t first, const Shape &shape, int64_t dim) {

@@ -27,7 +27,6 @@ Tensor repeatPointwise(catalog::Builder &builder, mlir::Operation *op, const Ten
 /// A short program as text, such as `exp(sub($0, $1))`; empty for any other.
 std::string formulaOf(mlir::Region &region);
 bool combinesBy(graph::ReduceOp reduce, Opcode opcode);
-ScalarProgram combinerOf(Opcode opcode, DType type = DType::F32);
 
 /// Each element's index along `dim`, plus `first`.
 Tensor countFrom(catalog::Builder &builder, int64_t first, const Shape &shape, int64_t dim);

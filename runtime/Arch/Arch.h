@@ -153,6 +153,7 @@ struct Arch {
   Coefficients cost;
 
   double cyclesPerSecond() const { return clockGhz * 1e9; }
+  double launchCycles() const { return launch.totalUs() * 1e3 * clockGhz; }
   bool operator==(const Arch &) const = default;
 };
 

@@ -3,9 +3,9 @@ find_library(DEFLATE_LIBRARY deflate REQUIRED)
 find_package(utf8cpp REQUIRED)
 
 sn_add_library(SNBase
-  SOURCES AtomicFile.cpp DType.cpp Escaping.cpp Heap.cpp Json.cpp MappedFile.cpp Npz.cpp
-          Progress.cpp Quantization.cpp Safetensors.cpp ScalarProgram.cpp Spelling.cpp
-          Tensor.cpp TensorFiles.cpp Text.cpp TextFile.cpp Version.cpp Yaml.cpp
+  SOURCES AtomicFile.cpp Computer.cpp DType.cpp Escaping.cpp Heap.cpp Json.cpp MappedFile.cpp
+          Npz.cpp Progress.cpp Quantization.cpp Safetensors.cpp ScalarProgram.cpp Spelling.cpp
+          TemporaryFolder.cpp Tensor.cpp TensorFiles.cpp Text.cpp TextFile.cpp Version.cpp Yaml.cpp
           ZipReader.cpp ZipWriter.cpp
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE utf8cpp yaml-cpp ${DEFLATE_LIBRARY})

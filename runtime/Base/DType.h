@@ -82,6 +82,8 @@ struct Scalar {
   static Scalar ofInteger(int64_t value) { return {0, value}; }
 
   float asFloat() const { return static_cast<float>(real); }
+  /// The number, whichever member a value of `type` has it in. A large integer is rounded.
+  double asDouble(DType type) const { return isFloat(type) ? real : static_cast<double>(integer); }
   /// Bit for bit, so that a NaN equals itself.
   bool operator==(const Scalar &other) const;
 };

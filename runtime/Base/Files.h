@@ -107,6 +107,22 @@ private:
   int64_t flushedBytes = 0;
 };
 
+/// A new private folder under `$TMPDIR`, which is removed at the end with all that it holds.
+class TemporaryFolder {
+public:
+  /// The folder's name starts with `prefix`.
+  explicit TemporaryFolder(std::string_view prefix);
+  TemporaryFolder(const TemporaryFolder &) = delete;
+  TemporaryFolder &operator=(const TemporaryFolder &) = delete;
+  ~TemporaryFolder();
+
+  const Path &path() const { return folder; }
+  Path operator/(std::string_view name) const { return folder / name; }
+
+private:
+  Path folder;
+};
+
 /// Writes an `AtomicFile` in one go.
 void writeFile(const Path &path, std::string_view text);
 

@@ -97,6 +97,41 @@ bool isWellTyped(const ScalarProgram &program, const Instruction &instruction) {
          instruction.type == (signature.compares ? DType::Bool : operand(0));
 }
 
+/// Per register, whether a result depends on it.
+std::vector<bool> findLiveRegisters(const ScalarProgram &program) {
+  const size_t first = program.arguments.size();
+  std::vector<bool> isLive(first + program.instructions.size());
+  for (const int result : program.results)
+    isLive[result] = true;
+  for (size_t reg = isLive.size(); reg-- > first;)
+    if (isLive[reg])
+      for (const int operand : program.instructions[reg - first].usedOperands())
+        isLive[operand] = true;
+  return isLive;
+}
+
+ScalarProgram keepRegisters(const ScalarProgram &program, const std::vector<bool> &isKept) {
+  const size_t first = program.arguments.size();
+  ScalarProgram kept;
+  std::vector<int> renamed(isKept.size());
+  for (size_t reg = 0; reg < isKept.size(); ++reg) {
+    if (!isKept[reg])
+      continue;
+    if (reg < first) {
+      renamed[reg] = static_cast<int>(kept.arguments.size());
+      kept.arguments.push_back(program.arguments[reg]);
+      continue;
+    }
+    Instruction instruction = program.instructions[reg - first];
+    for (int &operand : instruction.usedOperands())
+      operand = renamed[operand];
+    renamed[reg] = kept.append(instruction);
+  }
+  for (const int result : program.results)
+    kept.results.push_back(renamed[result]);
+  return kept;
+}
+
 } // namespace
 
 std::string_view nameOf(Opcode opcode) { return signatureOf(opcode).name; }
@@ -132,14 +167,30 @@ bool ScalarProgram::usesDoubles() const {
   });
 }
 
+void ScalarProgram::eraseDeadInstructions() {
+  std::vector<bool> isKept = findLiveRegisters(*this);
+  std::fill_n(isKept.begin(), arguments.size(), true);
+  *this = keepRegisters(*this, isKept);
+}
+
+std::vector<size_t> ScalarProgram::eraseDeadRegisters() {
+  const std::vector<bool> isLive = findLiveRegisters(*this);
+  std::vector<size_t> positions;
+  for (size_t argument = 0; argument < arguments.size(); ++argument)
+    if (isLive[argument])
+      positions.push_back(argument);
+  *this = keepRegisters(*this, isLive);
+  return positions;
+}
+
 std::optional<std::string> findDefect(const ScalarProgram &program) {
   for (DType type : program.arguments)
     if (!contains(All, type))
       return fmt::format("an argument has type {}, which is not a compute type", nameOf(type));
   auto defined = static_cast<int>(program.arguments.size());
   for (const Instruction &instruction : program.instructions) {
-    for (int index = 0; index < operandCount(instruction.opcode); ++index)
-      if (int reg = instruction.operands[index]; reg < 0 || reg >= defined)
+    for (const int reg : instruction.usedOperands())
+      if (reg < 0 || reg >= defined)
         return fmt::format("'{}' reads register {} before it is defined",
                            nameOf(instruction.opcode), reg);
     if (!isWellTyped(program, instruction))

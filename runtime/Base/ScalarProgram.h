@@ -6,6 +6,7 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -92,6 +93,12 @@ struct Instruction {
   /// Only for `Round`.
   DType stored = DType::F32;
 
+  /// The operands that the opcode takes.
+  std::span<int> usedOperands() { return std::span(operands).first(operandCount(opcode)); }
+  std::span<const int> usedOperands() const {
+    return std::span(operands).first(operandCount(opcode));
+  }
+
   bool operator==(const Instruction &) const = default;
 };
 
@@ -111,6 +118,11 @@ struct ScalarProgram {
   /// Whether it does arithmetic in `F64`, which a PCU emulates.
   bool usesDoubles() const;
   bool empty() const { return results.empty(); }
+
+  /// Drops the instructions that no result depends on.
+  void eraseDeadInstructions();
+  /// Drops such arguments too. Returns the positions that the remaining arguments had.
+  std::vector<size_t> eraseDeadRegisters();
 
   bool operator==(const ScalarProgram &) const = default;
 };

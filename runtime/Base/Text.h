@@ -51,9 +51,9 @@ std::optional<double> parseReal(std::string_view text);
 std::optional<bool> parseBoolean(std::string_view text);
 
 /// The enumerator called `name`, where `names` are in the order of `Enum`.
-template <typename Enum>
-std::optional<Enum> enumNamed(std::string_view name, std::span<const std::string_view> names) {
-  for (size_t index = 0; index < names.size(); ++index)
+template <typename Enum, typename Names>
+std::optional<Enum> enumNamed(std::string_view name, const Names &names) {
+  for (size_t index = 0; index < std::size(names); ++index)
     if (names[index] == name)
       return static_cast<Enum>(index);
   return std::nullopt;

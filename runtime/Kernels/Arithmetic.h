@@ -22,7 +22,7 @@ inline std::optional<Opcode> soleOpcodeOf(const ScalarProgram &program) {
 inline int appendProgram(ScalarProgram &program, const ScalarProgram &source,
                          std::vector<int> registers) {
   for (Instruction instruction : source.instructions) {
-    for (int &operand : std::span(instruction.operands).first(operandCount(instruction.opcode)))
+    for (int &operand : instruction.usedOperands())
       operand = registers[operand];
     registers.push_back(program.append(instruction));
   }

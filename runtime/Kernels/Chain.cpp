@@ -11,18 +11,13 @@ using Kind = Action::Kind;
 /// How far ahead an operation may lie that is taken early, because it reads the registers.
 constexpr int64_t lookAhead = 8;
 
-std::span<const int> operandsOf(const Operation &operation) {
-  return std::span(operation.instruction.operands)
-      .first(operandCount(operation.instruction.opcode));
-}
-
 class Linker {
 public:
   Linker(std::span<const Operation> operations, const ChainValues &values)
       : pending(operations.begin(), operations.end()), values(values) {
     for (const Operation &operation : operations) {
       states[operation.result].isDue = true;
-      for (const int operand : operandsOf(operation))
+      for (const int operand : operation.instruction.usedOperands())
         ++states[operand].readsLeft;
     }
   }
@@ -31,8 +26,9 @@ public:
     for (auto next = pending.begin(); next != pending.end(); ++next) {
       const auto end = next + std::min(pending.end() - next, lookAhead);
       const auto reader = std::find_if(next, end, [&](const Operation &operation) {
-        return std::ranges::count(operandsOf(operation), held) > 0 &&
-               std::ranges::none_of(operandsOf(operation), [&](int v) { return states[v].isDue; });
+        return std::ranges::count(operation.instruction.usedOperands(), held) > 0 &&
+               std::ranges::none_of(operation.instruction.usedOperands(),
+                                    [&](int v) { return states[v].isDue; });
       });
       if (reader != end)
         std::rotate(next, reader, reader + 1);
@@ -82,7 +78,7 @@ private:
   }
 
   void add(const Operation &operation) {
-    const std::span<const int> operands = operandsOf(operation);
+    const std::span<const int> operands = operation.instruction.usedOperands();
     // Bytes become masks on their way through the registers.
     const int entering = held;
     for (const int operand : operands)

@@ -81,17 +81,13 @@ std::optional<Threshold> findThreshold(const Kernel &kernel) {
   return found;
 }
 
-std::span<int> operandsOf(Instruction &instruction) {
-  return std::span(instruction.operands).first(operandCount(instruction.opcode));
-}
-
 /// The body where a condition is known. No result depends on the selections that it decides.
 ScalarProgram decide(ScalarProgram body, int condition, bool holds) {
   const auto first = static_cast<int>(body.arguments.size());
   std::vector<int> same(first + body.instructions.size());
   std::iota(same.begin(), same.end(), 0);
   for (int reg = first; Instruction &instruction : body.instructions) {
-    for (int &operand : operandsOf(instruction))
+    for (int &operand : instruction.usedOperands())
       operand = same[operand];
     if (instruction.opcode == Opcode::Select && instruction.operands[0] == condition)
       same[reg] = instruction.operands[holds ? 1 : 2];
@@ -141,29 +137,10 @@ public:
 
 private:
   void keepWhatIsUsed(const Branch &parent, ScalarProgram body) {
-    const size_t first = body.arguments.size();
-    std::vector<bool> isUsed(first + body.instructions.size());
-    for (const int result : body.results)
-      isUsed[result] = true;
-    for (size_t reg = isUsed.size(); reg-- > first;)
-      for (const int operand : operandsOf(body.instructions[reg - first]))
-        isUsed[operand] = isUsed[operand] || isUsed[reg];
-
     kernel.inputs.clear();
     kernel.counters.clear();
-    kernel.body = {};
-    std::vector<int> renumbered(isUsed.size());
-    for (size_t reg = 0; reg < isUsed.size(); ++reg) {
-      if (!isUsed[reg])
-        continue;
-      if (reg >= first) {
-        for (int &operand : operandsOf(body.instructions[reg - first]))
-          operand = renumbered[operand];
-        renumbered[reg] = kernel.body.append(body.instructions[reg - first]);
-        continue;
-      }
-      renumbered[reg] = static_cast<int>(kernel.body.arguments.size());
-      kernel.body.arguments.push_back(body.arguments[reg]);
+    kernel.body = std::move(body);
+    for (const size_t reg : kernel.body.eraseDeadRegisters()) {
       if (reg < parent.inputs.size()) {
         kernel.inputs.push_back(parent.kernel.inputs[reg]);
         inputs.push_back(parent.inputs[reg]);
@@ -172,8 +149,6 @@ private:
         counters.push_back(parent.counters[reg - parent.inputs.size()]);
       }
     }
-    for (const int result : body.results)
-      kernel.body.results.push_back(renumbered[result]);
   }
 
   Branch &side(bool isBelow) {

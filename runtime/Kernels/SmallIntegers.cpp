@@ -119,7 +119,7 @@ private:
   int copy(Instruction instruction, bool onFloats) {
     const bool convertsInteger = instruction.opcode == Opcode::Convert &&
                                  source.typeOf(instruction.operands[0]) == DType::I64;
-    for (int &operand : std::span(instruction.operands).first(operandCount(instruction.opcode)))
+    for (int &operand : instruction.usedOperands())
       operand = onFloats && source.typeOf(operand) == DType::I64 ? registers[operand].asFloat
                                                                  : registers[operand].same;
     if (onFloats && convertsInteger && instruction.type == DType::F32)

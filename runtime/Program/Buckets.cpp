@@ -1,6 +1,7 @@
 #include "runtime/Program/Buckets.h"
 
 #include "runtime/Program/Training.h"
+#include "runtime/Program/Transfers.h"
 
 #include <algorithm>
 
@@ -68,7 +69,7 @@ std::vector<History> historiesOf(const Program &program, const Graph &graph) {
   const auto noteCopiesBefore = [&](int64_t position) {
     for (; transfer != graph.transfers.end() && transfer->position <= position; ++transfer)
       for (const Region &region : transfer->regions)
-        historian.note(region, {transfer->position, SIZE_MAX}, &region == &transfer->regions.back(),
+        historian.note(region, {transfer->position, SIZE_MAX}, isWrittenBy(*transfer, region),
                        false, transfer->type);
   };
   for (int64_t position = 0; const Launch &launch : graph.launches) {

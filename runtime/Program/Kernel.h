@@ -164,6 +164,8 @@ struct Kernel {
   bool writesOffChip() const { return kind == KernelKind::Store || kind == KernelKind::Scatter; }
   /// The access that goes to the launch argument, for a kind that `usesMemory`.
   const Access &offChipAccess() const { return (writesOffChip() ? outputs : inputs).front(); }
+  /// The pipeline stages of a PCU that the body and the combiner take.
+  int64_t operationCount() const { return body.operationCount() + combiner.operationCount(); }
   int64_t firings() const { return tokens(static_cast<int64_t>(loops.size())); }
   /// The slots that an on-chip access of this level goes through in one launch.
   int64_t tokens(int64_t level) const;

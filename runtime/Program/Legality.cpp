@@ -28,10 +28,6 @@ bool fitsIn(int64_t bytes, DType type, std::span<const int64_t> shape) {
   return room > 0;
 }
 
-int64_t operationsOf(const Kernel &kernel) {
-  return kernel.body.operationCount() + kernel.combiner.operationCount();
-}
-
 void checkKernel(const Arch &arch, const Kernel &kernel, size_t index, Violations &violations) {
   if (const std::optional<std::string> defect = findDefect(kernel))
     return violations.add("kernel {} is ill-formed: {}", index, *defect);
@@ -40,7 +36,7 @@ void checkKernel(const Arch &arch, const Kernel &kernel, size_t index, Violation
     violations.add("kernel {} has {} inputs and {} outputs, but a unit has ports for {} and {}",
                    index, kernel.inputs.size(), kernel.outputs.size(), arch.pcu.inputPorts,
                    arch.pcu.outputPorts);
-  if (const int64_t operations = operationsOf(kernel);
+  if (const int64_t operations = kernel.operationCount();
       operations > arch.pcu.stages * arch.pcu.passes)
     violations.add("kernel {} has {} operations, but a PCU holds {}", index, operations,
                    arch.pcu.stages * arch.pcu.passes);
@@ -60,7 +56,7 @@ void checkSharing(const Arch &arch, const Section &section, std::span<const Stag
       return violations.add("two units take seat {} at {}", seat.index, formatSite(seat.site));
     free = {unit->ports.input + static_cast<int>(kernel.inputs.size()),
             unit->ports.output + static_cast<int>(kernel.outputs.size())};
-    passes += std::max<int64_t>(1, ceilDiv(operationsOf(kernel), arch.pcu.stages));
+    passes += std::max<int64_t>(1, ceilDiv(kernel.operationCount(), arch.pcu.stages));
   }
   if (free.input > arch.pcu.inputPorts || free.output > arch.pcu.outputPorts ||
       passes > arch.pcu.passes)

@@ -4,6 +4,7 @@
 #include "runtime/Arch/Limits.h"
 #include "runtime/Base/Tensor.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Program/Transfers.h"
 
 #include <fmt/core.h>
 
@@ -296,7 +297,7 @@ private:
         (&transfer != graph.transfers.data() && transfer.position < (&transfer)[-1].position))
       return "it is out of order";
     const std::vector<Region> &regions = transfer.regions;
-    if (transfer.kind > Transfer::Kind::Broadcast)
+    if (isAmongReplicas(transfer))
       return !regions.empty() && areOn(regions.front().pipelineStage, regions)
                  ? Defect()
                  : "it needs regions of one pipeline stage";

@@ -24,7 +24,7 @@ void convertAtEnds(ScalarProgram &program, std::span<const Access> inputs,
                                  : static_cast<int>(index));
   }
   for (Instruction instruction : old.instructions) {
-    for (int &operand : std::span(instruction.operands).first(operandCount(instruction.opcode)))
+    for (int &operand : instruction.usedOperands())
       operand = registers[operand];
     if (instruction.stored == DType::F64)
       instruction.stored = DType::F32;

@@ -2,8 +2,8 @@
 
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Text.h"
+#include "runtime/Program/Transfers.h"
 #include "runtime/Session/Shards.h"
-#include "runtime/System/Transfers.h"
 
 #include <cstring>
 #include <limits>

@@ -2,8 +2,8 @@
 
 #include "runtime/Profile/Analysis.h"
 #include "runtime/Profile/Causes.h"
+#include "runtime/Program/Transfers.h"
 #include "runtime/Session/Reporter.h"
-#include "runtime/System/Transfers.h"
 
 #include <limits>
 

@@ -1,10 +1,10 @@
 #include "runtime/Session/PackedWeights.h"
 
+#include "runtime/Base/Computer.h"
 #include "runtime/Base/Error.h"
 
-#include <unistd.h>
-
-#include <fstream>
+#include <algorithm>
+#include <utility>
 
 namespace sn {
 namespace {
@@ -16,12 +16,7 @@ std::atomic<int64_t> reservedBytes = 0;
 
 /// The system can drop a file's pages when memory is short, but not a copy's.
 int64_t reservableBytes() {
-  static const int64_t bytes = [] {
-    const int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    int64_t ofContainer = 0;
-    const bool isLimited = !!(std::ifstream("/sys/fs/cgroup/memory.max") >> ofContainer);
-    return (isLimited ? std::min(physical, ofContainer) : physical) / 8;
-  }();
+  static const int64_t bytes = memoryLimitBytes() / 8;
   return bytes;
 }
 

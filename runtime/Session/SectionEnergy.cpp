@@ -14,8 +14,7 @@ double joulesOfPcus(const Kernel &kernel, const StageTiming &timing, const Arch 
   // The cycles of FP64 are those of its emulation, so its operations count as many.
   const double vectors =
       timing.compute.ofAllUnits * arch.pcu.efficiency / real(pipelinePasses(kernel, arch));
-  const int64_t operations = kernel.body.operationCount() + kernel.combiner.operationCount();
-  return vectors * real(arch.pcu.lanes * operations) * prices.ofOperation();
+  return vectors * real(arch.pcu.lanes * kernel.operationCount()) * prices.ofOperation();
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 #include "runtime/Session/Session.h"
 
 #include "runtime/Arch/ArchLoader.h"
+#include "runtime/Base/Computer.h"
 #include "runtime/Base/Random.h"
 #include "runtime/Base/Spelling.h"
 #include "runtime/Base/Tensor.h"
@@ -16,17 +17,10 @@
 #include "runtime/Session/Reporter.h"
 #include "runtime/Session/StepOrder.h"
 
-#include <sched.h>
-
 namespace sn {
 namespace {
 
 constexpr size_t maxNamesListed = 12;
-
-int availableCores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
 
 std::string describeUnknown(std::string_view what, std::string_view name,
                             const std::vector<std::string> &known) {

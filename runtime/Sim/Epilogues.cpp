@@ -8,10 +8,6 @@
 namespace sn::host {
 namespace {
 
-std::span<const int> operandsOf(const Instruction &instruction) {
-  return std::span(instruction.operands).first(operandCount(instruction.opcode));
-}
-
 /// Carries a map's accesses over to the loops of the contraction whose sums it reads.
 class LoopMatch {
 public:
@@ -91,7 +87,7 @@ Chain findChain(const Kernel &map, size_t input) {
     int64_t reads = std::ranges::count(body.results, chain.end);
     const Instruction *reader = nullptr;
     for (const Instruction &instruction : body.instructions) {
-      const int64_t own = std::ranges::count(operandsOf(instruction), chain.end);
+      const int64_t own = std::ranges::count(instruction.usedOperands(), chain.end);
       reads += own;
       reader = own > 0 ? &instruction : reader;
     }
@@ -130,7 +126,7 @@ void startFrom(Nest &map, size_t input, int end) {
     isLive[result] = true;
   for (size_t reg = isLive.size(); reg-- > arguments;)
     if (isLive[reg] && std::cmp_not_equal(reg, end))
-      for (const int operand : operandsOf(old.instructions[reg - arguments]))
+      for (const int operand : old.instructions[reg - arguments].usedOperands())
         isLive[operand] = true;
   isLive[input] = true;
 
@@ -148,7 +144,7 @@ void startFrom(Nest &map, size_t input, int end) {
   }
   for (size_t reg = arguments; reg < isLive.size(); ++reg) {
     Instruction instruction = old.instructions[reg - arguments];
-    for (int &operand : std::span(instruction.operands).first(operandsOf(instruction).size()))
+    for (int &operand : instruction.usedOperands())
       operand = renamed[operand];
     if (isLive[reg])
       renamed[reg] = std::cmp_equal(reg, end) ? renamed[input] : body.append(instruction);

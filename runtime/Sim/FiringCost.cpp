@@ -45,7 +45,7 @@ double hostCyclesOf(const Kernel &kernel, const Arch &arch) {
   const bool waits = least > 0 && kernel.kind == KernelKind::Gather &&
                      !kernel.indirections.empty() &&
                      std::ranges::all_of(kernel.indirections, isLarge);
-  return waits ? arch.launch.totalUs() * 1e3 * arch.clockGhz : 0;
+  return waits ? arch.launchCycles() : 0;
 }
 
 } // namespace

@@ -161,8 +161,7 @@ Range valuesInBox(int64_t offset, std::span<const int64_t> coefficients,
 }
 
 int64_t pipelinePasses(const Kernel &kernel, const Arch &arch) {
-  const int64_t operations = kernel.body.operationCount() + kernel.combiner.operationCount();
-  return std::max<int64_t>(1, ceilDiv(operations, arch.pcu.stages));
+  return std::max<int64_t>(1, ceilDiv(kernel.operationCount(), arch.pcu.stages));
 }
 
 UnitWork workOf(const Stage &stage, const Kernel &kernel, std::vector<Range> box,

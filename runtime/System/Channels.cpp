@@ -2,7 +2,7 @@
 
 #include "runtime/Base/Real.h"
 #include "runtime/Program/Collectives.h"
-#include "runtime/System/Transfers.h"
+#include "runtime/Program/Transfers.h"
 
 namespace sn {
 namespace {
@@ -172,9 +172,9 @@ std::vector<TransferPhase> Channels::phasesOf(const Transfer &transfer) const {
   const double share = 1 / real(replicas.count);
   std::vector<TransferPhase> phases;
   if (replicas.reduceOnRdu) {
-    phases.push_back({.name = "launch",
-                      .latencyCycles = program.arch.launch.totalUs() * 1e3 * program.arch.clockGhz /
-                                       speedups.of(Resource::Launch)});
+    phases.push_back(
+        {.name = "launch",
+         .latencyCycles = program.arch.launchCycles() / speedups.of(Resource::Launch)});
     if (reduces && sharesNode)
       phases.push_back(halfInNode("reduce-scatter in the node", transfer));
   } else {

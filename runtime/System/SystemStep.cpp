@@ -2,7 +2,7 @@
 
 #include "runtime/Base/Error.h"
 #include "runtime/Base/Real.h"
-#include "runtime/System/Transfers.h"
+#include "runtime/Program/Transfers.h"
 
 #include <cmath>
 #include <utility>

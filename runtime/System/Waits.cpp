@@ -1,6 +1,6 @@
 #include "runtime/System/Waits.h"
 
-#include "runtime/System/Transfers.h"
+#include "runtime/Program/Transfers.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,8 +1,8 @@
 #include "runtime/Tune/Jobs.h"
 
-#include <sched.h>
+#include "runtime/Base/Computer.h"
+
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -12,13 +12,11 @@
 namespace sn {
 
 int64_t affordableJobs() {
-  cpu_set_t cores;
-  const int64_t coreCount = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
   rusage children{};
   getrusage(RUSAGE_CHILDREN, &children);
-  const int64_t memoryKib = sysconf(_SC_PHYS_PAGES) * (sysconf(_SC_PAGESIZE) / 1024);
+  const int64_t memoryKib = memoryLimitBytes() / 1024;
   return std::clamp<int64_t>(memoryKib / 2 / std::max<int64_t>(children.ru_maxrss, 1), 1,
-                             coreCount);
+                             availableCores());
 }
 
 void runJobs(std::span<const TrialJob> jobs, int64_t limit) {

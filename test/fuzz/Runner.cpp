@@ -3,20 +3,12 @@
 #include "test/fuzz/Bundle.h"
 #include "test/fuzz/Targets.h"
 
-#include <cstdlib>
-
 namespace sn::fuzz {
 
 Runner::Runner() {
-  std::string pattern = std::filesystem::temp_directory_path() / "openrdu-fuzz-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr)
-    fail("cannot create {}", pattern);
-  folder = pattern;
   // For ONNX models with external data.
   writeFile(folder / "weights.bin", std::string(1024, '\1'));
 }
-
-Runner::~Runner() { std::filesystem::remove_all(folder); }
 
 std::optional<std::string> Runner::run(Target target, std::string_view input) const {
   const Path file = folder / "input";

@@ -30,15 +30,12 @@ struct BrokenPromise : std::logic_error {
 class Runner {
 public:
   Runner();
-  Runner(const Runner &) = delete;
-  Runner &operator=(const Runner &) = delete;
-  ~Runner();
 
   /// The message with which the input is refused, if it is. A bundle becomes a valid zip archive.
   std::optional<std::string> run(Target target, std::string_view input) const;
 
 private:
-  Path folder;
+  TemporaryFolder folder{"openrdu-fuzz"};
 };
 
 } // namespace sn::fuzz

@@ -103,10 +103,10 @@ void checkEmittedFiles(const CompileOptions &options) {
 }
 
 Phase phaseNamed(const std::string &name) {
-  const auto found = std::ranges::find(phaseNames, name);
-  if (found == phaseNames.end())
+  const std::optional<Phase> phase = enumNamed<Phase>(name, phaseNames);
+  if (!phase)
     throw UsageError(fmt::format("{} is no phase; they are {}", quote(name), join(phaseNames)));
-  return static_cast<Phase>(found - phaseNames.begin());
+  return *phase;
 }
 
 void interpret(const RawFlags &flags, CompileOptions &options) {

@@ -48,8 +48,7 @@ void MappingFlags::declare(CommandLine &line, MappingOptions &options) {
 }
 
 void MappingFlags::interpret(MappingOptions &options) const {
-  options.effort =
-      static_cast<Effort>(std::ranges::find(effortNames, effort) - effortNames.begin());
+  options.effort = *enumNamed<Effort>(effort, effortNames);
   options.spatial = mapping == "spatial";
   if (options.spatialBatches != 1 && !options.spatial)
     throw UsageError("--num-spatial-batches needs --mapping spatial");

@@ -3,8 +3,6 @@
 #include "runtime/Base/Text.h"
 #include "runtime/Program/Training.h"
 
-#include <algorithm>
-
 namespace sn {
 
 void TrainingFlags::declare(CommandLine &line) {
@@ -40,8 +38,7 @@ TrainingOptions TrainingFlags::optionsOfFlags() const {
 }
 
 Recompute TrainingFlags::recomputation() const {
-  const auto found = std::ranges::find(recomputeNames, recompute);
-  return inference ? Recompute::Auto : static_cast<Recompute>(found - recomputeNames.begin());
+  return inference ? Recompute::Auto : *enumNamed<Recompute>(recompute, recomputeNames);
 }
 
 std::optional<TrainingOptions> TrainingFlags::interpret() const {

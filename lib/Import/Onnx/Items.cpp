@@ -33,11 +33,6 @@ std::vector<const char *> addressesOf(const Item &item) {
   return addresses;
 }
 
-double loadReal(DType type, const char *element) {
-  const Scalar value = loadScalar(type, element);
-  return isFloat(type) ? value.real : static_cast<double>(value.integer);
-}
-
 template <typename T>
 T onlyOf(const std::vector<T> &values) {
   require(values.size() == 1, "it takes one number where it got {}", values.size());
@@ -72,7 +67,7 @@ catalog::Tensor Item::tensor() {
 Shape Item::integers() const {
   Shape values;
   for (const char *element : addressesOf(*this))
-    values.push_back(isFloat(type) ? catalog::Number(loadReal(type, element)).integer()
+    values.push_back(isFloat(type) ? catalog::Number(loadScalar(type, element).real).integer()
                                    : loadScalar(type, element).integer);
   return values;
 }
@@ -80,7 +75,7 @@ Shape Item::integers() const {
 std::vector<double> Item::reals() const {
   std::vector<double> values;
   for (const char *element : addressesOf(*this))
-    values.push_back(loadReal(type, element));
+    values.push_back(loadScalar(type, element).asDouble(type));
   return values;
 }
 

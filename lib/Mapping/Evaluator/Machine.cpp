@@ -24,7 +24,7 @@ Machine::Machine(const Fabric &fabric, double residentBytes)
       farBytesPerCycle(fabric.bytesPerCycle(Memory::Ddr)),
       memoryLatencyCycles(fabric.memory(nearMemory).latencyNs * arch.clockGhz),
       signalCycles(real(arch.network.hopCycles) * (fabric.rows() + fabric.columns()) / 3.0),
-      launchCycles(arch.launch.totalUs() * 1e3 * arch.clockGhz) {
+      launchCycles(arch.launchCycles()) {
   const double room = real(fabric.capacityBytes(nearMemory));
   if (nearMemory == Memory::Hbm && farBytesPerCycle > 0 && residentBytes > room)
     spilledResidents = 1 - room / residentBytes;

@@ -91,10 +91,9 @@ private:
 };
 
 double cyclesPerStepOf(const Kernel &kernel, const Arch::Pcu &pcu) {
-  const int64_t operations = kernel.body.operationCount() + kernel.combiner.operationCount();
   const int64_t passes = kernel.kind == KernelKind::Contract
                              ? 1
-                             : std::max<int64_t>(ceilDiv(operations, pcu.stages), 1);
+                             : std::max<int64_t>(ceilDiv(kernel.operationCount(), pcu.stages), 1);
   return real(passes) / rateOf(kernel, pcu) / pcu.efficiency;
 }
 

@@ -15,10 +15,6 @@ constexpr double weightOfWaste = 8;
 /// better.
 constexpr double costOfCrossing = 1.25;
 
-const Access &farSideOf(const Kernel &transfer) {
-  return transfer.writesOffChip() ? transfer.outputs[0] : transfer.inputs[0];
-}
-
 /// A gather reads an element once for all the indices of such a loop in one unit's share.
 bool repeatsElements(const Kernel &transfer, size_t loop) {
   return transfer.kind == KernelKind::Gather &&
@@ -42,7 +38,7 @@ std::vector<size_t> inAddressOrder(const Kernel &transfer, const Access &access)
 } // namespace
 
 double contiguousBytes(const Kernel &transfer, std::span<const int64_t> extents) {
-  const Access &offChip = farSideOf(transfer);
+  const Access &offChip = transfer.offChipAccess();
   int64_t run = 1;
   for (size_t dim = offChip.shape.size(), stride = 1; dim-- > 0;
        stride *= static_cast<size_t>(offChip.shape[dim]))
@@ -58,7 +54,7 @@ double contiguousBytes(const Kernel &transfer, std::span<const int64_t> extents)
 }
 
 double offChipBytes(const Kernel &transfer, std::span<const int64_t> blocks) {
-  double bytes = packedWidth(farSideOf(transfer).type) * (transfer.combiner.empty() ? 1 : 2);
+  double bytes = packedWidth(transfer.offChipAccess().type) * (transfer.combiner.empty() ? 1 : 2);
   for (size_t loop = 0; loop < blocks.size(); ++loop) {
     const int64_t size = transfer.loops[loop].size;
     bytes *= real(repeatsElements(transfer, loop) ? ceilDiv(size, blocks[loop]) : size);
@@ -79,7 +75,7 @@ Shape splitTransfer(const Kernel &transfer, const Machine &machine, int64_t unit
   const Access &nearSide = transfer.writesOffChip() ? transfer.inputs[0] : transfer.outputs[0];
   Shape best(transfer.loops.size(), 1);
   double leastCost = HUGE_VAL;
-  for (const Access *followed : {&nearSide, &farSideOf(transfer)}) {
+  for (const Access *followed : {&nearSide, &transfer.offChipAccess()}) {
     const std::vector<size_t> loops = inAddressOrder(transfer, *followed);
     Shape box;
     for (const size_t loop : loops)

@@ -65,10 +65,9 @@ std::vector<size_t> findStarts(const SectionProblem &problem, size_t turns) {
 }
 
 bool fitsPartOfPcu(const Kernel &kernel, const Arch::Pcu &pcu, int64_t parts) {
-  const int64_t operations = kernel.body.operationCount() + kernel.combiner.operationCount();
   return std::ssize(kernel.inputs) <= pcu.inputPorts / parts &&
          std::ssize(kernel.outputs) <= pcu.outputPorts / parts &&
-         operations <= pcu.stages * (pcu.passes / parts);
+         kernel.operationCount() <= pcu.stages * (pcu.passes / parts);
 }
 
 } // namespace

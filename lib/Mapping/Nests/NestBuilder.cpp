@@ -144,8 +144,8 @@ SmallVector<Register> NestBuilder::runBody(graph::MapOp map, SmallVector<Registe
   const ScalarProgram program = graph::programOf(map.getBody());
   for (const Instruction &instruction : program.instructions) {
     SmallVector<Register, 3> operands;
-    for (int index = 0; index < operandCount(instruction.opcode); ++index)
-      operands.push_back(registers[instruction.operands[index]]);
+    for (const int operand : instruction.usedOperands())
+      operands.push_back(registers[operand]);
     registers.push_back(emit(instruction, operands));
   }
   return llvm::map_to_vector(program.results, [&](int result) { return registers[result]; });

@@ -79,7 +79,7 @@ Cluster::Cluster(const Fabric &fabric, int64_t chips, int64_t pipelineStages, bo
   memoryCyclesPerByte = 1 / fabric.bytesPerCycle(fast);
   ddrCyclesPerByte = 1 / fabric.bytesPerCycle(ddrBytes > 0 ? Memory::Ddr : fast);
   onChipBytes = real(fabric.count(UnitKind::Pmu)) * real(arch.pmu.capacityBytes());
-  launchCycles = arch.launch.totalUs() * 1e3 * arch.clockGhz;
+  launchCycles = arch.launchCycles();
   stageLaunchCycles = arch.launch.loops ? 0 : launchCycles / operationsPerLaunch;
 }
 

@@ -16,6 +16,17 @@ namespace {
 using namespace std::literals;
 using testing::ElementsAre;
 
+TEST(TemporaryFolder, GoesWithAllThatItHolds) {
+  Path path;
+  {
+    const TemporaryFolder folder("openrdu");
+    writeFile(folder / "below/file", "");
+    path = folder.path();
+    EXPECT_TRUE(std::filesystem::exists(path));
+  }
+  EXPECT_FALSE(std::filesystem::exists(path));
+}
+
 TEST(AtomicFile, ReplacesAnEarlierFileOnlyOnCommit) {
   const Scratch scratch;
   const Path path = scratch.write("result", "old");

@@ -1,5 +1,6 @@
 #include "runtime/Base/Encoding.h"
 #include "runtime/Base/Quantization.h"
+#include "runtime/Base/ScalarProgram.h"
 
 #include <gmock/gmock.h>
 
@@ -103,6 +104,23 @@ TEST(Quantization, ANanIsNotHidden) {
     EXPECT_THAT(valuesOf(dequantize(quantize(floats({2}, {1, NAN}), type, whole), whole)),
                 Each(testing::IsNan()));
   }
+}
+
+TEST(ScalarProgram, DropsWhatNoResultDependsOn) {
+  const auto unary = [](Opcode opcode, int operand) {
+    return Instruction{opcode, DType::F32, {operand}};
+  };
+  ScalarProgram program{
+      {DType::F32, DType::F32},
+      {unary(Opcode::Neg, 0), unary(Opcode::Exp, 1), unary(Opcode::Sin, 2), unary(Opcode::Log, 3)},
+      {5}};
+  program.eraseDeadInstructions();
+  EXPECT_EQ(program,
+            (ScalarProgram{
+                {DType::F32, DType::F32}, {unary(Opcode::Exp, 1), unary(Opcode::Log, 2)}, {3}}));
+  EXPECT_THAT(program.eraseDeadRegisters(), ElementsAre(1U));
+  EXPECT_EQ(program,
+            (ScalarProgram{{DType::F32}, {unary(Opcode::Exp, 0), unary(Opcode::Log, 1)}, {2}}));
 }
 
 } // namespace

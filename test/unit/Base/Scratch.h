@@ -7,23 +7,11 @@
 
 #include <gmock/gmock.h>
 
-#include <cstdlib>
-
 namespace sn::test {
 
 /// A fresh folder, removed at the end.
 class Scratch {
 public:
-  Scratch() {
-    std::string pattern = testing::TempDir() + "openrdu-XXXXXX";
-    if (mkdtemp(pattern.data()) == nullptr)
-      fail("cannot create {}", pattern);
-    folder = pattern;
-  }
-  Scratch(const Scratch &) = delete;
-  Scratch &operator=(const Scratch &) = delete;
-  ~Scratch() { std::filesystem::remove_all(folder); }
-
   Path operator/(std::string_view name) const { return folder / name; }
 
   Path write(std::string_view name, std::string_view contents) const {
@@ -34,11 +22,11 @@ public:
   }
 
   ptrdiff_t fileCount() const {
-    return std::distance(std::filesystem::directory_iterator(folder), {});
+    return std::distance(std::filesystem::directory_iterator(folder.path()), {});
   }
 
 private:
-  Path folder;
+  TemporaryFolder folder{"openrdu"};
 };
 
 inline std::string contentsOf(const Path &path) {

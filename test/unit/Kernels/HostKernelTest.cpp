@@ -225,8 +225,7 @@ TEST_P(HostKernels, EveryCodeOfOneByteIsDecodedAsItIsLoaded) {
     kernels::findDecodeRoutine(type, {})(decoded.data(), codes.data(), {.columns = codes.size()},
                                          {&zero}, {&scale});
     for (const uint8_t &code : codes) {
-      const Scalar value = loadScalar(type, &code);
-      const double expected = isFloat(type) ? value.real : static_cast<double>(value.integer);
+      const double expected = loadScalar(type, &code).asDouble(type);
       EXPECT_THAT(double{decoded[code]}, testing::NanSensitiveDoubleEq(scale * expected))
           << nameOf(type) << " " << int{code};
     }

@@ -14,7 +14,7 @@ struct Footprint {
 };
 
 Footprint walk(const Kernel &kernel, const ExtentValues &extents) {
-  const Access &array = arrayOf(kernel);
+  const Access &array = kernel.offChipAccess();
   Footprint footprint{tripCountsOf(kernel, extents), byteWidth(array.type),
                       std::vector<Range>(elementCount(array.shape))};
   // An index that comes from data may lead anywhere, at any time.

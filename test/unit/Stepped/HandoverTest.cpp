@@ -147,10 +147,10 @@ TEST(Handovers, KeepEveryDependenceAndAreSeldomCoarserThanNeeded) {
       vary(sweeps[random.below(2)], random);
     const std::array kernels{kernelOf(sweeps[0], true), kernelOf(sweeps[1], random.below(5) == 0)};
     for (const Kernel &kernel : kernels)
-      ASSERT_EQ(findOverrun(kernel, arrayOf(kernel), true), std::nullopt);
+      ASSERT_EQ(findOverrun(kernel, kernel.offChipAccess(), true), std::nullopt);
     const Netlist netlist{
         .stages = {{.kernel = &kernels[0], .argument = 0}, {.kernel = &kernels[1], .argument = 1}}};
-    const Access &array = arrayOf(kernels[0]);
+    const Access &array = kernels[0].offChipAccess();
     const Iterations iterations =
         randomRegions(elementCount(array.shape) * byteWidth(array.type), random);
     const ExtentValues extents{{"length", random.between(1, 12)}};

@@ -41,8 +41,7 @@ Tiling tile(const Kernel &kernel, const Box &box, const Arch::Pcu &pcu) {
 } // namespace
 
 int64_t passesOf(const Kernel &kernel, const Arch::Pcu &pcu) {
-  const int64_t operations = kernel.body.operationCount() + kernel.combiner.operationCount();
-  return std::max<int64_t>(1, ceilDiv(operations, pcu.stages));
+  return std::max<int64_t>(1, ceilDiv(kernel.operationCount(), pcu.stages));
 }
 
 StageTraffic::StageTraffic(const Netlist &netlist, size_t stage,
@@ -183,7 +182,7 @@ int64_t StageTraffic::pipelineCycles(const Box &box) const {
 }
 
 int64_t StageTraffic::bursts(const Box &box) const {
-  const Access &access = arrayOf(kernel);
+  const Access &access = kernel.offChipAccess();
   const Affine address = access.address(box.size());
   std::vector<Affine> indexAddresses;
   for (size_t index = 0; index < kernel.indirections.size(); ++index)

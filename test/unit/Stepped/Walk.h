@@ -66,9 +66,4 @@ inline Shape tripCountsOf(const Kernel &kernel, const ExtentValues &extents) {
   return counts;
 }
 
-/// The array of a kernel that uses memory.
-inline const Access &arrayOf(const Kernel &kernel) {
-  return kernel.writesOffChip() ? kernel.outputs[0] : kernel.inputs[0];
-}
-
 } // namespace sn::test
