@@ -261,9 +261,13 @@ void Evaluator::deepenBuffers() {
     // What its PMUs hold anyway costs nothing.
     const double held = real(chip.arch.pmu.capacityBytes()) / buffer.widthBytes /
                         std::ceil(buffer.slotElements / real(buffer.pmus));
-    const double depth = std::max(held, real(buffer.depth) + extraBytes / buffer.slotBytes());
-    return std::max(buffer.depth,
-                    static_cast<int64_t>(std::min(depth, real(loads[index].wantedDepth))));
+    double depth = std::min(std::max(held, real(buffer.depth) + extraBytes / buffer.slotBytes()),
+                            real(loads[index].wantedDepth));
+    // Memory serves the loads of earlier stages first, and results pile up until it is free.
+    if (buffer.isStored && buffer.pinnedDepth == 0 && problem.trips() == 1 &&
+        graph.isShortOfMemory())
+      depth = std::max(depth, std::min(held, buffer.tokens));
+    return std::max(buffer.depth, static_cast<int64_t>(depth));
   };
   const auto pmusWith = [&](size_t index, double extraBytes) {
     const Layout::Buffer &buffer = layout.buffers[index];
