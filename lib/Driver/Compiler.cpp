@@ -113,6 +113,8 @@ public:
       fail("{} cannot name a PEF; give --pef-name a plain name, and folders to --output-folder",
            quote(name));
     prepareUserPasses(options);
+    if (!options.metadata.empty())
+      metadata = readTextFile(options.metadata);
   }
 
   void load() {
@@ -292,7 +294,6 @@ private:
     AtomicFile log(resultPath(".mac.log"));
     log.write(messages.log());
     CompileResult result{resultPath(".pef")};
-    const std::string metadata = options.metadata.empty() ? "" : readTextFile(options.metadata);
     messages.check(emitPef(*module, *program, result.file, metadata, [&] { requireSameModels(); }));
     summary.commit();
     log.commit();
@@ -310,6 +311,8 @@ private:
   MLIRContext context;
   Messages messages;
   std::string name;
+  /// Read first, so that a bad file stops the compile before long work.
+  std::string metadata;
   std::map<Path, FileStamp> modelStamps;
   OwningOpRef<ModuleOp> module;
   /// After it was mapped, by hand or by a pass of the user's.

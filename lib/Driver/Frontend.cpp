@@ -81,6 +81,33 @@ OwningOpRef<ModuleOp> importModule(MLIRContext &context, const CompileOptions &o
   return module;
 }
 
+/// A number that the flags leave out stays as in `target`, and so does one chip for each stage.
+void divideChips(flow::Target &target, const CompileOptions &options) {
+  const TargetOptions &wanted = options.target;
+  const int64_t stages = wanted.pipelineStages != 0 ? wanted.pipelineStages : target.pipelineStages;
+  const int64_t earlier = target.chips > 1 ? target.chips * target.pipelineStages : stages;
+  const int64_t chips = wanted.chips != 0 ? wanted.chips : earlier;
+  if (chips % stages != 0)
+    fail("{}: {} pipeline stages cannot share {} chips; give both --n-chips and "
+         "--pipeline-parallel, to replace the file's",
+         options.model, stages, chips);
+  target.chips = chips / stages;
+  target.pipelineStages = stages;
+}
+
+/// The command line was checked without the pipeline stages that an `.mlir` file names.
+void requireFlagsToSuitPipeline(const flow::Target &target, const CompileOptions &options) {
+  if (options.mapping.microbatch != 0 || options.mapping.spatialBatches > 1)
+    fail("{}: it has {} pipeline stages; leave out --microbatch-size and --num-spatial-batches, "
+         "which tile the sections of an undivided step",
+         options.model, target.pipelineStages);
+  if ((!options.parallel.pins.empty() && target.chips == 1) ||
+      target.chips % options.parallel.expertGroups != 0)
+    fail("{}: its {} pipeline stages leave each a number of chips, {}, that does not suit --shard "
+         "or --expert-parallel; change --n-chips or --pipeline-parallel",
+         options.model, target.pipelineStages, target.chips);
+}
+
 void chooseTarget(ModuleOp module, const CompileOptions &options, Messages &messages) {
   std::optional<flow::Target> recorded;
   if (module->hasAttr(flow::targetAttrName)) {
@@ -91,17 +118,21 @@ void chooseTarget(ModuleOp module, const CompileOptions &options, Messages &mess
   const TargetOptions &wanted = options.target;
   flow::Target target = recorded.value_or(flow::Target{});
   if (!recorded || !wanted.arch.empty() || !wanted.overrides.empty()) {
-    target.arch = loadArch(wanted.arch.empty() ? defaultArch : wanted.arch, wanted.overrides);
+    const bool isFilesChip = recorded && wanted.arch.empty();
+    target.arch = isFilesChip
+                      ? overrideArch(recorded->arch, wanted.overrides)
+                      : loadArch(wanted.arch.empty() ? defaultArch : wanted.arch, wanted.overrides);
     for (const std::string &mismatch : findMismatches(target.arch))
       messages.warn(fmt::format("{}: {}", target.arch.name, mismatch));
-    if (!recorded || recorded->arch != target.arch)
+    const bool keepsTiles = isFilesChip ? recorded->tiles < recorded->arch.tiles
+                                        : recorded && recorded->arch == target.arch;
+    if (!keepsTiles)
       target.tiles = target.arch.tiles;
   }
   target.tiles = wanted.tiles != 0 ? wanted.tiles : target.tiles;
-  if (wanted.chips != 0 || wanted.pipelineStages != 0) {
-    target.pipelineStages = std::max<int64_t>(wanted.pipelineStages, 1);
-    target.chips = std::max<int64_t>(wanted.chips / target.pipelineStages, 1);
-  }
+  divideChips(target, options);
+  if (phaseOf(module) < Phase::Flow && wanted.pipelineStages == 0 && target.pipelineStages > 1)
+    requireFlagsToSuitPipeline(target, options);
   if (target.chips * target.pipelineStages > 1 && target.arch.chipLink.ports == 0)
     fail("{} has no links between chips; leave out --n-chips, or set chip_link.ports",
          target.arch.name);
@@ -111,12 +142,6 @@ void chooseTarget(ModuleOp module, const CompileOptions &options, Messages &mess
     fail("{}: it is already mapped to {} with --num-tiles {}; leave the chip's flags out, or start "
          "from the model",
          options.model, recorded->arch.name, recorded->tiles);
-  // The overrides have changed the default chip, which must not take another's place unasked.
-  if (recorded && wanted.arch.empty() && target.arch != recorded->arch &&
-      recorded->arch != loadArch(defaultArch))
-    fail("{}: --arch-set would start again from {}, and drop the file's own description of {}; "
-         "give --arch too, with every --arch-set that is to hold",
-         options.model, defaultArch, recorded->arch.name);
   flow::setTarget(module, target);
   if (const std::vector<double> &shares = options.mapping.resourceShares; !shares.empty())
     module->setAttr(resourcesAttrName, DenseF64ArrayAttr::get(module.getContext(), shares));

@@ -227,6 +227,13 @@ Arch parseArch(std::string_view text, const std::string &name) {
   return builder.finish();
 }
 
+Arch overrideArch(Arch arch, std::span<const std::string> overrides) {
+  ArchBuilder builder(std::move(arch));
+  for (const std::string &assignment : overrides)
+    builder.applyOverride(assignment);
+  return builder.finish();
+}
+
 Arch overrideTiming(Arch arch, std::span<const std::string> overrides) {
   ArchBuilder builder(std::move(arch));
   for (const std::string &assignment : overrides) {

@@ -18,6 +18,9 @@ Arch loadArch(const std::string &nameOrFile, std::span<const std::string> overri
 /// The same from the text of a description. Messages call it `name`.
 Arch parseArch(std::string_view text, const std::string &name);
 
+/// Applies each `KEY=VALUE` to a chip that is loaded already. The result is valid.
+Arch overrideArch(Arch arch, std::span<const std::string> overrides);
+
 /// The same chip with other rates or latencies, for a program that is already placed. Refuses a key
 /// that would change the placement.
 Arch overrideTiming(Arch arch, std::span<const std::string> overrides);

@@ -270,12 +270,43 @@ class TestCompile:
         said = usage_error("sn-compile", *chips, "--pipeline-parallel=2", "--shard=*=0")
         assert "2 or more in each pipeline stage" in said
 
-    def test_arch_set_does_not_replace_the_chip_of_a_file(self, workspace):
+    @staticmethod
+    def imported(workspace, *flags):
         folder = ["--output-folder", workspace.folder]
-        run_tool("sn-compile", MODEL, "--arch=tiny", "--compile-to=import", *folder)
-        file, slower = workspace.folder / "digits/digits.import.mlir", "--arch-set=clock_ghz=0.5"
-        assert "description of tiny; give --arch too" in workspace.compile_error(file, slower)
-        assert workspace.compile(file, "--arch=tiny", slower).summary["arch"] == "tiny"
+        run_tool("sn-compile", MODEL, *flags, "--compile-to=import", *folder)
+        return workspace.folder / "digits/digits.import.mlir"
+
+    def test_arch_set_changes_the_chip_of_a_file(self, workspace):
+        first = ("--arch=sn10", "--arch-set=ddr.gigabytes_per_second=7", "--num-tiles=2")
+        slower = "--arch-set=clock_ghz=0.5"
+        resumed = workspace.compile(self.imported(workspace, *first), slower).run_timing().report
+        direct = workspace.compile(MODEL, *first, slower).run_timing().report
+        assert resumed["arch"] == direct["arch"]
+        assert len(resumed["tiles"]) == len(direct["tiles"])
+
+    @pytest.mark.parametrize(
+        ("first", "then", "target"),
+        [
+            ("--pipeline-parallel=2", "--n-chips=4", "chips 2, pipeline_stages 2"),
+            ("--n-chips=4", "--pipeline-parallel=2", "chips 2, pipeline_stages 2"),
+            ("--pipeline-parallel=2", "--pipeline-parallel=3", "chips 1, pipeline_stages 3"),
+        ],
+    )
+    def test_a_flag_changes_only_its_own_count_of_a_file(self, workspace, first, then, target):
+        flags = ["--compile-to=import", "--pef-name=next", "--output-folder", workspace.folder]
+        run_tool("sn-compile", self.imported(workspace, first), then, *flags)
+        assert target in (workspace.folder / "next/next.import.mlir").read_text()
+
+    def test_flags_must_suit_the_pipeline_of_a_file(self, workspace):
+        file = self.imported(workspace, "--pipeline-parallel=2")
+        assert "cannot share 3 chips" in workspace.compile_error(file, "--n-chips=3")
+        assert "suit --shard" in workspace.compile_error(file, "--n-chips=2", "--shard=*=0")
+        assert "undivided step" in workspace.compile_error(file, "-mb=2")
+
+    def test_metadata_is_read_before_the_model(self, workspace):
+        missing = workspace.folder / "missing.json"
+        said = workspace.compile_error(workspace.folder / "no.pt2", "--pef-metadata", missing)
+        assert "missing.json" in said
 
     def test_an_empty_file_name_is_a_usage_error(self):
         assert "is empty" in usage_error("sn-compile", MODEL, "--precision-file", "")

@@ -32,9 +32,9 @@ struct TargetOptions {
   std::vector<std::string> overrides;
   /// 0 for all.
   int64_t tiles = 0;
-  /// 0 for as many as an `.mlir` file names, or else one.
+  /// 0 for as many as an `.mlir` file names, or else one for each pipeline stage.
   int64_t chips = 0;
-  /// They divide `chips`; 0 as for those.
+  /// They divide `chips`; 0 for as many as an `.mlir` file names, or else one.
   int64_t pipelineStages = 0;
 };
 
