@@ -1,5 +1,6 @@
 #include "lib/PlaceRoute/TaskLinker.h"
 
+#include "dialects/Flow/RepeatOp.h"
 #include "sn/PlaceRoute/RunOrder.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -279,8 +280,9 @@ TaskLinker::TaskLinker(ModuleOp module, const flow::Target &target) : target(tar
   for (func::FuncOp function : module.getOps<func::FuncOp>()) {
     int64_t &expected = cycles[function.getSymName()] = 1;
     function.walk([&](flow::CallOp call) {
-      expected += static_cast<int64_t>(
-          symbols.lookup<flow::SectionOp>(call.getCallee()).getExpectedCycles().value_or(0));
+      auto section = symbols.lookup<flow::SectionOp>(call.getCallee());
+      expected +=
+          flow::runsOf(call) * static_cast<int64_t>(section.getExpectedCycles().value_or(0));
     });
     SmallVector<bool> &isWritten = writes[function.getSymName()];
     DenseSet<Value> assigned;

@@ -1,5 +1,6 @@
 """Recurrences and repeated layers stay rolled, and give PyTorch's values and gradients."""
 
+import json
 import re
 
 import pytest
@@ -138,6 +139,18 @@ def test_mixed_precision_stores_the_weights_of_a_rolled_layer_narrow(workspace):
     assert "tensor<64x16xbf16>" in repeat
     pef = workspace.compile(model, *flags)
     assert_matches(pef.run(inputs).outputs, run_eager(module, inputs), tolerance=0.03)
+
+
+def test_a_decision_to_continue_into_a_loop_draws_a_warning(workspace):
+    model = workspace.export(nn.Sequential(nn.RNN(4, 4)), [torch.randn(STEPS, 2, 4)])
+    path = workspace.folder / "decisions.json"
+    flags = (*CHIPS["launches"], "--output-folder", workspace.folder)
+    run_tool("sn-compile", model, *flags, "--emit-decisions", path)
+    assert not run_tool("sn-compile", model, *flags, "--mac-human-decision", path).stderr
+    decision = {"module": "*", "section": "continue"}
+    path.write_text(json.dumps({"format_version": 1, "decisions": [decision]}))
+    said = run_tool("sn-compile", model, *flags, "--mac-human-decision", path).stderr
+    assert said.count("in spite of 'continue', because a loop") == 1
 
 
 def test_loops_in_loops(workspace):

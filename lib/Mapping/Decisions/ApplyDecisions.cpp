@@ -1,3 +1,5 @@
+#include "dialects/Graph/Sections.h"
+#include "dialects/Graph/TaskOps.h"
 #include "lib/Mapping/Decisions/DecisionNames.h"
 #include "lib/Mapping/MachineReader.h"
 #include "lib/Mapping/Nests/NestAnalysis.h"
@@ -7,6 +9,8 @@
 #include "sn/Mapping/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include <set>
 
 using namespace mlir;
 
@@ -67,6 +71,19 @@ void pinSpatial(const FunctionNests &nests) {
   }
 }
 
+/// Why no section can hold both of two stages in a row, or empty.
+std::string findForcedCut(flow::StageOp previous, flow::StageOp next) {
+  if (previous->getParentOfType<func::FuncOp>() != next->getParentOfType<func::FuncOp>())
+    return next->getParentOfType<ModuleOp>().getOps<graph::PipelinesOp>().empty()
+               ? ""
+               : "a task of the pipeline begins";
+  if (previous->getBlock() != next->getBlock())
+    return "a loop begins or ends";
+  if (const SectionType type = graph::sectionTypeOf(next); type != graph::sectionTypeOf(previous))
+    return fmt::format("sections of type {} begin", nameOf(type));
+  return "";
+}
+
 class DecisionApplier {
 public:
   DecisionApplier(ArrayRef<flow::StageOp> allStages, const Machine &machine) : machine(machine) {
@@ -83,7 +100,7 @@ public:
            machine.pcus);
     const std::vector<Named> matches = match(decision);
     if (decision.beginsSection)
-      pinSections(matches, *decision.beginsSection);
+      pinSections(matches, *decision.beginsSection, decision.place);
     // A module's tile, units and depth are those of its products, if it has any.
     const bool hasProduct = llvm::any_of(matches, isProduct);
     for (Named named : matches) {
@@ -95,6 +112,19 @@ public:
         setHint(named.stage, hint::pcus, builder.getI64IntegerAttr(decision.pcus));
       if (decision.bufferDepth != 0)
         setHint(named.stage, hint::bufferDepth, builder.getI64IntegerAttr(decision.bufferDepth));
+    }
+  }
+
+  /// Once for each decision and reason. Call it last, as a later decision may override one.
+  void warnOfForcedCuts(ArrayRef<flow::StageOp> allStages) const {
+    std::set<std::pair<std::string, std::string>> said;
+    for (const auto &[position, place] : placesOfContinues) {
+      if (position == 0)
+        continue;
+      const std::string reason = findForcedCut(allStages[position - 1], allStages[position]);
+      if (!reason.empty() && said.emplace(place, reason).second)
+        emitWarning(allStages[position]->getLoc())
+            << place << ": a section begins here in spite of 'continue', because " << reason;
     }
   }
 
@@ -110,10 +140,16 @@ private:
   }
 
   /// Each instance of a module begins a section at its first nest.
-  static void pinSections(const std::vector<Named> &matches, bool begins) {
-    for (auto [index, named] : llvm::enumerate(matches))
-      if (!begins || index == 0 || matches[index - 1].position + 1 != named.position)
-        pinSection(named.stage, begins);
+  void pinSections(const std::vector<Named> &matches, bool begins, const std::string &place) {
+    for (auto [index, named] : llvm::enumerate(matches)) {
+      if (begins && index > 0 && matches[index - 1].position + 1 == named.position)
+        continue;
+      pinSection(named.stage, begins);
+      if (begins)
+        placesOfContinues.erase(named.position);
+      else
+        placesOfContinues[named.position] = place;
+    }
   }
 
   std::vector<Named> match(const Decision &decision) const {
@@ -143,6 +179,8 @@ private:
 
   const Machine &machine;
   std::map<std::string, std::vector<Named>> modules;
+  /// By a stage's position, where the file has pinned it to continue a section.
+  std::map<size_t, std::string> placesOfContinues;
   size_t order = 0;
 };
 
@@ -200,6 +238,7 @@ struct ApplyDecisionsPass : impl::ApplyDecisionsPassBase<ApplyDecisionsPass> {
     DecisionApplier applier(stages, *machine);
     for (const Decision &decision : *decisions)
       applier.apply(decision);
+    applier.warnOfForcedCuts(stages);
     return success();
   }
 };
