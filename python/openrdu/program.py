@@ -158,7 +158,8 @@ class Program:
         """A copy of an output of the last step, or zeros with `timing_only`.
 
         After `call`, the copy may be made from the tensor that `call` returned, and so show any
-        change that was made to that tensor since.
+        change that was made to that tensor since. An output that is a buffer which some graph
+        writes must be read before another graph runs.
         """
         if self._returned and self.outputs(graph) is self.outputs():
             return self._returned[position].detach().clone()

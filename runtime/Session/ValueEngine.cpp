@@ -185,6 +185,7 @@ void ValueEngine::run(size_t index, const StepOptions &step, StepProgress &progr
            formatTensorType(graph.inputs[input].type, graph.inputs[input].shape));
   BoundGraph &bound = graphs[index];
   bound.hasRun = false;
+  lastGraph = index;
   if (packed)
     packed->beginStep(index);
   const auto isIncluded = [&](const Launch &launch) {
@@ -381,8 +382,14 @@ Bytes ValueEngine::output(size_t graph, size_t index) const {
       index < its.outputs.size() ? its.outputs[index] : its.sideOutputs[index - its.outputs.size()];
   if (!graphs[graph].hasRun)
     fail("output {} has no value until a step has finished", quote(tensor.name));
-  return {devices.front().address(locate(graph, tensor)),
-          static_cast<size_t>(hostByteSize(tensor))};
+  const DeviceMemory::Location location = locate(graph, tensor);
+  // The memory plan keeps all other outputs clear of every graph's steps.
+  if (graph != lastGraph && devices.front().isResident(location))
+    if (const Resident &resident = loaded->program().residents[location.holder]; resident.updated)
+      fail("output {} is the buffer {}, which another graph may have written since; read the "
+           "output before another graph runs",
+           quote(tensor.name), quote(resident.tensor.name));
+  return {devices.front().address(location), static_cast<size_t>(hostByteSize(tensor))};
 }
 
 } // namespace sn

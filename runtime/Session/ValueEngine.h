@@ -40,7 +40,7 @@ public:
   /// Replaces the gradients in each of the graph's buckets by their mean over the replicas.
   void average(size_t graph, const Replication &replication);
   /// The side outputs count after the others. Throws `Error` unless a step of the graph has
-  /// finished.
+  /// finished, or if another graph may have overwritten the output since.
   Bytes output(size_t graph, size_t index) const;
 
 private:
@@ -89,6 +89,8 @@ private:
   std::vector<DeviceMemory> devices;
   std::map<size_t, std::vector<std::byte>> assembledResidents;
   std::vector<BoundGraph> graphs;
+  /// The one that has begun a step last.
+  size_t lastGraph = 0;
   std::optional<PackedWeights> packed;
   ProcessWorkers workers;
   /// Per chip. All sections share one, as nothing stays on chip between executions.

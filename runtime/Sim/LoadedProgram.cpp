@@ -54,6 +54,24 @@ int64_t countSequences(const Program &program, std::string_view name) {
   return most;
 }
 
+/// Chips and microbatches each work on a part of the sequences, so only the shape of a buffer tells
+/// how many there are in all.
+void requireLengthPerSequence(const Program &program, std::string_view name, int64_t fullSize,
+                              int64_t lengths) {
+  const int64_t sequences = countSequences(program, name);
+  if (sequences == 0 || (lengths == sequences && program.allChips() == 1))
+    return;
+  const auto hasBothSizes = [&](const Resident &resident) {
+    const Shape &shape = resident.tensor.shape;
+    return std::ranges::count(shape, fullSize) > 0 &&
+           std::ranges::count(shape, lengths) > (lengths == fullSize ? 1 : 0);
+  };
+  if (lengths < sequences || std::ranges::none_of(program.residents, hasBothSizes))
+    fail("extent {} has {} lengths for {} sequences{}; give one for each{}, or one for all",
+         quote(name), lengths, sequences, program.allChips() > 1 ? " on a chip" : "",
+         program.allChips() > 1 ? " of the whole batch" : "");
+}
+
 /// The groupings that a section sets, each with the argument that gets its sizes.
 std::vector<Routing> findSetters(const Netlist &netlist) {
   std::vector<Routing> setters;
@@ -210,11 +228,8 @@ void LoadedProgram::setExtent(std::string_view name, std::span<const int64_t> va
     if (value < 1 || value > full->second)
       fail("extent {} must be from 1 to {}, not {}", quote(name), full->second, value);
   const auto [least, most] = std::ranges::minmax(values);
-  // A sequence without a length would take no time.
-  if (const int64_t sequences = least < most ? countSequences(*source, name) : 0;
-      std::ssize(values) < sequences)
-    fail("extent {} has {} lengths for {} sequences; give one for each, or one for all",
-         quote(name), values.size(), sequences);
+  if (least < most)
+    requireLengthPerSequence(*source, name, full->second, std::ssize(values));
   const Lengths before = currentLengths;
   currentLengths.erase(full->first);
   if (least < most)

@@ -47,6 +47,22 @@ def test_graphs_share_weights_and_buffers_but_not_constants(workspace, preset, t
     assert_matches([program.output(0, "read")], [6 * linear(x) @ linear.weight], tolerance)
 
 
+def test_another_graph_changes_no_output_unnoticed(workspace):
+    class Reader(Counter):
+        def forward(self, x):
+            return x + 1, self.total
+
+    linear, x = nn.Linear(8, 6), torch.randn(4, 8)
+    reader, adder = (workspace.export(kind(linear, True), [x]) for kind in (Reader, Counter))
+    program = Program(workspace.compile(reader, "--graph", f"add={adder}", "--arch=tiny").path)
+    program.run([x])
+    assert not program.output(1).any()
+    program.run([3 * x], graph="add")
+    assert_matches([program.output(0)], [x + 1])
+    with pytest.raises(Error, match="is the buffer 'total'"):
+        program.output(1)
+
+
 @pytest.mark.parametrize(("width", "message"), [(6, "other values"), (5, "share the tensors")])
 def test_different_tensors_of_one_name_are_refused(workspace, width, message):
     graphs = two_graphs(workspace, (nn.Linear(8, 6), True), (nn.Linear(8, width), False))
@@ -122,6 +138,24 @@ def test_a_ragged_extent_has_a_length_for_each_sequence(workspace):
     result = pef.run(inputs, "--extent", f"used={','.join(map(str, lengths))}")
     assert_matches(result.outputs, model(*inputs))
     assert result.report["flops"] == 2 * 2 * 5 * 32 * sum(lengths)
+
+
+@pytest.mark.parametrize("flags", ["", "--n-chips=2 --tensor-parallel=batch", "--microbatches=3"])
+def test_a_wrong_number_of_lengths_is_refused(workspace, flags):
+    class Scores(Memory):
+        def forward(self, query):
+            return (query @ self.keys.mT).sum(-1)
+
+    model = Scores(256)
+    model.keys = torch.randn(6, 256, 32)
+    del model.values
+    inputs = [torch.randn(6, 5, 32)]
+    pef = workspace.compile(workspace.export(model, inputs), "--extent=n=keys:1@0", *flags.split())
+    session = Program(pef.path, timing_only=True).session
+    session.set_extent("n", list(range(1, 7)))
+    for count in (3, 5, 7, 12):
+        with pytest.raises(Error, match=f"has {count} lengths"):
+            session.set_extent("n", list(range(1, count + 1)))
 
 
 def test_a_cache_is_written_in_place_along_any_dimension(workspace):
