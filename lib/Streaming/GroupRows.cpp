@@ -198,16 +198,25 @@ private:
   /// What varies by group, or a sum over the rows of each tile. Each reader looks its matrices up
   /// anew, so that they are never stored.
   Tensor byTile(catalog::Builder &builder, Rows rows) {
+    DenseMap<std::pair<Value, int64_t>, Tensor> built;
+    return byTile(builder, rows, built);
+  }
+
+  /// `built` has what is there for this reader already, as several paths may lead to one value.
+  Tensor byTile(catalog::Builder &builder, Rows rows,
+                DenseMap<std::pair<Value, int64_t>, Tensor> &built) {
     Operation *op = rows.value.getDefiningOp();
     if (auto gather = dyn_cast<graph::GatherOp>(op))
       return markParts(builder.gather(splitIntoParts(builder, gather.getTable()),
                                       withParts(builder, {tiles.groups})));
     if (auto contract = dyn_cast<graph::ContractOp>(op))
       return multiply(builder, contract, contract.getResultLabels()[rows.dim], std::nullopt);
+    if (const auto known = built.find(rows.key()); known != built.end())
+      return known->second;
     Tensors operands;
     for (const Rows source : sourcesOf(rows).value_or(SmallVector<Rows, 2>()))
-      operands.push_back(byTile(builder, source));
-    return repeatRowwise(builder, rows, tileLead, operands);
+      operands.push_back(byTile(builder, source, built));
+    return built[rows.key()] = repeatRowwise(builder, rows, tileLead, operands);
   }
 
   Tensor byRow(catalog::Builder &builder, Rows rows) {

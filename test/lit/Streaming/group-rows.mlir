@@ -70,3 +70,33 @@ func.func @lookup_moves_to_its_product(%x: tensor<1x16xbf16>, %ids: tensor<1xi64
   %y = graph.contract %wide [0, 2], %matrices [0, 2, 1] -> [0, 1] : (tensor<1x16xf32>, tensor<1x16x32xf32>) -> tensor<1x32xf32>
   return %y : tensor<1x32xf32>
 }
+
+// -----
+
+// Four paths lead to the first sum, which is built once.
+// CHECK-LABEL: func.func @diamonds(
+// CHECK-COUNT-3: graph.map {{.+}} -> tensor<1x5x16x32xf32>
+// CHECK-NOT:     graph.map {{.+}} -> tensor<1x5x16x32xf32>
+// CHECK:         graph.contract {{.+}} -> tensor<1x5x16x32xf32>
+func.func @diamonds(%x: tensor<24x16xf32>, %ids: tensor<24xi64>) -> tensor<24x32xf32> {
+  %w = graph.parameter buffer ["w"] : tensor<4x16x32xf32>
+  %m0 = graph.gather %w[%ids] : (tensor<4x16x32xf32>, tensor<24xi64>) -> tensor<24x16x32xf32>
+  %m1 = graph.map %m0, %m0 : (tensor<24x16x32xf32>, tensor<24x16x32xf32>)
+      -> tensor<24x16x32xf32> with (%a: f32, %b: f32) {
+    %sum = arith.addf %a, %b : f32
+    graph.yield %sum : f32
+  }
+  %m2 = graph.map %m1, %m1 : (tensor<24x16x32xf32>, tensor<24x16x32xf32>)
+      -> tensor<24x16x32xf32> with (%a: f32, %b: f32) {
+    %sum = arith.addf %a, %b : f32
+    graph.yield %sum : f32
+  }
+  %m3 = graph.map %m2, %m2 : (tensor<24x16x32xf32>, tensor<24x16x32xf32>)
+      -> tensor<24x16x32xf32> with (%a: f32, %b: f32) {
+    %sum = arith.addf %a, %b : f32
+    graph.yield %sum : f32
+  }
+  %y = graph.contract %x [0, 2], %m3 [0, 2, 1] -> [0, 1]
+      : (tensor<24x16xf32>, tensor<24x16x32xf32>) -> tensor<24x32xf32>
+  return %y : tensor<24x32xf32>
+}
