@@ -229,6 +229,21 @@ def test_dividing_an_integer_by_zero_stops_the_run_unless_its_branch_is_not_take
     assert "divided by zero" in pef.run_error([x, torch.tensor(True)])
 
 
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        ("Gemm(a, b)", 2**26 + 2),
+        ("Gemm<beta=0.5>(a, b)", 2**26 + 2),
+        ("Gemm<alpha=2.0, beta=3.0>(a, b, b)", 2**27 + 7),
+        ("Gemm<alpha=0.5, beta=0.0>(a, b, b)", 2**25 + 1),
+    ],
+)
+def test_a_product_of_integers_keeps_its_digits(node, expected):
+    model = parse(f"(int64[1,1] a, int64[1,1] b) => (int64[1,1] y) {{ y = {node} }}")
+    feed = {"a": np.array([[2**26 + 2]]), "b": np.array([[1]])}
+    assert onnx_backend.run_model(model, feed, arch="tiny")[0].item() == expected
+
+
 def changed_by_training(workspace, path, x):
     pef, state = (
         workspace.compile(path, "--optimizer=adamw", "--arch=tiny"),

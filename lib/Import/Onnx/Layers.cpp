@@ -5,6 +5,12 @@
 namespace sn::onnx {
 namespace {
 
+/// FP32 would lose the digits of an integer above 2^24.
+Expr scaleInteger(Expr x, double factor) {
+  const int64_t whole = Number(factor).integer();
+  return static_cast<double>(whole) == factor ? x * whole : x.to(DType::F64) * factor;
+}
+
 Value gemm(Node &node) {
   require(node.item(1).shape.size() == 2, "B must be a matrix; use MatMul");
   const Value a = node.input(0);
@@ -15,6 +21,12 @@ Value gemm(Node &node) {
   const double beta = node.real("beta", 1);
   if (alpha == 1 && beta == 1)
     return node.call("linear", {x, weight, bias});
+  if (!isFloat(x.type()))
+    return elementwise(x.type(), {project(x, weight), bias ? Operand(*bias) : Operand(0)},
+                       [&](Expr product, Expr added) {
+                         const Expr scaled = scaleInteger(product, alpha);
+                         return bias ? scaled + scaleInteger(added, beta) : scaled;
+                       });
   return elementwise(x.type(), {project(x, weight), orZero(beta == 0 ? std::nullopt : bias)},
                      [&](Expr product, Expr added) { return product * alpha + added * beta; });
 }
