@@ -349,3 +349,5 @@ class TestFaults:
     def test_wrong_command_lines(self):
         assert "-l fault" in usage_error("snfadm")
         assert "'some'" in usage_error("snfadm", "--clear", "some")
+        for flag in ("--csv", "-v", "-a"):
+            assert "needs '-l fault'" in usage_error("snfadm", "--clear", "all", flag)

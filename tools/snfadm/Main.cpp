@@ -97,6 +97,9 @@ int main(int argc, char **argv) {
   return line.run(argc, argv, [&] {
     if (options.kind.empty() && options.toClear.empty())
       throw UsageError("either '-l fault' or --clear is needed");
+    for (const char *flag : {"--all-faults", "--verbose", "--csv"})
+      if (options.kind.empty() && line.given(flag))
+        throw UsageError(fmt::format("{} needs '-l fault'", flag));
     const NodeFolder folder = NodeFolder::required();
     if (!options.toClear.empty())
       clear(folder, options.toClear);
