@@ -1,5 +1,6 @@
 """A traced model on the device."""
 
+import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -199,19 +200,27 @@ class LoadedModel:
         name = self.program.outputs()[position].name
         return SambaTensor(self.stepper.last_program.output(position), name=name)
 
-    def read_named(self, name: str) -> SambaTensor:
+    def read_named(self, names: Sequence[str]) -> list[SambaTensor]:
+        # An app may rename a parameter at any time, so the paths last for only this call.
+        paths = functools.cache(self._paths_by_sn_name)
+        return [self._read_one(name, paths) for name in names]
+
+    def _paths_by_sn_name(self) -> dict[str, str]:
+        parameters = self.model.named_parameters()
+        paths = {
+            getattr(parameter, "sn_name", None) or path: path for path, parameter in parameters
+        }
+        buffers = self.model.named_buffers()
+        return paths | {sn_name_of(self.model, path): path for path, _ in buffers}
+
+    def _read_one(self, name: str, paths: Callable[[], dict[str, str]]) -> SambaTensor:
         if name in self._output_positions:
             return self.read_output(self._output_positions[name])
         if name in self._named_outputs:
             return SambaTensor(self.read_output(self._named_outputs[name]), name=name)
         if name in self._auxiliary and name not in self.program.residents:
             return SambaTensor(self._auxiliary[name].clone(), name=name)
-        parameters = self.model.named_parameters()
-        paths = {
-            getattr(parameter, "sn_name", None) or path: path for path, parameter in parameters
-        }
-        paths |= {sn_name_of(self.model, path): path for path, _ in self.model.named_buffers()}
-        path = paths.get(name, name)
+        path = paths().get(name, name)
         if path in self._trace_weights and path in self.program.residents:
             return SambaTensor(
                 self.stepper.weights.read(path, self._trace_weights[path]), name=name

@@ -339,7 +339,9 @@ class SambaSession:
 
         To read an intermediate tensor, give it an `sn_name` in `forward`; the step then stores it.
         """
-        return [(self._loaded_graphs or self.loaded).read_named(name) for name in names]
+        if self._loaded_graphs:
+            return list(map(self._loaded_graphs.read_named, names))
+        return self.loaded.read_named(names)
 
     def disable_graphamp(self) -> contextlib.AbstractContextManager[None]:
         """Within this context, operators keep the model's own types under every preset."""
