@@ -19,8 +19,15 @@ from openrdu.installation import program_path
 # With these the compiler writes no PEF, or they name a file that Python writes for it.
 _NOT_PASSED_ON = {
     *("help", "version", "list_archs", "print_arch", "print_cost", "compile_to"),
-    *("pef_metadata", "timing_only"),
+    *("check", "list_operators", "pef_metadata", "timing_only"),
 }
+# These mean nothing for a forward pass alone.
+TRAINING_FLAGS = {
+    *("optimizer", "loss_output", "max_grad_norm", "fp32_params", "weight_grad_reduce"),
+    *("training_config", "recompute", "data_parallel", "world_size", "shard_optimizer"),
+}
+# These speak of the PEF, or of the files beside it.
+RESULT_FLAGS = {"output_folder", "pef_name", "plot", "mac_resources", "numerics_report"}
 
 
 def keyword_of(name: str) -> str:
@@ -114,6 +121,11 @@ def flags_among(values: Mapping[str, object]) -> dict[str, object]:
         for key, value in values.items()
         if key in flags and value is not None and value is not False
     }
+
+
+def in_scratch(flags: Mapping[str, object], scratch: object) -> dict[str, object]:
+    """The flags, with `scratch` as the output folder unless one of them asks for its files."""
+    return {**({} if flags.keys() & RESULT_FLAGS else {"output_folder": scratch}), **flags}
 
 
 def _set_last(namespace: argparse.Namespace, key: str, value: object) -> None:

@@ -265,6 +265,38 @@ def test_no_flag_is_overridden_in_silence(words, overridden, recwarn, tmp_path, 
     assert [text.split()[0] for text in said if "more than once" in text] == overridden
 
 
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [
+        ("generate --prompt=a", "--max-grad-norm=1 --recompute=layers --data-parallel --check"),
+        ("serve-sim", "--fp32-params --world-size=2 --mac-resources --emit-rules=r --check"),
+        ("plan", "--calibration-inputs=x --numerics-report --list-operators"),
+        ("verify", "--recompute=layers --shard-optimizer --region=a=b --check"),
+    ],
+)
+def test_a_command_neither_lists_nor_takes_a_flag_that_means_nothing(command, flags, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        cli.main([*command.split(), "--help"])
+    listed = capsys.readouterr().out
+    for flag in flags.split():
+        assert flag.partition("=")[0] not in listed
+        with pytest.raises(SystemExit, match="2"):
+            cli.main([*command.split(), "model", flag])
+        assert f"unrecognized arguments: {flag}" in capsys.readouterr().err
+
+
+def test_plan_takes_flags_of_training_only_with_train(capsys):
+    assert cli.main(["plan", "model", "--recompute=layers"]) == 1
+    assert "--recompute needs --train" in capsys.readouterr().err
+
+
+def test_verify_keeps_the_files_that_a_flag_asks_for(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = ROOT / "examples" / "digits" / "digits.pt2"
+    assert cli.main(["verify", str(model), "--arch=tiny", "--mac-resources"]) == 0
+    assert (tmp_path / "out" / "digits" / "mac_resources.json").exists()
+
+
 def test_the_command_starts_without_pytorch():
     command = [Path(sys.executable).with_name("openrdu"), "verify", "--help"]
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}

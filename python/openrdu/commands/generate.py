@@ -20,7 +20,7 @@ from typing import Any
 
 from openrdu.errors import Error
 from openrdu.files import write_json, write_text
-from openrdu.flags import within
+from openrdu.flags import TRAINING_FLAGS, within
 from openrdu.llm import options, presenting
 
 _MOST_PROMPTS = 64
@@ -69,7 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="the rows of each expert in the longest prompt, for `plan --expert-load`",
     )
-    options.add_shared_arguments(parser, but={"optimizer", "training_config"})
+    options.add_shared_arguments(parser, but=TRAINING_FLAGS)
 
 
 def _changes(args: argparse.Namespace) -> dict[str, object]:

@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING
 from openrdu import _native
 from openrdu.errors import Error
 from openrdu.files import write_json, write_text
-from openrdu.flags import describe_chip, within
+from openrdu.flags import RESULT_FLAGS, TRAINING_FLAGS, describe_chip, within
 from openrdu.llm import options
 from openrdu.serving.traffic import MOST_REQUESTS, Lengths, Traffic, draw_traffic
 
@@ -34,14 +34,12 @@ _MOST_BATCH = 4096
 _MOST_COPIES = 4096
 _DEFAULT_PROMPTS = 1000
 _DEFAULT_LENGTH = Lengths(128, 128)
+# It compiles many programs, and keeps the files of none.
 _NOT_FOR_SERVING = {
-    "optimizer",
-    "training_config",
-    "num_tiles",
-    "output_folder",
-    "pef_name",
-    "plot",
-    "cache_tokens",
+    *TRAINING_FLAGS,
+    *RESULT_FLAGS,
+    *options.NEEDING_VALUES,
+    *("emit_rules", "emit_decisions", "num_tiles", "cache_tokens"),
 }
 
 

@@ -16,7 +16,14 @@ from pathlib import Path
 
 from openrdu.compiler import compile_file
 from openrdu.errors import Error
-from openrdu.flags import add_compiler_flags, all_values, flags_among, within
+from openrdu.flags import (
+    TRAINING_FLAGS,
+    add_compiler_flags,
+    all_values,
+    flags_among,
+    in_scratch,
+    within,
+)
 
 # Reordered FP32 sums stay far below the first, and a deep model in BF16 below the second.
 _FP32_TOLERANCE = 1e-4
@@ -32,7 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"the largest error that passes; {_FP32_TOLERANCE}, or with 16-bit floats "
         f"{_ROUNDED_TOLERANCE}",
     )
-    add_compiler_flags(parser, but={"optimizer", "loss_output", "training_config"})
+    # The reference is one forward pass, on all of the model's inputs and outputs.
+    add_compiler_flags(parser, but={*TRAINING_FLAGS, "inference", "graph", "region"})
 
 
 def _assigned(given: str | list[str] | None) -> dict[str, str]:
@@ -50,7 +58,7 @@ def _number(text: str) -> float:
 def run(args: argparse.Namespace) -> None:
     flags = flags_among(vars(args))
     with tempfile.TemporaryDirectory(prefix="openrdu-") as scratch:
-        pef = compile_file(args.model, {"output_folder": scratch, **flags})
+        pef = compile_file(args.model, in_scratch(flags, scratch))
         # Only now, so that help and a refused model do not wait for PyTorch.
         from openrdu import reference
 

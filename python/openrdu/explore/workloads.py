@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from openrdu import _native
-from openrdu.commands import plan
 from openrdu.compiler import compile_file
 from openrdu.errors import Error
 from openrdu.flags import Parser, add_compiler_flags, flags_among
+from openrdu.llm import plan_options
 
 # Reading the model settles these.
 _READ_WITH_MODEL = {"dim", "constant", "graph", "region"}
@@ -88,12 +88,13 @@ def _measure_plan(planner: Callable[[Flags], dict[str, Any]], design: Flags) -> 
 class PlanWorkload:
     def __init__(self, source: str, words: Sequence[str]) -> None:
         self.source, self.words = source, words
-        self._args = _parse(plan.add_arguments, [*words, "--", source])
-        if len(plan.check_sizes(self._args)) * len(self._args.n_chips) > 1:
+        self._args = _parse(plan_options.add_arguments, [*words, "--", source])
+        if len(plan_options.check_sizes(self._args)) * len(self._args.n_chips) > 1:
             raise Error("a workload is one plan; give one value for each size")
 
     def prepare(self, arch: str, folder: Path) -> Measurer:
-        (planner,) = plan.planners(argparse.Namespace(**vars(self._args) | {"arch": arch}), folder)
+        args = argparse.Namespace(**vars(self._args) | {"arch": arch})
+        (planner,) = plan_options.planners(args, folder)
         return partial(_measure_plan, partial(planner, self._args.n_chips[0]))
 
 

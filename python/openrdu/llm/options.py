@@ -9,7 +9,7 @@ from typing import Any
 
 from openrdu import _native
 from openrdu.errors import Error
-from openrdu.flags import add_compiler_flags, flags_among, within
+from openrdu.flags import add_compiler_flags, flags_among, in_scratch, within
 
 FORMAT_VERSION = 1
 DTYPES = ("float32", "bfloat16")
@@ -18,6 +18,8 @@ _DEFAULT_DRAFT_TOKENS = 4
 _MOST_DRAFT_TOKENS = 64
 # The commands set these themselves, or they have no meaning for a traced language model.
 _OWN_FLAGS = {"graph", "region", "extent", "dim", "constant", "loss_output", "inference", "n_chips"}
+# These run the model on inputs, which takes its weights.
+NEEDING_VALUES = {"calibration_inputs", "validation_inputs", "error_budget", "numerics_report"}
 _OF_ONE_MODEL = {"shard", "expert_parallel", "mac_human_decision", "emit_decisions"}
 
 count = within(int, 1, _LARGEST_COUNT)
@@ -126,8 +128,5 @@ def require_transformers() -> None:
 
 
 def flags_for_compiler(args: argparse.Namespace, scratch: Path) -> dict[str, object]:
-    """The PEF is kept only if a flag speaks of it or of the files beside it."""
-    flags = flags_among(vars(args))
-    kept = flags.keys() & {"output_folder", "pef_name", "plot"}
     name = Path(args.model).resolve().name or "model"
-    return {"pef_name": name, **({} if kept else {"output_folder": scratch}), **flags}
+    return {"pef_name": name, **in_scratch(flags_among(vars(args)), scratch)}
