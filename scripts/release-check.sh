@@ -15,47 +15,62 @@
 
 source "$(dirname "$0")/common.sh"
 
+# check COMMAND...: one that fails, perhaps on a limit, should not hide what the others have to say.
+failed=()
+check() {
+  heading "$*"
+  "$@" || failed+=("$*")
+}
+
+bench() {
+  check .venv/bin/python "bench/$1" "${@:2}"
+}
+
 check_models() {
-  .venv/bin/python -m pytest -m slow
+  check .venv/bin/python -m pytest -m slow
 }
 
 check_operators() {
-  .venv/bin/python bench/operator_conformance.py
-  .venv/bin/python bench/operator_conformance.py --double --samples 2
-  .venv/bin/python bench/operator_conformance.py --torch-compile --samples 2
-  .venv/bin/python bench/architectures.py
-  .venv/bin/python bench/causal_architectures.py
+  bench operator_conformance.py
+  bench operator_conformance.py --double --samples 2
+  bench operator_conformance.py --torch-compile --samples 2
+  bench architectures.py
+  bench causal_architectures.py
+  bench onnx_nodes.py --jobs "$CMAKE_BUILD_PARALLEL_LEVEL"
 }
 
 check_speed() {
   cmake --build --preset default --target processor_peaks
-  .venv/bin/python bench/host_speed.py
-  .venv/bin/python bench/entry_points.py
-  .venv/bin/python bench/roofline.py
-  .venv/bin/python bench/training_speed.py
-  .venv/bin/python bench/ui_speed.py
-  .venv/bin/python bench/language_model.py
-  .venv/bin/python bench/language_model_costs.py
-  .venv/bin/python bench/expert_speed.py
-  .venv/bin/python bench/number_formats.py
-  .venv/bin/python bench/design_search.py
-  .venv/bin/python bench/data_prep.py
-  local check
-  for check in call generate lora; do
-    .venv/bin/python bench/torch_compile.py $check
+  bench host_speed.py
+  bench entry_points.py
+  bench roofline.py
+  bench training_speed.py
+  bench ui_speed.py
+  bench language_model.py
+  bench language_model_costs.py
+  bench expert_speed.py
+  bench number_formats.py
+  bench precision.py
+  bench match_rules.py
+  bench design_search.py
+  bench data_prep.py
+  local job
+  for job in call generate lora; do
+    bench torch_compile.py $job
   done
 }
 
 check_scaling() {
-  .venv/bin/python bench/scaling.py
+  bench scaling.py
 }
 
 check_validation() {
-  .venv/bin/python -m validation
-  .venv/bin/python bench/mapper_error.py
+  check .venv/bin/python -m validation
+  bench mapper_error.py
   cmake --build --preset default --target RandomProgramTest
-  SN_SEEDS=2000:10000 build/unit/RandomProgramTest --gtest_brief=1 --gtest_filter='Seeds/RandomProgram.*'
-  SN_SEEDS=2000:400 build/unit/RandomProgramTest --gtest_filter='SteppedTiming.*'
+  SN_SEEDS=2000:10000 check build/unit/RandomProgramTest --gtest_brief=1 \
+    --gtest_filter='Seeds/RandomProgram.*'
+  SN_SEEDS=2000:400 check build/unit/RandomProgramTest --gtest_filter='SteppedTiming.*'
 }
 
 check_sanitizers() {
@@ -63,20 +78,20 @@ check_sanitizers() {
   for preset in sanitizers thread-sanitizer; do
     cmake --preset $preset --log-level=WARNING >/dev/null
     cmake --build --preset $preset
-    ctest --test-dir build-$preset --output-on-failure --no-tests=error \
+    check ctest --test-dir build-$preset --output-on-failure --no-tests=error \
       --parallel "$CMAKE_BUILD_PARALLEL_LEVEL"
   done
 }
 
 check_fuzz() {
-  scripts/fuzz.sh
+  check scripts/fuzz.sh
 }
 
 check_install() {
   local prefix=$PWD/build/installed
   rm -rf "$prefix"
   cmake --install build --prefix "$prefix"
-  SN_BIN=$prefix/bin .venv/bin/python -m pytest test/python/test_tools.py
+  SN_BIN=$prefix/bin check .venv/bin/python -m pytest test/python/test_tools.py
 }
 
 # in_new_environment PIP_ARGUMENT...: the packages' tests, away from the checkout's own code.
@@ -85,7 +100,7 @@ in_new_environment() {
   folder=$(mktemp -d)
   python3 -m venv "$folder"
   "$folder/bin/pip" install --quiet --no-compile h5py pytest safetensors "$@"
-  SN_BIN=$folder/bin "$folder/bin/python" -m pytest test/python/test_{apps,openrdu,sambaflow}.py
+  SN_BIN=$folder/bin check "$folder/bin/python" -m pytest test/python/test_{apps,openrdu,sambaflow}.py
   rm -rf "$folder"
 }
 
@@ -121,4 +136,9 @@ for part in "${parts[@]}"; do
   heading "$part"
   "check_$part"
 done
+if ((${#failed[@]})); then
+  heading Failed
+  printf '  %s\n' "${failed[@]}" >&2
+  exit 1
+fi
 heading "All passed"
