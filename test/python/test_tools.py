@@ -262,6 +262,8 @@ class TestCompile:
     def test_a_flag_for_gradients_draws_a_warning_without_training(self):
         said = run_tool("sn-compile", MODEL, "--check", "--weight-grad-reduce=bf16sr").stderr
         assert "--weight-grad-reduce has no effect" in said
+        said = run_tool("sn-compile", MODEL, "--check", "--recompute=layers").stderr
+        assert "--recompute has no effect" in said
 
     def test_only_the_chips_of_one_pipeline_stage_divide_its_work(self):
         chips = [MODEL, "--check", "--n-chips=2"]

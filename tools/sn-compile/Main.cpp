@@ -1,6 +1,7 @@
 #include "runtime/Arch/ArchLoader.h"
 #include "runtime/Arch/Mismatches.h"
 #include "runtime/Base/CommandLine.h"
+#include "runtime/Base/ModelFiles.h"
 #include "runtime/Base/Text.h"
 #include "runtime/Cost/Prices.h"
 #include "sn/Driver/Compiler.h"
@@ -116,6 +117,9 @@ void interpret(const RawFlags &flags, CompileOptions &options) {
   flags.mapping.interpret(options.mapping);
   options.training = flags.training.interpret();
   options.recompute = flags.training.recomputation();
+  // IR may have its backward pass already.
+  if (options.recompute == Recompute::Layers && !options.training && !isIrFile(options.model))
+    warn("--recompute has no effect without --optimizer or --training-config");
   flags.parallel.interpret(options);
   options.precision = flags.precision.interpret();
   for (const std::string &dim : flags.dims) {

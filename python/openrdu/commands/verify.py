@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         f"{_ROUNDED_TOLERANCE}",
     )
     # The reference is one forward pass, on all of the model's inputs and outputs.
-    add_compiler_flags(parser, but={*TRAINING_FLAGS, "inference", "graph", "region"})
+    add_compiler_flags(parser, but={*TRAINING_FLAGS, "graph", "region"})
 
 
 def _assigned(given: str | list[str] | None) -> dict[str, str]:
