@@ -40,8 +40,10 @@ bool isStored(Value value) {
 bool isDecoded(Rows rows, int64_t &steps) {
   if (isStored(rows.value))
     return true;
+  if (++steps > mostDecodingSteps)
+    return false;
   const auto sources = sourcesOf(rows);
-  return ++steps <= mostDecodingSteps && sources && !rows.value.getDefiningOp<graph::ReduceOp>() &&
+  return sources && !rows.value.getDefiningOp<graph::ReduceOp>() &&
          llvm::all_of(*sources, [&](Rows source) { return isDecoded(source, steps); });
 }
 
