@@ -4,6 +4,7 @@
 #include "sn/Driver/Compiler.h"
 #include "test/unit/Base/Scratch.h"
 
+#include <cstdlib>
 #include <cstring>
 
 namespace sn {
@@ -52,6 +53,9 @@ Pair pairOf(const TensorView &view) {
 
 class PartialStep : public testing::TestWithParam<FusionLevel> {
 protected:
+  /// The errors that are injected must not become faults of this computer's node.
+  PartialStep() { setenv("OPENRDU_NODE_DIR", (scratch / "node").c_str(), 1); }
+
   Session open(TrainingOptions training) {
     CompileOptions options{.model = scratch.write("model.mlir", model),
                            .outputFolder = scratch / "out"};

@@ -16,6 +16,9 @@ namespace {
 
 class RandomProgram : public testing::TestWithParam<uint64_t> {
 protected:
+  /// On this computer's node, a session would wait for the tiles that other processes hold.
+  RandomProgram() { setenv("OPENRDU_NODE_DIR", (model.folder / "node").c_str(), 1); }
+
   /// Some seeds stop after a phase and go on from its IR.
   Path compileModel() {
     CompileOptions options = model.onRandomChip(random);
