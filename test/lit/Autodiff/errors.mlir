@@ -56,3 +56,8 @@ func.func @main(%a: tensor<4xf32>) -> tensor<4xf32> {
   }
   return %0 : tensor<4xf32>
 }
+
+// -----
+
+// expected-error @below {{training needs a 'func.func @main' of one block}}
+module {}

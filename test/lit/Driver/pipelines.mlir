@@ -21,6 +21,7 @@
 // FLOW-NOT:     flow.section
 
 // APART-COUNT-2: tile.launch
+// APART-NOT:     tile.launch
 
 // GROUPED: graph.contract {{.+}}graph.group
 // UNKNOWN: error: --passes-after: 'no-such-pass' is no pipeline

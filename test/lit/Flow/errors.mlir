@@ -286,3 +286,46 @@ func.func @repeat(%a: tensor<4xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<8xf32>) {
+  // expected-error @+1 {{overwrites more tensors than it has results}}
+  %y = flow.stage (%x) into (%x, %x : tensor<8xf32>, tensor<8xf32>)
+      <store loops [8] reads tensor<8xf32>[d0] writes tensor<8xf32>[d0]> : (tensor<8xf32>) -> tensor<8xf32>
+  return
+}
+
+// -----
+
+flow.section @s type "fwd" with (%x: tensor<8xf32>) {
+  // expected-error @+1 {{input 0 must be a buffer}}
+  %b = flow.stage (%x) <map loops [8] reads tensor<8xf32>[d0] writes tensor<8xf32>[d0]>
+      : (tensor<8xf32>) -> !flow.buffer<8 x f32, depth 1, pmus 1> with (%v: f32) {
+    graph.yield %v : f32
+  }
+  graph.yield %x : tensor<8xf32>
+}
+
+// -----
+
+flow.section @s type "fwd" with (%b: !flow.buffer<8 x f32, depth 1, pmus 1>) {
+  // expected-error @+1 {{reads a buffer that no stage writes}}
+  %y = flow.stage (%b) <store loops [8] reads tensor<8xf32>[d0] writes tensor<8xf32>[d0]>
+      : (!flow.buffer<8 x f32, depth 1, pmus 1>) -> tensor<8xf32>
+  graph.yield %y : tensor<8xf32>
+}
+
+// -----
+
+// expected-error @+1 {{must end in a 'graph.yield' of at least one tensor}}
+flow.section @s type "fwd" with (%x: tensor<8xf32>) {
+  graph.yield
+}
+
+// -----
+
+// expected-error @+1 {{takes only tensors}}
+flow.section @s type "fwd" with (%x: f32) {
+  graph.yield %x : f32
+}

@@ -699,3 +699,12 @@ func.func @ragged_tiles(%sizes: tensor<4xi64>, %groups: tensor<1x4xi64>, %rows: 
       : tensor<4xi64>, tensor<1x4xi64>, tensor<1x4x8xi64>
   return
 }
+
+// -----
+
+func.func @groups_past_the_rank() {
+  // expected-error @+1 {{needs a #graph.quantized with groups along its own dimensions}}
+  %0 = graph.parameter weight ["w"] {graph.quantized = #graph.quantized<dims 1 to 2, group 4>}
+      : tensor<8xi8>
+  return
+}

@@ -107,3 +107,23 @@ module attributes {flow.target = #flow.target<"sn30", tiles 8, chips 4, pipeline
     return
   }
 }
+
+// -----
+
+module attributes {flow.target = #flow.target<"sn30", tiles 8, chips 4, pipeline_stages 2>} {
+  func.func @main() {
+    // expected-error @below {{a shard's pieces must divide its size}}
+    %w = graph.parameter weight ["w"] {graph.shard = #graph.shard<"tensor", dim 0, size 16 in 3 pieces>} : tensor<4x8xf32>
+    return
+  }
+}
+
+// -----
+
+module attributes {flow.target = #flow.target<"sn30", tiles 8, chips 4, pipeline_stages 2>} {
+  func.func @main() {
+    // expected-error @below {{has 4 indices, which 3 pieces cannot share}}
+    %w = graph.parameter weight ["w"] {graph.shard = #graph.shard<"tensor", dim 0, size 15 in 3 pieces>} : tensor<4x8xf32>
+    return
+  }
+}

@@ -40,3 +40,15 @@ func.func @a_table_must_be_off_chip(%x: tensor<8xf32>, %at: tensor<2xi64>) -> te
   %y = graph.gather %table[%at] : (tensor<8xbf16>, tensor<2xi64>) -> tensor<2xbf16>
   return %y : tensor<2xbf16>
 }
+
+// -----
+
+// CHECK-LABEL:   func.func @a_rules_group_is_cut_with_a_warning(
+// CHECK-COUNT-2:   flow.call
+func.func @a_rules_group_is_cut_with_a_warning(%x: tensor<8xf32>, %at: tensor<2xi64>) -> tensor<2xbf16> {
+  // expected-warning @+1 {{a group of rule 'lookup' is cut here: }}
+  %table = graph.cast %x {graph.group = 0, graph.rule = "lookup"} : tensor<8xf32> -> tensor<8xbf16>
+  %y = graph.gather %table[%at] {graph.group = 0, graph.rule = "lookup"}
+      : (tensor<8xbf16>, tensor<2xi64>) -> tensor<2xbf16>
+  return %y : tensor<2xbf16>
+}

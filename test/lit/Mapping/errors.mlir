@@ -69,3 +69,53 @@ module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
     return %0 : tensor<4xf32>
   }
 }
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  func.func @f(%x: tensor<8xf32>) -> tensor<8xf32> {
+    // expected-error @+1 {{must be inlined first; run --graph-inline-composites}}
+    %y = graph.composite "clone" %x : (tensor<8xf32>) -> tensor<8xf32> with (%a: tensor<8xf32>) {
+      graph.yield %a : tensor<8xf32>
+    }
+    return %y : tensor<8xf32>
+  }
+}
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  // expected-error @+1 {{must have exactly one block}}
+  func.func private @f()
+}
+
+// -----
+
+// expected-error @+1 {{'flow.resources' needs three factors above 0 and at most 1}}
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>,
+                   flow.resources = array<f64: 1.0, 2.0, 1.0>} {}
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  func.func @f(%x: tensor<8xf32>) -> tensor<8xf32> {
+    // expected-error @+1 {{is tiled already}}
+    %y = flow.stage (%x) <map loops [8 by 4] reads tensor<8xf32>[d0] writes tensor<8xf32>[d0]>
+        : (tensor<8xf32>) -> tensor<8xf32> with (%v: f32) {
+      graph.yield %v : f32
+    }
+    return %y : tensor<8xf32>
+  }
+}
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  func.func @f(%x: tensor<4x6xf32>) -> tensor<24xbf16> {
+    %t = graph.transpose %x [1, 0] : tensor<4x6xf32> -> tensor<6x4xf32>
+    %r = graph.reshape %t : tensor<6x4xf32> -> tensor<24xf32>
+    // expected-error @+1 {{with one loop; run --flow-refine-loops first}}
+    %y = graph.cast %r : tensor<24xf32> -> tensor<24xbf16>
+    return %y : tensor<24xbf16>
+  }
+}

@@ -39,6 +39,7 @@ func.func @heads(%q: !heads, %k: !heads) -> tensor<8x32x32xf32> {
 
 // CHECK-LABEL:   func.func @two_sections(
 // CHECK-COUNT-2:   flow.call
+// CHECK-NOT:       flow.call
 !matrix = tensor<16x16xf32>
 #two = {fwd_num_sections = 2}
 func.func @two_sections(%x: !matrix) -> !matrix {

@@ -31,3 +31,13 @@ func.func @main(%x: tensor<4xf32>) {
   %y = graph.exchange "all_to_all" %x : tensor<4xf32> -> tensor<2x4xf32>
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
+  // expected-error @below {{is not a primitive; run --graph-inline-composites}}
+  %y = graph.composite "clone" %x : (tensor<8xf32>) -> tensor<8xf32> with (%a: tensor<8xf32>) {
+    graph.yield %a : tensor<8xf32>
+  }
+  return %y : tensor<8xf32>
+}

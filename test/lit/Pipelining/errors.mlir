@@ -127,3 +127,93 @@ tile.program {
     %share = tile.share %w : tensor<3xf32>
   }
 }
+
+// -----
+
+graph.pipelines {
+  func.func @main() {
+    // expected-error @below {{needs the type 'fwd', 'bckwd', 'gradnorm' or 'opt'}}
+    graph.task @task "up" on 0 common [] () with () : () -> ()
+    return
+  }
+}
+
+// -----
+
+graph.pipelines {
+  func.func @main() {
+    // expected-error @below {{works on shares, so it can have neither microbatches nor results}}
+    graph.task @task "opt" on 0 times 2 shares common [] () with () : () -> ()
+    return
+  }
+}
+
+// -----
+
+graph.pipelines {
+  func.func @main() {
+    // expected-error @below {{has no result 0}}
+    graph.task @task "fwd" on 0 common [0] () with () : () -> ()
+    return
+  }
+}
+
+// -----
+
+graph.pipelines {
+  func.func @main() {
+    %w = graph.parameter weight ["w"] : tensor<6xf32>
+    // expected-error @below {{passes 1 parameters, but @task has 0}}
+    graph.task @task "fwd" on 0 common [] () with (%w) : (tensor<6xf32>) -> ()
+    return
+  }
+}
+func.func @task() {
+  return
+}
+
+// -----
+
+graph.pipelines {
+  func.func @main(%x: tensor<4xf32>) {
+    // expected-error @below {{needs the result of a task that runs 2 times}}
+    %all = graph.join %x : tensor<4xf32> -> tensor<8xf32>
+    return
+  }
+}
+
+// -----
+
+graph.pipelines {
+  // expected-error @below {{must be one block}}
+  func.func private @main()
+}
+
+// -----
+
+graph.pipelines {
+  // expected-error @below {{cannot be in a 'graph.pipelines'}}
+  %indices = graph.iota dim 0 : tensor<4xi64>
+}
+
+// -----
+
+tile.program {
+  %w = tile.resident weight ["w"] {replica_shares = 2} : tensor<8xf32>
+  tile.graph "main" {
+    // expected-error @below {{needs more of a resident than a replica's share}}
+    tile.output "y" %w : tensor<8xf32>
+  }
+}
+
+// -----
+
+tile.program {
+  %w = tile.resident weight ["w"] : tensor<8xf32>
+  tile.graph "main" {
+    %share = tile.share %w : tensor<4xf32>
+    %t = tile.temporary : tensor<4xf32>
+    // expected-error @below {{cannot move a replica's share}}
+    tile.copy "fwd" %share to %t
+  }
+}

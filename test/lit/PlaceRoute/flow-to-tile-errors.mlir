@@ -50,3 +50,53 @@ module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
     return
   }
 }
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  // expected-error @below {{is not tiled; run --flow-map-sections first}}
+  flow.section @s type "fwd" with (%x: tensor<8xf32>) {
+    %y = flow.stage (%x) <load loops [8] reads tensor<8xf32>[d0] writes tensor<8xf32>[d0]>
+        : (tensor<8xf32>) -> tensor<8xf32>
+    graph.yield %y : tensor<8xf32>
+  }
+}
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  func.func @main(%x: tensor<8xf32>) {
+    // expected-error @below {{needs tasks; run --graph-outline-tasks first}}
+    %part = graph.microbatch %x : tensor<8xf32> -> tensor<4xf32>
+    return
+  }
+}
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  func.func @wide() {
+    %w = graph.parameter weight ["w"] : tensor<4xf32>
+    return
+  }
+  func.func @narrow() {
+    // expected-error @below {{the graphs share "w", but want it in different precisions}}
+    %w = graph.parameter weight ["w"] : tensor<4xbf16>
+    return
+  }
+}
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  graph.pipelines {
+    func.func @main() {
+      // expected-error @below {{runs on pipeline stage 1, but the target has 1}}
+      graph.task @task "fwd" on 1 common [] () with () : () -> ()
+      return
+    }
+  }
+  func.func @task() {
+    return
+  }
+}

@@ -58,3 +58,12 @@ module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
     %w = tile.resident weight ["w"] : tensor<2000000x1000000xf32>
   }
 }
+
+// -----
+
+module attributes {flow.target = #flow.target<"tiny", tiles 1, chips 1>} {
+  tile.program {
+    // expected-error @below {{lies on pipeline stage 1, but the target has 1}}
+    %w = tile.resident weight ["w"] on 1 : tensor<8xf32>
+  }
+}

@@ -1,6 +1,7 @@
 // RUN: sn-opt %s --split-input-file --flow-set-target --graph-group-rows | FileCheck %s
-// RUN: sn-opt %s --split-input-file --flow-set-target --graph-group-rows=parts=2 \
+// RUN: sn-opt %s --split-input-file --flow-set-target --graph-group-rows=parts=2 2>%t \
 // RUN:   | FileCheck %s --check-prefix=PARTS
+// RUN: FileCheck %s --check-prefix=IDLE < %t
 // RUN: not sn-opt %s --split-input-file --flow-set-target --graph-group-rows=parts=3 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=UNEVEN
 // RUN: sn-opt %s --split-input-file --flow-set-target --graph-group-rows --convert-graph-to-flow \
@@ -20,6 +21,7 @@
 // PARTS:         graph.gather {{.+}}partition.by_parts{{.+}}(tensor<2x2x16x32xf32>
 
 // UNEVEN: error: --expert-parallel 3 does not divide the 4 experts
+// IDLE:   warning: --expert-parallel has no effect
 
 // FLOW-LABEL: func.func @shared(
 // FLOW:         sets 24 in 4 by 16 parts 1

@@ -362,3 +362,50 @@ tile.program {
     }
   }
 }
+
+// -----
+
+tile.program {
+  tile.graph "main" {
+    %all = tile.temporary : tensor<4x3xi4>
+    // expected-error @below {{needs whole bytes; pad the steps of a 'i4' tensor}}
+    %row = tile.part %all start 1 step 0 : tensor<3xi4>
+  }
+}
+
+// -----
+
+tile.program {
+  tile.graph "main" {
+    %t = tile.temporary : tensor<8xf32>
+    // expected-error @below {{needs the type 'fwd', 'bckwd', 'gradnorm' or 'opt'}}
+    tile.copy "up" %t to %t
+  }
+}
+
+// -----
+
+tile.program {
+  tile.graph "main" {
+    %t = tile.temporary : tensor<8xf32>
+    %u = tile.temporary : tensor<9xf32>
+    // expected-error @below {{needs tensors of one type and size}}
+    tile.copy "fwd" %t to %u
+  }
+}
+
+// -----
+
+tile.section @s type "fwd" arguments 2 {
+  tile.address_generators @load argument 0 split [1] runs <load loops [8] reads tensor<8xf32>[d0] writes tensor<8xf32>[d0]>
+  tile.pmus @x holds !flow.buffer<8 x f32, depth 1, pmus 1>
+  tile.stream @load -> @x port 0 bytes 32
+}
+tile.program {
+  tile.graph "main" {
+    %t = tile.temporary : tensor<8xf32>
+    %u = tile.temporary on 1 : tensor<8xf32>
+    // expected-error @below {{passes tensors of several pipeline stages}}
+    tile.launch @s (%t, %u)
+  }
+}
