@@ -1,11 +1,14 @@
 """The example apps, through their command lines."""
 
 import gzip
+import itertools
 import re
 import struct
+from importlib import import_module
 
 import pytest
 import torch
+from torch.utils.data import DataLoader, DistributedSampler
 
 from openrdu.files import claimed
 from openrdu.installation import examples_path
@@ -42,6 +45,40 @@ def test_classifier_learns(app, tmp_path, script, flags):
     assert "Step 60 of 60" in output and accuracy(output) > 95
 
 
+def test_a_classifier_names_what_it_cannot_train_on(app, tmp_path):
+    script, run = "starters/logreg.py", "run -b 400 --pef out/m/m.pef --data-dir ."
+    write_stripes(tmp_path)
+    app(script, "compile -b 400 --pef-name m")
+    with pytest.raises(SystemExit, match="the 320 training images fill no batch"):
+        app(script, f"{run} --max_steps 5")
+    (tmp_path / "saved.pt").write_text("damaged")
+    with pytest.raises(SystemExit, match="give another --checkpoint"):
+        app(script, f"{run} --checkpoint saved.pt")
+    for content, message in (
+        (gzip.compress(b"\0\0\x08\1\0\0\0\1\7"), "one 28 x 28 image for each label"),
+        (gzip.compress(b"")[:10] + b"\xff" * 20, "is not a whole IDX file"),
+    ):
+        (tmp_path / "train-labels-idx1-ubyte.gz").write_bytes(content)
+        with pytest.raises(SystemExit, match=message):
+            app(script, run)
+
+
+def test_a_classifier_takes_no_step_if_none_is_asked_for(app, tmp_path):
+    write_stripes(tmp_path)
+    app("starters/logreg.py", "compile --pef-name m")
+    assert "Step" not in app("starters/logreg.py", "run -p out/m/m.pef --data-dir . --max_steps 0")
+
+
+def test_a_rank_gets_other_images_in_each_epoch(monkeypatch):
+    monkeypatch.syspath_prepend(examples_path() / "apps")
+    share = DistributedSampler(range(64), num_replicas=2, rank=0)
+    batches = import_module("starters.classifier").endless(
+        DataLoader(range(64), 32, sampler=share), share
+    )
+    first, second = (set(batch.tolist()) for batch in itertools.islice(batches, 2))
+    assert first != second
+
+
 UNET = "--in-height 16 --in-width 16 --init-features 2"
 TIMING = "--num-layers 1 --hidden-size 16 --num-heads 2 --vocab-size 32 --max-seq-length 8"
 # The flags of all commands, and those of `run`.
@@ -57,6 +94,8 @@ APPS = {
         ("", "--max_steps 1 --data-dir ."),
     ),
 }
+# Other tests train these, and their remaining commands are the code of another app's.
+SLOW_APPS = {"nlp/bert_pretrain.py", "nlp/squad.py", "starters/ffn_mnist.py", "starters/lenet.py"}
 
 
 def test_every_app_is_listed():
@@ -72,8 +111,7 @@ def test_every_app_is_listed():
 
 @pytest.mark.parametrize("mode", ["", pytest.param("--inference", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
-    "script",
-    [pytest.param(x, marks=pytest.mark.slow) if "bert" in x or "squad" in x else x for x in APPS],
+    "script", [pytest.param(x, marks=pytest.mark.slow) if x in SLOW_APPS else x for x in APPS]
 )
 def test_every_command_works(app, tmp_path, script, mode):
     write_stripes(tmp_path)

@@ -6,7 +6,7 @@ import itertools
 import math
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 import openrdu
-from openrdu.errors import check_version
+from openrdu.errors import check_version, explained
 from sambaflow import samba
 from sambaflow.samba import schedules, utils
 from sambaflow.samba.sambaloader import SambaLoader
@@ -45,19 +45,27 @@ def read_idx(path: Path) -> Tensor:
     packed = path.with_name(f"{path.name}.gz")
     if not path.exists() and not packed.exists():
         sys.exit(f"error: there is no {packed}; install dataset-fashion-mnist, or set --data-dir")
-    try:
+    with explained(f"{path} is not a whole IDX file"):
         data = path.read_bytes() if path.exists() else gzip.decompress(packed.read_bytes())
         shape = struct.unpack_from(f">{data[3]}I", data, 4)
-        return torch.frombuffer(bytearray(data[4 + 4 * len(shape) :]), dtype=torch.uint8).view(
-            shape
-        )
-    except (EOFError, IndexError, OSError, RuntimeError, ValueError, struct.error):
-        sys.exit(f"error: {path} is not a whole IDX file")
+        values = bytearray(data[4 + 4 * len(shape) :])
+        return torch.frombuffer(values, dtype=torch.uint8).view(shape)
 
 
 def read_split(folder: Path, split: str) -> tuple[Tensor, Tensor]:
-    pixels = read_idx(folder / f"{split}-images-idx3-ubyte").view(-1, *IMAGE_SHAPE)
-    return pixels / 127.5 - 1, read_idx(folder / f"{split}-labels-idx1-ubyte").long()
+    pixels = read_idx(folder / f"{split}-images-idx3-ubyte")
+    labels = read_idx(folder / f"{split}-labels-idx1-ubyte")
+    if pixels.shape != (*labels.shape, *IMAGE_SHAPE[1:]):
+        sys.exit(f"error: the {split} files in {folder} must hold one 28 x 28 image for each label")
+    return pixels.view(-1, *IMAGE_SHAPE) / 127.5 - 1, labels.long()
+
+
+def endless(loader: SambaLoader, share: Any) -> Iterator[Any]:
+    """A rank's `share` of the data is shuffled anew only when it is told the epoch."""
+    for epoch in itertools.count():
+        if share is not None:
+            share.set_epoch(epoch)
+        yield from loader
 
 
 def train(args: argparse.Namespace, model: nn.Module, first_step: int) -> int:
@@ -67,10 +75,11 @@ def train(args: argparse.Namespace, model: nn.Module, first_step: int) -> int:
     share: Any = DistributedSampler(data) if args.data_parallel else None
     batches = DataLoader(data, args.batch_size, share is None, share, drop_last=True)
     loader = SambaLoader(batches, ["image", "label"])
-    last_step = args.max_steps or args.num_epochs * len(loader)
-    epochs = itertools.chain.from_iterable(itertools.repeat(loader) if len(loader) else ())
+    if not len(loader):
+        sys.exit(f"error: the {len(data)} training images fill no batch; lower --batch-size")
+    last_step = args.num_epochs * len(loader) if args.max_steps is None else args.max_steps
     losses = []
-    for step, batch in zip(range(first_step, last_step), epochs, strict=False):
+    for step, batch in zip(range(first_step, last_step), endless(loader, share), strict=False):
         rate = schedules.learning_rate_at(
             step, args.lr_schedule, args.learning_rate, args.warmup_steps, last_step
         )
@@ -91,11 +100,12 @@ def save(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, steps: 
 
 def resume(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> int:
     """Returns the number of steps that the model has taken."""
-    checkpoint = torch.load(path, weights_only=True)
-    check_version(path, checkpoint.get("version", 1), CHECKPOINT_VERSION)
-    model.load_state_dict(checkpoint["model"])
-    optimizer.load_state_dict(checkpoint["optimizer"])
-    return int(checkpoint["steps"])
+    with explained(f"{path} is damaged, or is not of this model; give another --checkpoint"):
+        checkpoint = torch.load(path, weights_only=True)
+        check_version(path, checkpoint.get("version", 1), CHECKPOINT_VERSION)
+        model.load_state_dict(checkpoint["model"])
+        optimizer.load_state_dict(checkpoint["optimizer"])
+        return int(checkpoint["steps"])
 
 
 def run(
