@@ -1,10 +1,11 @@
-"""Starts sambatune_ui and a Chromium that is logged in to it. bench/ and scripts/ use it too."""
+"""Starts sambatune_ui, and Chromium on it or on a saved page. bench/ and scripts/ use it too."""
 
 import contextlib
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import BrowserContext, Page, sync_playwright
@@ -26,16 +27,27 @@ def serving(*arguments: object, **options: Any) -> Iterator[dict[str, str]]:
 
 
 @contextlib.contextmanager
-def open_browser(server: dict[str, str]) -> Iterator[BrowserContext]:
+def _chromium(**options: Any) -> Iterator[BrowserContext]:
     chromium = shutil.which("chromium")
     assert chromium, "there is no chromium on PATH; scripts/setup.sh --python installs it"
     with sync_playwright() as playwright:
-        context = playwright.chromium.launch(executable_path=chromium).new_context(
-            base_url=server["URL:"],
-            http_credentials={"username": server["User:"], "password": server["Password:"]},
-        )
+        context = playwright.chromium.launch(executable_path=chromium).new_context(**options)
         context.set_default_timeout(PATIENCE_MS)
         yield context
+
+
+def open_browser(server: dict[str, str]) -> contextlib.AbstractContextManager[BrowserContext]:
+    login = {"username": server["User:"], "password": server["Password:"]}
+    return _chromium(base_url=server["URL:"], http_credentials=login)
+
+
+@contextlib.contextmanager
+def open_file(path: Path) -> Iterator[Page]:
+    """Without a network, since a saved page must hold all that it shows."""
+    with _chromium(offline=True) as context:
+        page = context.new_page()
+        page.goto(path.as_uri())
+        yield page
 
 
 def wait_for_charts(page: Page) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import HANG_SECONDS, ROOT, TOOLS
+from harness import HANG_SECONDS, ROOT, path_with_tools
 
 SLURM_EXAMPLES = ROOT / "examples" / "slurm"
 MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none"]
@@ -20,7 +20,7 @@ TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
 def start(*words, cwd=None, **variables):
     """A process whose two streams are one, and that finds this checkout's commands."""
     environment = os.environ | {
-        "PATH": os.pathsep.join([str(TOOLS), str(Path(sys.executable).parent), os.environ["PATH"]]),
+        "PATH": path_with_tools(),
         "OMP_NUM_THREADS": "1",
         "OMPI_MCA_oob_tcp_if_include": "lo",
         # CI has no user but root.

@@ -11,7 +11,10 @@ Tests get a `Workspace` from the `workspace` fixture:
 import itertools
 import json
 import os
+import resource
 import subprocess
+import sys
+import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +27,7 @@ from torch.utils import _pytree as pytree
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = Path(os.environ.get("SN_BIN", ROOT / "build" / "bin")).resolve()
+DIGITS = ROOT / "examples" / "digits" / "digits.pt2"
 
 # The compiler may reorder FP32 sums. Over the lengths in these tests that moves a result by some
 # tens of ulps of the tensor's scale, while a wrong index or a lost term moves it by far more.
@@ -31,7 +35,14 @@ FP32_TOLERANCE = 1e-4
 HANG_SECONDS = 900
 
 
-def run_tool(name: str, *arguments: object, status: int = 0) -> subprocess.CompletedProcess[str]:
+def path_with_tools() -> str:
+    """A PATH on which a shell finds this checkout's tools and this Python first."""
+    return os.pathsep.join([str(TOOLS), str(Path(sys.executable).parent), os.environ["PATH"]])
+
+
+def run_tool(
+    name: str, *arguments: object, status: int = 0, **options: Any
+) -> subprocess.CompletedProcess[str]:
     """Runs a tool, which must exit with `status`, and must say why if that is a failure."""
     words = [str(word) for word in (TOOLS / name, *arguments)]
     process = subprocess.run(
@@ -42,6 +53,7 @@ def run_tool(name: str, *arguments: object, status: int = 0) -> subprocess.Compl
         encoding="utf-8",
         errors="backslashreplace",
         timeout=HANG_SECONDS,
+        **options,
     )
     assert process.returncode == status, (
         f"exit status {process.returncode} instead of {status}\n"
@@ -56,9 +68,53 @@ def tool_error(name: str, *arguments: object) -> str:
     return run_tool(name, *arguments, status=1).stderr
 
 
+def usage_error(name: str, *arguments: object) -> str:
+    """What a tool says when it refuses its command line."""
+    return run_tool(name, *arguments, status=2).stderr
+
+
+def cheap_tool_error(name: str, *arguments: object) -> str:
+    """As `tool_error`, within 1 GiB of address space and a second on the processor."""
+
+    def cap() -> None:
+        resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+        resource.setrlimit(resource.RLIMIT_CPU, (1, 1))
+
+    return run_tool(name, *arguments, status=1, preexec_fn=cap).stderr
+
+
 def read_json(path: Path) -> dict[str, Any]:
     content: dict[str, Any] = json.loads(path.read_bytes())
     return content
+
+
+def write_decisions(folder: Path, *decisions: dict[str, Any]) -> Path:
+    """A file for --mac-human-decision."""
+    path = folder / "decisions.json"
+    path.write_text(json.dumps({"format_version": 1, "decisions": decisions}))
+    return path
+
+
+def rewrite_zip(
+    path: Path,
+    suffix: str,
+    change: Callable[[bytes], bytes | str | None],
+    compression: int = zipfile.ZIP_STORED,
+) -> None:
+    """Replaces each entry whose name ends in `suffix` by `change(its bytes)`; None drops it."""
+    with zipfile.ZipFile(path) as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    assert any(name.endswith(suffix) for name in entries), f"{path} has no entry *{suffix}"
+    with zipfile.ZipFile(path, "w", compression) as archive:
+        for name, data in entries.items():
+            if (content := change(data) if name.endswith(suffix) else data) is not None:
+                archive.writestr(name, content)
+
+
+def gradients_in(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """By parameter. A first step of SGD leaves the gradients in its momentum buffers."""
+    folder = "optimizer/0/momentum_buffer/"
+    return {name.removeprefix(folder): x for name, x in state.items() if name.startswith(folder)}
 
 
 class Function(nn.Module):
@@ -115,10 +171,16 @@ class Result:
 class Pef:
     """A compiled model. `summary` is the content of its NAME.compile.json."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, warnings: str = "") -> None:
         self.path = path
+        self.warnings = warnings
         self.summary = read_json(path.with_suffix(".compile.json"))
         self._serial = itertools.count()
+
+    @property
+    def log(self) -> str:
+        """What the compiler says of its choices."""
+        return self.path.with_suffix(".mac.log").read_text()
 
     def write_inputs(self, inputs: Sequence[Tensor]) -> Path:
         path = self._new_file("inputs.safetensors")
@@ -135,6 +197,12 @@ class Pef:
         tensors = safetensors.torch.load(path.read_bytes())
         result.outputs.extend(tensors[declared["name"]] for declared in self.summary["outputs"])
         return result
+
+    def final_state(self, inputs: Sequence[Tensor], *flags: object) -> dict[str, Tensor]:
+        """The weights, the buffers and the optimizer's state after the run."""
+        path = self._new_file("state.safetensors")
+        self.run(inputs, "--save-state", path, *flags)
+        return safetensors.torch.load(path.read_bytes())
 
     def run_timing(self, *flags: object) -> Result:
         return self._profile("--timing-only", *flags)
@@ -170,9 +238,9 @@ class Workspace:
 
     def compile(self, model: Path, *flags: object) -> Pef:
         folder = self._new_output_folder()
-        run_tool("sn-compile", model, *flags, "--output-folder", folder)
+        process = run_tool("sn-compile", model, *flags, "--output-folder", folder)
         (path,) = folder.glob("*/*.pef")
-        return Pef(path)
+        return Pef(path, process.stderr)
 
     def compile_error(self, model: Path, *flags: object) -> str:
         """What sn-compile says when it refuses the model. It must leave no PEF."""

@@ -21,7 +21,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import openrdu
-from harness import FP32_TOLERANCE, Workspace, run_tool
+from harness import FP32_TOLERANCE, Workspace, gradients_in, run_tool
 
 OPERATORS = {info.full_name: info for info in op_db}
 # Larger samples serve only the operators that have no small ones.
@@ -221,10 +221,7 @@ def judge_exported(workspace: Workspace, calls: list[Call]) -> Verdict:
         state = pef.path.with_name("state.safetensors")
         outputs = pef.run((), "--threads", 1, "--save-state", state).outputs
         outcome = Outcome.WRONG
-        saved = safetensors.torch.load_file(state)
-        folder = "optimizer/0/momentum_buffer/"
-        gradients = {k.removeprefix(folder): v for k, v in saved.items() if k.startswith(folder)}
-        compare(model, outputs, gradients)
+        compare(model, outputs, gradients_in(safetensors.torch.load_file(state)))
     except AssertionError as error:
         if outcome == Outcome.FAILS and (problem := PROBLEM.search(str(error))):
             run_tool("sn-compile", "--check", path, status=1)

@@ -12,11 +12,11 @@ import re
 import runpy
 import subprocess
 import sys
-from pathlib import Path
+from importlib import import_module
 
 import pytest
 
-from harness import HANG_SECONDS, ROOT, TOOLS
+from harness import HANG_SECONDS, ROOT, TOOLS, path_with_tools
 
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SCRIPT = re.compile(r"^(?:scripts/|\.ci/)\S+", re.MULTILINE)
@@ -63,7 +63,6 @@ def test_commands_of_page(page, tmp_path):
     for folder in ("examples", "test"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     (tmp_path / "build").symlink_to(TOOLS.parent)
-    path = os.pathsep.join([str(TOOLS), str(Path(sys.executable).parent), os.environ["PATH"]])
 
     for language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
         command = [sys.executable, "-c", code]
@@ -76,7 +75,7 @@ def test_commands_of_page(page, tmp_path):
             command,
             check=False,
             cwd=tmp_path,
-            env={**os.environ, "PATH": path},
+            env={**os.environ, "PATH": path_with_tools()},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -91,6 +90,26 @@ def test_commands_of_page(page, tmp_path):
 def test_the_references_of_the_ir_are_current():
     for page, text in runpy.run_path(str(ROOT / "scripts" / "ir_reference.py"))["render"]().items():
         assert page.read_text(encoding="utf-8") == text, "run scripts/ir_reference.py"
+
+
+@pytest.fixture
+def api_reference(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    return import_module("api_reference")
+
+
+def test_the_api_reference_is_current(api_reference):
+    assert api_reference.render() == api_reference.PAGE.read_text(), "run scripts/api_reference.py"
+
+
+def test_each_public_name_is_exported_where_the_reference_lists_it(api_reference):
+    for section in api_reference.render().split("\n## ")[1:]:
+        title = section.partition("\n")[0]
+        if title == "samba.session":
+            continue  # An object, and no module.
+        module = import_module(f"sambaflow.{title}" if title.startswith("samba.") else title)
+        listed = set(re.findall(r"^- `(\w+)", section, re.MULTILINE))
+        assert listed and listed <= set(getattr(module, "__all__", vars(module))), title
 
 
 def prose(page):

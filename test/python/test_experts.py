@@ -8,7 +8,7 @@ import torch
 import transformers
 from torch import nn
 
-from harness import assert_matches, read_json, run_eager, run_tool, tool_error
+from harness import assert_matches, read_json, run_eager, tool_error, usage_error
 from tuning import rows, total, tune, write_config
 
 EXPERTS, WIDTH, HIDDEN, CHOSEN = 8, 32, 48, 2
@@ -151,7 +151,7 @@ def test_chips_that_divide_each_expert_exchange_one_row_a_token(
 def test_the_groups_of_chips_must_divide_the_experts(workspace):
     file = workspace.export(Mixture(), routed(4))
     assert "the 8 experts" in workspace.compile_error(file, "--n-chips", 3, "--expert-parallel", 3)
-    assert "--n-chips" in run_tool("sn-compile", file, "--expert-parallel", 2, status=2).stderr
+    assert "--n-chips" in usage_error("sn-compile", file, "--expert-parallel", 2)
 
 
 @pytest.mark.parametrize(

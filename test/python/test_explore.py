@@ -10,11 +10,11 @@ import time
 import pytest
 import transformers
 import yaml
-from playwright.sync_api import sync_playwright
 
 import cluster
 import openrdu
-from harness import HANG_SECONDS, ROOT, Workspace
+from browsing import open_file
+from harness import DIGITS, HANG_SECONDS, Workspace
 from openrdu.explore.study import read_study
 
 EXPLORE = [sys.executable, "-m", "openrdu", "explore", "study.yaml", "--output-folder", "found"]
@@ -27,7 +27,7 @@ STUDY = {
 
 
 def write_study(folder, **changes):
-    shutil.copy(ROOT / "examples" / "digits" / "digits.pt2", folder)
+    shutil.copy(DIGITS, folder)
     (folder / "study.yaml").write_text(yaml.safe_dump(STUDY | changes, sort_keys=False))
     return folder / "study.yaml"
 
@@ -59,10 +59,7 @@ def test_the_front_is_true_and_a_failure_is_recorded(tmp_path):
                 (own[0], float(row["joules"]))
             )
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_context(offline=True).new_page()
-        page.goto((tmp_path / "found" / "report.html").as_uri())
+    with open_file(tmp_path / "found" / "report.html") as page:
         assert page.locator(".chart").first.locator(".scatterlayer .point").count() == 12 + 1
         assert page.locator(".chart .barlayer .point").count() > 6
         assert name in page.locator("#designs tr").first.inner_text()

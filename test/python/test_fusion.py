@@ -10,9 +10,8 @@ import yaml
 from torch import nn
 
 import zoo
-from harness import ROOT, assert_matches, run_eager, run_tool
+from harness import DIGITS, ROOT, assert_matches, run_eager, run_tool, usage_error
 
-DIGITS = ROOT / "examples" / "digits" / "digits.pt2"
 SCHEMA = json.loads((ROOT / "docs/reference/fusion-rules.schema.json").read_text())
 
 
@@ -110,7 +109,7 @@ def test_emitted_rules_own_up_to_a_section_that_no_pattern_can_hold(workspace):
     def warnings(function):
         model = workspace.export(function, [torch.randn(4, 4)])
         flags = ["--emit-rules", workspace.folder / "found.yaml", "--arch", "tiny"]
-        return run_tool("sn-compile", model, *flags, "--output-folder", workspace.folder).stderr
+        return workspace.compile(model, *flags).warnings
 
     assert "will form in parts" in warnings(lambda x: (x.sin(), x.cos()))
     assert not warnings(lambda x: x.sin() + x.cos())
@@ -143,7 +142,7 @@ def test_compiler_configs_without_effect_are_listed(workspace):
     ],
 )
 def test_contradicting_flags_are_refused(flags):
-    assert flags[0] in run_tool("sn-compile", DIGITS, *flags, status=2).stderr
+    assert flags[0] in usage_error("sn-compile", DIGITS, *flags)
 
 
 def test_the_last_level_counts(workspace):

@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 import openrdu
-from harness import read_json, run_tool
-from tuning import DIGITS, insights, rows, total, tune_model
+from harness import DIGITS, read_json, run_tool
+from tuning import insights, rows, total, tune_model
 
 DOUBLED = {
     "ddr": "ddr.gigabytes_per_second",
@@ -37,7 +37,9 @@ def test_the_gap_adds_up_and_the_what_if_comes_true(workspace, flags):
     assert (report["gap"]["waiting_for_other_chips"] > 0) == (report["chips"] > 1)
     parts = (each["bound_seconds"] + sum(each["gap"].values()) for each in report["sections"])
     assert sum(parts) == pytest.approx(report["seconds"])
-    for resource in DOUBLED.keys() & report["what_if"]:
+    resources = DOUBLED.keys() & report["what_if"]
+    assert resources
+    for resource in resources:
         key = DOUBLED[resource]
         better = pef.run_timing("--arch-set", f"{key}={2 * report['arch'][key]}").report
         assert report["what_if"][resource] == pytest.approx(better["seconds"], rel=1e-3)

@@ -5,13 +5,12 @@ of its own, and a first step of SGD leaves their gradients in its momentum buffe
 """
 
 import pytest
-import safetensors.torch
 import torch
 import torch.nn.functional as F
 from torch import nn
 from torchvision import ops as vision
 
-from harness import assert_matches
+from harness import assert_matches, gradients_in
 
 
 def normal(*shape):
@@ -235,16 +234,14 @@ class Cases(nn.Module):
 @pytest.mark.parametrize("group", GROUPS)
 def test_gradients_match_pytorch(group, workspace):
     model = Cases(GROUPS[group])
-    state = workspace.folder / "state.safetensors"
     pef = workspace.compile(workspace.export(model, ()), "--optimizer", "sgd")
-    pef.run((), "--save-state", state)
-    saved = safetensors.torch.load_file(state)
+    gradients = gradients_in(pef.final_state(()))
     model().backward()
 
     failures = []
     for name, parameter in model.named_parameters():
         # PyTorch gives zeros where the compiler finds that no gradient passes.
-        gradient = saved.get(f"optimizer/0/momentum_buffer/{name}", torch.zeros_like(parameter))
+        gradient = gradients.get(name, torch.zeros_like(parameter))
         try:
             assert_matches([gradient], [parameter.grad])
         except AssertionError as error:

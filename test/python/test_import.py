@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.export import Dim
 
-from harness import assert_matches, run_eager, tool_error
+from harness import assert_matches, rewrite_zip, run_eager, tool_error
 
 rand = torch.randn
 
@@ -302,16 +302,6 @@ def test_a_folder_is_no_model(tmp_path):
     assert "is a folder" in tool_error("sn-compile", "--check", f"{tmp_path}/")
 
 
-def rewrite(path, suffix, change, compression=zipfile.ZIP_STORED):
-    """Replaces the entry whose name ends in `suffix` by `change(its bytes)`; None drops it."""
-    with zipfile.ZipFile(path) as archive:
-        entries = {name: archive.read(name) for name in archive.namelist()}
-    with zipfile.ZipFile(path, "w", compression) as archive:
-        for name, data in entries.items():
-            if (content := change(data) if name.endswith(suffix) else data) is not None:
-                archive.writestr(name, content)
-
-
 def set_json(path, suffix, keys, value):
     def change(data):
         place = document = json.loads(data)
@@ -320,7 +310,7 @@ def set_json(path, suffix, keys, value):
         place[keys[-1]] = value
         return json.dumps(document)
 
-    rewrite(path, suffix, change)
+    rewrite_zip(path, suffix, change)
 
 
 def flip_a_weight_bit(path):
@@ -355,10 +345,10 @@ BAD_FILES = {
     "checkpoint": lambda path: torch.save({"weight": rand(2)}, path),
     "a pickle": lambda path: torch.save({}, path, _use_new_zipfile_serialization=False),
     "TorchScript": write_torchscript,
-    "compressed": lambda path: rewrite(path, "", bytes, zipfile.ZIP_DEFLATED),
-    "lacks": lambda path: rewrite(path, "weight_0", lambda _: None),
-    "does not fit": lambda path: rewrite(path, "weight_0", lambda data: data[:-4]),
-    "version '1'": lambda path: rewrite(path, "archive_version", lambda _: "1"),
+    "compressed": lambda path: rewrite_zip(path, "", bytes, zipfile.ZIP_DEFLATED),
+    "lacks": lambda path: rewrite_zip(path, "weight_0", lambda _: None),
+    "does not fit": lambda path: rewrite_zip(path, "weight_0", lambda data: data[:-4]),
+    "version '1'": lambda path: rewrite_zip(path, "archive_version", lambda _: "1"),
     "newer": lambda path: set_json(path, "model.json", ["schema_version", "major"], 99),
     "pickled": lambda path: set_json(path, "weights_config.json", [*WEIGHT, "use_pickle"], True),
     "limit": lambda path: set_json(

@@ -3,12 +3,11 @@
 import math
 
 import pytest
-import safetensors.torch
 import torch
 import torch.nn.functional as F
 from torch import nn
 
-from harness import assert_matches, run_eager
+from harness import assert_matches, gradients_in, run_eager
 
 rand = torch.randn
 
@@ -144,13 +143,11 @@ def test_their_gradients(workspace):
             return sum((each * (torch.arange(len(each)) % 11 - 4.5)).sum() for each in results)
 
     model = Cases()
-    state = workspace.folder / "state.safetensors"
     pef = workspace.compile(workspace.export(model, ()), "--optimizer", "sgd")
-    pef.run((), "--save-state", state)
-    saved = safetensors.torch.load_file(state)
+    gradients = gradients_in(pef.final_state(()))
     model().backward()
     for name, parameter in model.named_parameters():
-        assert_matches([saved[f"optimizer/0/momentum_buffer/{name}"]], [parameter.grad])
+        assert_matches([gradients[name]], [parameter.grad])
 
 
 @pytest.mark.parametrize(

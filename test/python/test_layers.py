@@ -43,6 +43,7 @@ def layer_of(path: str) -> str:
 def includes(*folders: str) -> Iterator[tuple[str, str]]:
     """Each file's path with each header that it names."""
     for folder in folders:
+        assert (ROOT / folder).is_dir()
         for file in (ROOT / folder).rglob("*"):
             if file.suffix in (".h", ".cpp"):
                 for header in INCLUDE.findall(file.read_text(encoding="utf-8")):

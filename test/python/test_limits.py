@@ -1,22 +1,26 @@
 """The limits in docs/reference/limits.md are the code's, and input past them is refused cheaply."""
 
 import ast
-import io
 import json
 import operator
 import re
-import resource
+import shutil
 import struct
-import subprocess
 import zipfile
 import zlib
 
 import onnx
 import pytest
 
-from harness import HANG_SECONDS, ROOT, TOOLS, run_tool, tool_error
+from harness import (
+    DIGITS,
+    ROOT,
+    cheap_tool_error,
+    rewrite_zip,
+    run_tool,
+    tool_error,
+)
 
-MODEL = ROOT / "examples/digits/digits.pt2"
 ROW = re.compile(r"^\| [^|]+ \| ([^|]+) \| (.+) \|$", re.MULTILINE)
 CONSTANT = re.compile(r"\[`(\w+)`\]\(([^)]+)\)")
 UNITS = {"": 1, "MB": 10**6, "MiB": 2**20, "GiB": 2**30}
@@ -96,49 +100,18 @@ def test_ir_at_the_limits_is_read(tmp_path):
     assert run_tool("sn-opt", tmp_path / "m.mlir").stdout.count("x.b") == 300
 
 
-def refusal_under_a_cap(tool, *arguments):
-    """Past 1 GiB of address space or a second on the processor, the tool would be stopped."""
-
-    def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
-        resource.setrlimit(resource.RLIMIT_CPU, (1, 1))
-
-    process = subprocess.run(
-        [TOOLS / tool, *arguments],
-        check=False,
-        capture_output=True,
-        text=True,
-        preexec_fn=cap,
-        timeout=HANG_SECONDS,
-    )
-    assert process.returncode == 1, process.stderr
-    return process.stderr
-
-
-def repack(source, change):
-    """A copy of a zip archive, in which `change` has edited the text of each JSON entry."""
-    result = io.BytesIO()
-    with zipfile.ZipFile(source) as old, zipfile.ZipFile(result, "w") as new:
-        for name in old.namelist():
-            data = old.read(name)
-            new.writestr(name, change(data.decode()) if name.endswith(".json") else data)
-    return result.getvalue()
-
-
 # From 16 GiB, which only the file's size refutes, to where counts of bytes overflow.
 @pytest.mark.parametrize("count", [2**32, 2**40, 2**62])
 class TestAClaimOfHugeTensors:
     @pytest.fixture
     def pef(self, workspace):
-        return workspace.compile(MODEL).path
+        return workspace.compile(DIGITS).path
 
     def test_pt2(self, count, tmp_path):
         sizes = '"sizes": [{"as_int": 10}]'
-        file = tmp_path / "m.pt2"
-        file.write_bytes(
-            repack(MODEL, lambda text: text.replace(sizes, sizes.replace("10", f"{count}")))
-        )
-        assert re.search("does not fit|from 0 to", refusal_under_a_cap("sn-compile", file))
+        file, huge = shutil.copy(DIGITS, tmp_path / "m.pt2"), sizes.replace("10", f"{count}")
+        rewrite_zip(file, ".json", lambda data: data.decode().replace(sizes, huge))
+        assert re.search("does not fit|from 0 to", cheap_tool_error("sn-compile", file))
 
     @pytest.mark.parametrize("external", [False, True])
     def test_onnx(self, count, external, tmp_path):
@@ -150,14 +123,14 @@ class TestAClaimOfHugeTensors:
             onnx.external_data_helper.set_external_data(weight, "w.data")
             (tmp_path / "w.data").write_bytes(bytes(4))
         (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
-        message = refusal_under_a_cap("sn-compile", tmp_path / "m.onnx")
+        message = cheap_tool_error("sn-compile", tmp_path / "m.onnx")
         assert re.search("but it has 4|cut short|past the limit", message)
 
     def test_safetensors(self, count, pef, tmp_path):
         entry = {"dtype": "U8", "shape": [count], "data_offsets": [0, count]}
         header = json.dumps({"images": entry}).encode()
         (tmp_path / "x").write_bytes(struct.pack("<Q", len(header)) + header + bytes(4))
-        message = refusal_under_a_cap("sn-run", pef, "--inputs", tmp_path / "x")
+        message = cheap_tool_error("sn-run", pef, "--inputs", tmp_path / "x")
         assert re.search("cut short|are not a tensor", message)
 
     @pytest.mark.parametrize("in_directory", [False, True])
@@ -168,7 +141,7 @@ class TestAClaimOfHugeTensors:
             archive.writestr("images.npy", array)
             if in_directory:
                 archive.getinfo("images.npy").file_size += count
-        message = refusal_under_a_cap("sn-run", pef, "--inputs", tmp_path / "x")
+        message = cheap_tool_error("sn-run", pef, "--inputs", tmp_path / "x")
         assert ("claims" if in_directory else "are not an array") in message
 
     def test_pef(self, count, pef):
@@ -188,7 +161,7 @@ class TestAClaimOfHugeTensors:
             start = entry.header_offset + 30 + sum(lengths)
             del headers[start : start + entry.file_size]
         pef.write_bytes(data + b"headers crc32 %08x" % zlib.crc32(headers))
-        assert "does not fit its" in refusal_under_a_cap("sn-run", pef, "--random-inputs")
+        assert "does not fit its" in cheap_tool_error("sn-run", pef, "--random-inputs")
 
 
 def test_the_guards_of_kernels_are_no_brackets(tmp_path):

@@ -1,6 +1,5 @@
 """The mapper's regimes, and the user's control over it."""
 
-import json
 import os
 import re
 
@@ -9,7 +8,7 @@ import torch
 from torch import nn
 
 import zoo
-from harness import ROOT, Workspace, assert_matches, run_eager, run_tool
+from harness import DIGITS, Workspace, assert_matches, run_eager, write_decisions
 
 
 @pytest.fixture(scope="module")
@@ -21,9 +20,7 @@ def bert(tmp_path_factory):
 
 
 def decide(workspace, *decisions):
-    path = workspace.folder / "decisions.json"
-    path.write_text(json.dumps({"format_version": 1, "decisions": decisions}))
-    return "--mac-human-decision", path
+    return "--mac-human-decision", write_decisions(workspace.folder, *decisions)
 
 
 def stages_of(report, module):
@@ -60,7 +57,7 @@ def test_a_product_larger_than_the_chip_keeps_it_busy(workspace):
 def test_faster_memory_does_not_leave_a_small_chip_bound_by_its_pmus(workspace):
     def seconds(rate):
         flags = ("--arch", "tiny", "--arch-set", f"ddr.gigabytes_per_second={rate}")
-        pef = workspace.compile(ROOT / "examples" / "digits" / "digits.pt2", *flags)
+        pef = workspace.compile(DIGITS, *flags)
         return pef.run_timing().report["seconds"]
 
     assert seconds(102.4) < 1.1 * seconds(25.6)
@@ -77,8 +74,7 @@ def test_more_effort_never_gives_a_slower_program(workspace, bert):
 
 def test_a_trial_takes_the_time_of_the_program_that_is_built(workspace, bert):
     pef = workspace.compile(bert[0], "--arch", "tiny", "--effort", "best", "--seed", 3)
-    log = pef.path.with_suffix(".mac.log").read_text()
-    tried = dict(re.findall(r"(section_\d+) gets .* simulated, it takes (\d+) cycles", log))
+    tried = dict(re.findall(r"(section_\d+) gets .* simulated, it takes (\d+) cycles", pef.log))
     sections = {section["name"]: section for section in pef.run_timing().report["sections"]}
     assert tried
     for name, cycles in tried.items():
@@ -124,7 +120,7 @@ def test_looped_layers_load_their_weights_ahead_and_do_not_drain(workspace):
     looped = max(report["sections"], key=lambda section: section["calls"])
     assert looped["launches"] == 1 and looped["calls"] >= 6
     assert looped["gap"]["fill_and_drain"] < 0.1 * looped["bound_seconds"]
-    assert "its calls overlap" in pef.path.with_suffix(".mac.log").read_text()
+    assert "its calls overlap" in pef.log
 
 
 def test_stages_share_pcus_only_where_those_have_the_passes(workspace):
@@ -195,8 +191,7 @@ def test_a_missing_decision_file_is_an_error_and_a_foreign_one_a_warning(workspa
     path = workspace.folder / "vendor.json"
     assert "vendor.json" in workspace.compile_error(bert[0], "--mac-human-decision", path)
     path.write_text('{"sections": [[0, 1]]}')
-    flags = ["--mac-human-decision", path, "--output-folder", workspace.folder]
-    assert "warning" in run_tool("sn-compile", bert[0], *flags).stderr
+    assert "warning" in workspace.compile(bert[0], "--mac-human-decision", path).warnings
 
 
 @pytest.mark.parametrize("flags", ["-mb 2", "--mapping spatial --num-spatial-batches 2"])
@@ -238,7 +233,6 @@ def test_sections_that_cannot_be_routed_are_cut_smaller(workspace):
     flags = [f"--arch-set={key}" for key in (*keys.split(), "launch.program_load_us=1000")]
     inputs = (torch.randn(32, 32) / 16,)
     pef = workspace.compile(workspace.export(chain, inputs), "--arch", "tiny", *flags)
-    log = pef.path.with_suffix(".mac.log").read_text()
-    assert "too crowded to route a longer section" in log
-    assert "trying sections of at most" not in log
+    assert "too crowded to route a longer section" in pef.log
+    assert "trying sections of at most" not in pef.log
     assert_matches(pef.run(inputs).outputs, run_eager(chain, inputs))

@@ -175,7 +175,7 @@ def test_masks_of_transformers(workspace, implementation, is_padded, chips):
     pef = workspace.check(
         Decoder(config).eval(), inputs, *TINY, "--n-chips", chips, "--tensor-parallel", "weight"
     )
-    assert "attention skips masked keys" in pef.path.with_suffix(".mac.log").read_text()
+    assert "attention skips masked keys" in pef.log
 
 
 def test_dropout_draws_the_same_in_bands():

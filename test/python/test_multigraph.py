@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from harness import assert_matches, run_tool
+from harness import assert_matches
 from openrdu import Error, Program
 from sambaflow import samba
 from sambaflow.samba import session
@@ -118,7 +118,7 @@ def test_streamed_attention_ends_at_the_block_of_its_extent(workspace):
     model = Memory(rows)
     file = workspace.export(model, masked(rows, 1))
     pef = workspace.compile(file, "--extent", "used=*:1", "--arch", "tiny")
-    assert "attention streams" in pef.path.with_suffix(".mac.log").read_text()
+    assert "attention streams" in pef.log
     flops = []
     for used in (1, 700, rows):
         inputs = masked(rows, used)
@@ -178,17 +178,16 @@ def test_a_cache_is_written_in_place_along_any_dimension(workspace):
 )
 def test_an_extent_that_cannot_be_followed_is_ignored(workspace, finish):
     model, inputs = Memory(40, finish), masked(40, 7)
-    file, folder = workspace.export(model, inputs), workspace.folder / "warned"
-    said = run_tool("sn-compile", file, "--extent", "used=*:1", "--output-folder", folder).stderr
-    assert "ignores the extent 'used'" in said
-    pef = workspace.compile(file, "--extent", "used=*:1")
+    pef = workspace.compile(workspace.export(model, inputs), "--extent", "used=*:1")
+    assert "ignores the extent 'used'" in pef.warnings
     assert not pef.summary["extents"]
     assert_matches(pef.run(inputs).outputs, model(*inputs))
 
 
 def test_a_wrong_extent_is_refused(workspace):
     file = workspace.export(Memory(40), masked(40, 7))
-    for extent, message in [("a=keys", "NAME=BUFFERS:DIM"), ("a=k:1", "no buffer"), ("a=*:3", "3")]:
+    refusals = {"a=keys": "NAME=BUFFERS:DIM", "a=k:1": "no buffer", "a=*:3": "no dimension 3"}
+    for extent, message in refusals.items():
         assert message in workspace.compile_error(file, "--extent", extent)
 
 

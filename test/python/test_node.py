@@ -16,9 +16,17 @@ import pytest
 import torch
 
 import openrdu
-from harness import HANG_SECONDS, ROOT, TOOLS, Workspace, read_json, run_tool, tool_error
+from harness import (
+    DIGITS,
+    HANG_SECONDS,
+    TOOLS,
+    Workspace,
+    read_json,
+    run_tool,
+    tool_error,
+    usage_error,
+)
 
-MODEL = ROOT / "examples" / "digits" / "digits.pt2"
 STATES = ["idle", "exec", "pload", "aload", "chkpt", "quiesce"]
 ENDLESS = ["--random-inputs", "--threads", "1", "-n", "10000000"]
 
@@ -26,7 +34,7 @@ ENDLESS = ["--random-inputs", "--threads", "1", "-n", "10000000"]
 @pytest.fixture(scope="module")
 def pef(tmp_path_factory):
     """For four of an SN30's eight tiles."""
-    return Workspace(tmp_path_factory.mktemp("digits")).compile(MODEL, "--num-tiles", 4).path
+    return Workspace(tmp_path_factory.mktemp("digits")).compile(DIGITS, "--num-tiles", 4).path
 
 
 @pytest.fixture(autouse=True)
@@ -61,10 +69,6 @@ def until(condition):
     while not (result := condition()):
         assert time.monotonic() < deadline
     return result
-
-
-def usage_error(tool, *arguments):
-    return run_tool(tool, *arguments, status=2).stderr
 
 
 @pytest.mark.parametrize("tool", ["snconfig", "snfadm"])
@@ -162,7 +166,7 @@ class TestRuns:
 
     def test_a_pef_with_more_chips_than_the_node_still_runs(self, workspace, node):
         run_tool("snconfig", "set", "Node", "--rdus", 1)
-        pef = workspace.compile(MODEL, "--n-chips", 2, "--tensor-parallel", "batch").path
+        pef = workspace.compile(DIGITS, "--n-chips", 2, "--tensor-parallel", "batch").path
         assert run_tool("sn-run", pef, "--random-inputs").stderr == ""
         assert "runs without tiles" in (node / "sn.log").read_text()
 

@@ -1,6 +1,5 @@
 """ONNX models against ONNX Runtime and ONNX's own tests, and files that must be refused."""
 
-import resource
 import subprocess
 import sys
 
@@ -14,8 +13,8 @@ from torch import nn
 from harness import (
     FP32_TOLERANCE,
     ROOT,
-    TOOLS,
     assert_matches,
+    cheap_tool_error,
     run_eager,
     run_tool,
     tool_error,
@@ -487,15 +486,8 @@ HUGE = {
 
 @pytest.mark.parametrize("cause", HUGE)
 def test_huge_claims_are_refused_within_a_second_and_a_gibibyte(tmp_path, cause):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
-        resource.setrlimit(resource.RLIMIT_CPU, (1, 1))
-
     onnx.save(parse(HUGE[cause]), tmp_path / "m.onnx")
-    command = [TOOLS / "sn-compile", tmp_path / "m.onnx", "--output-folder", tmp_path]
-    process = subprocess.run(command, check=False, capture_output=True, text=True, preexec_fn=cap)
-    assert process.returncode == 1
-    assert cause in process.stderr
+    assert cause in cheap_tool_error("sn-compile", tmp_path / "m.onnx", "--output-folder", tmp_path)
 
 
 # Each body has a few nodes, each within its own limits. The trips are too many to stay rolled.

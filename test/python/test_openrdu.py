@@ -1,26 +1,19 @@
-"""The package `openrdu`: compile, profile, and the command."""
+"""`openrdu.compile`, its modules, and `openrdu.profile`."""
 
 import copy
 import multiprocessing
 import os
-import re
 import signal
-import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
-from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 
 import openrdu
-from harness import HANG_SECONDS, ROOT, Function, assert_matches, run_tool
-from openrdu import cli
-from openrdu.files import atomic_file
+from harness import HANG_SECONDS, Function, assert_matches, run_tool
 
 
 def network():
@@ -232,117 +225,6 @@ def test_a_forked_child_runs_and_frees_its_parents_program():
     child.start()
     child.join(HANG_SECONDS)
     assert child.exitcode == 0
-
-
-def test_verify(workspace, capsys):
-    model = str(workspace.export(network().eval(), [torch.randn(5, 8)]))
-    assert cli.main(["verify", model, "--arch", "tiny", "-o0"]) == 0
-    assert "against PyTorch" in capsys.readouterr().out
-    assert cli.main(["verify", model, "--graphamp-preset", "mp4", "--tolerance", "1e-5"]) == 1
-    assert "above 1e-05" in capsys.readouterr().err
-    assert cli.main(["verify", "absent.pt2"]) == 1
-    assert "absent.pt2" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(
-    ("words", "overridden"),
-    [
-        ("plan absent/a/b --batch-size 1 --batch-size 2", ["--batch-size"]),
-        ("generate absent/a/b --prompt a --prompt b --n-chips 1 --num-chips 2", ["--num-chips"]),
-        ("verify absent.pt2 --arch sn30 --arch sn40 --seed 1 --seed 1", ["--arch"]),
-        ("verify absent.pt2 --dim a=1 --dim b=2", []),
-        (
-            "data-prep pipeline --input_path a --input_path b --output_path c "
-            "--pretrained_tokenizer absent/a/b",
-            ["--input_path"],
-        ),
-    ],
-)
-def test_no_flag_is_overridden_in_silence(words, overridden, recwarn, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert cli.main(words.split()) == 1
-    said = [str(warning.message) for warning in recwarn]
-    assert [text.split()[0] for text in said if "more than once" in text] == overridden
-
-
-@pytest.mark.parametrize(
-    ("command", "flags"),
-    [
-        ("generate --prompt=a", "--max-grad-norm=1 --recompute=layers --data-parallel --check"),
-        ("serve-sim", "--fp32-params --world-size=2 --mac-resources --emit-rules=r --check"),
-        ("plan", "--calibration-inputs=x --numerics-report --list-operators"),
-        ("verify", "--recompute=layers --shard-optimizer --region=a=b --check"),
-    ],
-)
-def test_a_command_neither_lists_nor_takes_a_flag_that_means_nothing(command, flags, capsys):
-    with pytest.raises(SystemExit, match="0"):
-        cli.main([*command.split(), "--help"])
-    listed = capsys.readouterr().out
-    for flag in flags.split():
-        assert flag.partition("=")[0] not in listed
-        with pytest.raises(SystemExit, match="2"):
-            cli.main([*command.split(), "model", flag])
-        assert f"unrecognized arguments: {flag}" in capsys.readouterr().err
-
-
-def test_plan_takes_flags_of_training_only_with_train(capsys):
-    assert cli.main(["plan", "model", "--recompute=layers"]) == 1
-    assert "--recompute needs --train" in capsys.readouterr().err
-
-
-def test_verify_keeps_the_files_that_a_flag_asks_for(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    model = ROOT / "examples" / "digits" / "digits.pt2"
-    assert cli.main(["verify", str(model), "--arch=tiny", "--mac-resources"]) == 0
-    assert (tmp_path / "out" / "digits" / "mac_resources.json").exists()
-
-
-def test_the_command_starts_without_pytorch():
-    command = [Path(sys.executable).with_name("openrdu"), "verify", "--help"]
-    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
-    process = subprocess.run(command, check=True, capture_output=True, text=True, env=environment)
-    assert "--arch-set KEY=VALUE" in process.stdout
-    assert "openrdu.flags" in process.stderr and "torch" not in process.stderr
-
-
-def test_programs_are_on_the_path():
-    folder = Path(sys.executable).parent
-    environment = os.environ | {"SN_BIN": str(folder)}
-    command = [folder / "sn-run", "--version"]
-    assert b"OpenRDU" in subprocess.check_output(command, env=environment, timeout=HANG_SECONDS)
-
-
-def test_a_kill_while_saving_leaves_the_earlier_file(tmp_path):
-    path = tmp_path / "checkpoint"
-    with atomic_file(path) as file:
-        file.write(b"earlier")
-    code = (
-        "import os, sys, openrdu.files\n"
-        "with openrdu.files.atomic_file(sys.argv[1]) as file:\n"
-        "    file.write(b'half'); file.flush(); os.kill(os.getpid(), 9)"
-    )
-    assert subprocess.run([sys.executable, "-c", code, path], check=False).returncode == -9
-    assert path.read_bytes() == b"earlier"
-
-
-@pytest.fixture
-def api_reference(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "scripts")
-    return import_module("api_reference")
-
-
-def test_the_api_reference_is_current(api_reference):
-    assert api_reference.render() == api_reference.PAGE.read_text(), "run scripts/api_reference.py"
-
-
-def test_each_public_name_is_exported_where_the_reference_lists_it(api_reference):
-    for section in api_reference.render().split("\n## ")[1:]:
-        title = section.partition("\n")[0]
-        if title == "samba.session":
-            continue  # An object, and no module.
-        module = import_module(f"sambaflow.{title}" if title.startswith("samba.") else title)
-        listed = set(re.findall(r"^- `(\w+)", section, re.MULTILINE))
-        assert listed and listed <= set(getattr(module, "__all__", vars(module))), title
 
 
 def test_an_output_that_is_an_input_outlives_a_refused_step():

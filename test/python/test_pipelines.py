@@ -10,7 +10,7 @@ from torch import nn
 
 import openrdu
 import zoo
-from harness import assert_matches, run_eager, run_tool
+from harness import assert_matches, run_eager, run_tool, usage_error
 from sambatune_ui.app import create_app
 from tuning import rows, tune_model
 
@@ -233,9 +233,9 @@ def test_what_cannot_be_a_pipeline_is_refused_with_the_cure(workspace):
     model = workspace.export(nn.Linear(4, 4), (torch.randn(6, 4),))
     assert "a divisor" in workspace.compile_error(model, "--microbatches", 4)
     assert "lower --pipeline-parallel" in workspace.compile_error(model, *pipeline(8))
-    assert "multiple of 2" in run_tool("sn-compile", model, *pipeline(2, chips=3), status=2).stderr
+    assert "multiple of 2" in usage_error("sn-compile", model, *pipeline(2, chips=3))
     for flags, cure in [
         (["--shard-optimizer", "--optimizer", "sgd"], "-ws"),
         (["--microbatches", 2, "--microbatch-size", 3], "leave them out"),
     ]:
-        assert cure in run_tool("sn-compile", model, *flags, status=2).stderr
+        assert cure in usage_error("sn-compile", model, *flags)

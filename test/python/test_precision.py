@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import zoo
-from harness import assert_matches, read_json, run_eager
+from harness import assert_matches, gradients_in, read_json, run_eager
 
 PRESET = "--graphamp-preset"
 # Only the order of FP32 sums differs from the expected values. A rounding is 100 times more.
@@ -96,9 +96,9 @@ class Positions(nn.Module):
             torch.bucketize(places * mask, places + 0.5),
             places[:, None] >= places * mask,
             (places[:, None] - places).abs(),
+            F.grid_sample((places % 2).view(1, 1, 1, -1), x.view(1, 1, -1, 2), align_corners=True),
             turns,
             angles.sin(),
-            F.grid_sample((places % 2).view(1, 1, 1, -1), x.view(1, 1, -1, 2), align_corners=True),
         )
 
 
@@ -114,8 +114,10 @@ def test_no_preset_rounds_an_index_a_position_or_an_angle(workspace, flags):
     model, inputs = Positions(), [torch.ones(600), torch.rand(4, 8)]
     pef = workspace.compile(workspace.export(model, inputs), *flags)
     run_eager(model, inputs)
+    actual, expected = pef.run(inputs, "-n", 2).outputs, run_eager(model, inputs)
+    assert_matches(actual[:-2], expected[:-2])
     # A sine may itself be rounded.
-    assert_matches(pef.run(inputs, "-n", 2).outputs, run_eager(model, inputs), 2**-7)
+    assert_matches(actual[-2:], expected[-2:], 2**-7)
 
 
 def test_masks_and_biases_of_a_softmax_are_not_rounded(workspace):
@@ -232,10 +234,8 @@ def test_training_keeps_or_narrows_weights_and_gradients(workspace):
     model = workspace.export(dense, [x])
 
     def step(*flags):
-        state = workspace.folder / "state.safetensors"
-        workspace.compile(model, "--optimizer", "sgd", *flags).run([x], "--save-state", state)
-        saved = safetensors.torch.load(state.read_bytes())
-        return saved["weight"], saved["optimizer/0/momentum_buffer/weight"]
+        state = workspace.compile(model, "--optimizer", "sgd", *flags).final_state([x])
+        return state["weight"], gradients_in(state)["weight"]
 
     for preset, dtype in [("mp3", torch.float32), ("mp4", torch.bfloat16)]:
         weight, gradient = step(PRESET, preset)

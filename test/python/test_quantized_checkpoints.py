@@ -8,9 +8,9 @@ import torch
 import transformers
 
 from harness import assert_matches, read_json
+from language_models import LLAMA_3_8B, answer_of, load, save_model, text_of
 from openrdu import Error, cli
 from openrdu.llm.loading import Checkpoint
-from test_language_models import LLAMA_3_8B, answer_of, load, save_model, text_of
 
 SIZES = {"hidden_size": 64, "intermediate_size": 96, "head_dim": 16, "initializer_range": 0.1}
 EXPERTS = {

@@ -9,7 +9,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import openrdu
-from harness import assert_matches, run_tool
+from harness import assert_matches
 
 WIDTH, DEPTH = 16, 8
 TRAINING = ("--arch", "tiny", "--optimizer", "sgd")
@@ -120,7 +120,7 @@ def test_auto_recomputes_what_it_takes_to_fit(workspace):
         return *TRAINING, "--arch-set", f"ddr.capacity_gib={mib / 1024}", "-o1"
 
     def count_layers(mib):
-        log = workspace.compile(model, *room(mib)).path.with_suffix(".mac.log").read_text()
+        log = workspace.compile(model, *room(mib)).log
         counts = re.findall(rf"recomputes (\d+) of {DEPTH} layers, blocks.0", log)
         return int(counts[-1]) if counts else 0
 
@@ -133,5 +133,4 @@ def test_auto_recomputes_what_it_takes_to_fit(workspace):
 
 def test_the_flag_says_when_it_has_no_effect(workspace):
     model = workspace.export(torch.tanh, [torch.randn(4)])
-    flags = ("--recompute", "layers", "--output-folder", workspace.folder)
-    assert "--recompute has no effect" in run_tool("sn-compile", model, *flags).stderr
+    assert "--recompute has no effect" in workspace.compile(model, "--recompute", "layers").warnings

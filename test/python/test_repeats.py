@@ -1,6 +1,5 @@
 """Recurrences and repeated layers stay rolled, and give PyTorch's values and gradients."""
 
-import json
 import re
 
 import pytest
@@ -11,7 +10,7 @@ from torch import nn
 from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan
 
-from harness import assert_matches, run_eager, run_tool
+from harness import assert_matches, gradients_in, run_eager, run_tool, write_decisions
 from openrdu.llm.layers import Pattern, find_pattern
 
 STEPS = 29
@@ -104,7 +103,7 @@ def count_repeats(workspace, model, *flags):
 @pytest.mark.parametrize(("kind", "loops"), [(Layers, 6), (Scans, 3)])
 def test_values_match_pytorch(workspace, kind, loops):
     module, inputs = kind(), [torch.randn(STEPS, 2, 4)]
-    model = workspace.export(module, inputs)
+    model, expected = workspace.export(module, inputs), run_eager(module, inputs)
     assert count_repeats(workspace, model, *CHIPS["loops"]) == loops
     unrolling = [
         ("--arch", "tiny", "-o1"),
@@ -112,7 +111,7 @@ def test_values_match_pytorch(workspace, kind, loops):
     ]
     for flags in (*CHIPS.values(), ("--arch", "tiny", "-o0", "--max-stages", 10), *unrolling):
         outputs = workspace.compile(model, *flags).run(inputs).outputs
-        assert_matches(outputs, run_eager(module, inputs))
+        assert_matches(outputs, expected)
 
 
 @pytest.mark.parametrize(("kind", "loops"), [(Layers, 12), (Scans, 6)])
@@ -122,11 +121,9 @@ def test_gradients_match_pytorch(workspace, kind, loops):
     assert count_repeats(workspace, model, *CHIPS["loops"], "--optimizer", "sgd") == loops
     module(*inputs).backward()
     expected = {name: w.grad for name, w in module.named_parameters() if w.grad is not None}
-    state, folder = workspace.folder / "state.safetensors", "optimizer/0/momentum_buffer/"
     for flags in (*CHIPS.values(), ("--arch", "tiny", "--mapping", "section", "-mb", 1)):
-        workspace.compile(model, *flags, "--optimizer", "sgd").run(inputs, "--save-state", state)
-        saved = safetensors.torch.load_file(state)
-        found = {name.removeprefix(folder): g for name, g in saved.items() if folder in name}
+        pef = workspace.compile(model, *flags, "--optimizer", "sgd")
+        found = gradients_in(pef.final_state(inputs))
         assert found.keys() == expected.keys()
         assert_matches([found[name] for name in expected], list(expected.values()))
 
@@ -143,13 +140,11 @@ def test_mixed_precision_stores_the_weights_of_a_rolled_layer_narrow(workspace):
 
 def test_a_decision_to_continue_into_a_loop_draws_a_warning(workspace):
     model = workspace.export(nn.Sequential(nn.RNN(4, 4)), [torch.randn(STEPS, 2, 4)])
-    path = workspace.folder / "decisions.json"
-    flags = (*CHIPS["launches"], "--output-folder", workspace.folder)
-    run_tool("sn-compile", model, *flags, "--emit-decisions", path)
-    assert not run_tool("sn-compile", model, *flags, "--mac-human-decision", path).stderr
-    decision = {"module": "*", "section": "continue"}
-    path.write_text(json.dumps({"format_version": 1, "decisions": [decision]}))
-    said = run_tool("sn-compile", model, *flags, "--mac-human-decision", path).stderr
+    flags, path = CHIPS["launches"], workspace.folder / "emitted.json"
+    workspace.compile(model, *flags, "--emit-decisions", path)
+    assert not workspace.compile(model, *flags, "--mac-human-decision", path).warnings
+    path = write_decisions(workspace.folder, {"module": "*", "section": "continue"})
+    said = workspace.compile(model, *flags, "--mac-human-decision", path).warnings
     assert said.count("in spite of 'continue', because a loop") == 1
 
 

@@ -218,25 +218,25 @@ class Steered(nn.Module):
         with directives.op_fusion(func_name="pair", reuse_last_id=True, **self.fusion):
             x = self.second(x)
         with directives.opfusion_id("tail"):
-            assert session._context_directives == {"opfusion_id": "tail"} or not x.requires_grad
+            assert session._context_directives == {"opfusion_id": "tail"}
             return x.tanh()
 
 
 @pytest.mark.parametrize(
-    ("fusion", "is_fused", "said"),
+    ("fusion", "is_fused", "warns"),
     [
-        ({"heuristic": "SEARCH"}, True, ""),
-        ({"heuristic": {"mapping": "kPair"}, "plugins": ["libPair.so"]}, True, "plugins cannot"),
-        ({"user_annotated": False}, False, ""),
+        ({"heuristic": "SEARCH"}, True, False),
+        ({"heuristic": {"mapping": "kPair"}, "plugins": ["libPair.so"]}, True, True),
+        ({"user_annotated": False}, False, False),
     ],
 )
-def test_directives_form_groups_and_label_operators(tmp_path, capsys, fusion, is_fused, said):
+def test_directives_form_groups_and_label_operators(tmp_path, capsys, fusion, is_fused, warns):
     (model, twin), x = converted(Steered(**fusion)), samba.randn(4, 8, name="x")
     sections = sections_of(compile_app(tmp_path, model, x, None, "--inference", "-o1"))
     pairs = [len(section["operators"]) for section in sections if section["rule"] == "pair"]
     assert pairs == [2] * is_fused
     assert sections[-1]["operators"][-1]["module"] == "tail"
-    assert said in capsys.readouterr().err
+    assert ("plugins cannot" in capsys.readouterr().err) == warns
     utils.trace_graph(model, x)
     assert_matches(session.run([x]), [twin(x.torch()).detach()])
 

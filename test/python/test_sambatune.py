@@ -19,8 +19,8 @@ import pytest
 import torch
 from torch import nn
 
-from harness import HANG_SECONDS, TOOLS, read_json, run_tool, tool_error
-from tuning import DIGITS, insights, rows, total, tune, tune_model, write_config
+from harness import DIGITS, HANG_SECONDS, TOOLS, read_json, run_tool, tool_error
+from tuning import insights, rows, total, tune, tune_model, write_config
 
 VENDOR_COLUMNS = {
     "snprof/summary.csv": "Breakdown|Time in nsec|Time in sec|Percentage",
@@ -47,6 +47,8 @@ if "3" in sys.argv and os.path.exists(os.environ["CALLS"] + ".kill"):
     sys.exit()
 os.execv({str(TOOLS / "sn-compile")!r}, ["sn-compile", {str(DIGITS)!r}, *sys.argv[-3:]])
 """
+# The baseline has no --depth. Its failure must not stop a sweep, and saves profiling the host.
+FAIL_BASELINE = "import sys; sys.argv.index('--depth')"
 
 
 @pytest.fixture(scope="module")
@@ -312,9 +314,8 @@ def test_file_of_the_wrong_kind_is_named(tmp_path):
 
 
 def test_interrupted_sweep_resumes(tmp_path):
-    # The baseline has no --depth and fails, which must not stop the sweep.
     config = light_app(tmp_path, "model-sweep-parameters: {depth: [1, 2, 3]}\nenv:")
-    (tmp_path / "app.py").write_text("import sys; sys.argv.index('--depth')" + LIGHT_APP)
+    (tmp_path / "app.py").write_text(FAIL_BASELINE + LIGHT_APP)
     (tmp_path / "calls.kill").touch()
     command = [TOOLS / "sambatune", config, "--artifact-root", tmp_path]
     assert subprocess.run(command, check=False, capture_output=True).returncode == -9
@@ -336,7 +337,7 @@ def test_interrupted_sweep_repeats_the_points_whose_inputs_changed(tmp_path, edi
         f"compile-args: --arch {tmp_path}/chip.yaml\nmodel-sweep-parameters: {{depth: [1, 2, 3]}}"
     )
     config = light_app(tmp_path, f"{text}\nenv:")
-    reading = f"import sys\nif '2' in sys.argv: import sizes; open('{tmp_path}/notes.txt')"
+    reading = f"{FAIL_BASELINE}\nif '2' in sys.argv: import sizes; open('{tmp_path}/notes.txt')"
     (tmp_path / "app.py").write_text(reading + LIGHT_APP)
     (tmp_path / "calls.kill").touch()
     command = [TOOLS / "sambatune", config, "--no-advice", "--artifact-root", tmp_path]
@@ -346,8 +347,8 @@ def test_interrupted_sweep_repeats_the_points_whose_inputs_changed(tmp_path, edi
 
     with (tmp_path / edited).open("a") as file:
         file.write("clock_ghz: 2\n")
-    subprocess.run(command, check=False, capture_output=True)
-    depths = [words[4] for words, _ in calls_of_light_app(tmp_path) if "--depth" in words]
+    tune(tmp_path, config, "--no-advice", status=1)
+    depths = [words[4] for words, _ in calls_of_light_app(tmp_path)]
     assert depths == (["1", "2", "3"] if edited == "base.yaml" else ["2", "3"])
 
 

@@ -1,7 +1,5 @@
 """sambatune's diagnoses of planted bottlenecks, and its advice, which must keep its promises."""
 
-import json
-
 import numpy as np
 import onnx
 import pytest
@@ -10,15 +8,12 @@ from onnx import helper, numpy_helper
 from safetensors.torch import save_file
 from torch import nn
 
-from harness import read_json
-from tuning import DIGITS, insights, rows, tune, tune_model, write_config
+from harness import DIGITS, read_json, write_decisions
+from tuning import insights, rows, tune, tune_model, write_config
 
 
 def pin(folder, **decision):
-    path = folder / "pins.json"
-    path.write_text(
-        json.dumps({"format_version": 1, "decisions": [{"module": "conv2", **decision}]})
-    )
+    path = write_decisions(folder, {"module": "conv2", **decision})
     return f"--mac-human-decision {path}"
 
 

@@ -2,13 +2,12 @@
 
 import csv
 import shlex
-import shutil
 import statistics
 
 import pytest
 import transformers
-from playwright.sync_api import sync_playwright
 
+from browsing import open_file
 from harness import read_json
 from openrdu import Error, cli
 from openrdu.serving.traces import read_trace
@@ -50,9 +49,7 @@ def test_lone_requests_take_what_plan_says_and_each_file_agrees(openrdu, tmp_pat
     steps = [each for each in read_json(tmp_path / "t.json")["traceEvents"] if each["ph"] == "X"]
     assert len(steps) == 10 * 16
     assert sum(each["dur"] for each in steps) / 1e3 == pytest.approx(sum(latencies), 1e-3)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.goto((tmp_path / "p.html").as_uri())
+    with open_file(tmp_path / "p.html") as page:
         assert page.locator("h1").inner_text().startswith(name)
         assert page.locator(".chart .scatterlayer").count() == 4
 

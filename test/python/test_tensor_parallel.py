@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import zoo
-from harness import assert_matches, run_eager, run_tool
+from harness import assert_matches, run_eager
 
 ALL_WAYS = [("weight", 2), ("weight", 3), ("weight", 6), ("batch", 2), ("batch", 4), ("auto", 8)]
 # On it even a small model is worth dividing.
@@ -165,10 +165,9 @@ def test_more_chips_are_never_slower_by_default(workspace, rows, width):
 
 
 def test_idle_chips_are_named(workspace):
-    exported = workspace.export(*weightless_mlp(4, 16))
-    flags = "--n-chips", 4, "--output-folder", workspace.folder
-    assert "3 of the 4 chips stay idle" in run_tool("sn-compile", exported, *flags).stderr
-    summary = workspace.compile(exported, "--n-chips", 4).summary
+    pef = workspace.compile(workspace.export(*weightless_mlp(4, 16)), "--n-chips", 4)
+    assert "3 of the 4 chips stay idle" in pef.warnings
+    summary = pef.summary
     assert (summary["chips"], summary["idle_chips"], summary["collectives"]) == (1, 3, [])
 
 

@@ -10,19 +10,25 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from harness import ROOT, Workspace, assert_matches, read_json, run_tool, tool_error
+from harness import (
+    DIGITS,
+    Workspace,
+    assert_matches,
+    read_json,
+    run_tool,
+    tool_error,
+    usage_error,
+)
 
-DIGITS = ROOT / "examples" / "digits"
-MODEL = DIGITS / "digits.pt2"
-INPUTS = DIGITS / "inputs.safetensors"
-EXPECTED = DIGITS / "expected.safetensors"
+INPUTS = DIGITS.with_name("inputs.safetensors")
+EXPECTED = DIGITS.with_name("expected.safetensors")
 STATES = ["idle", "exec", "pload", "aload", "chkpt", "quiesce"]
 
 
 @pytest.fixture(scope="module")
 def pef(tmp_path_factory):
     """With a section per operator, so that there are several to tell apart."""
-    return Workspace(tmp_path_factory.mktemp("digits")).compile(MODEL, "-o0", "--num-tiles", 2)
+    return Workspace(tmp_path_factory.mktemp("digits")).compile(DIGITS, "-o0", "--num-tiles", 2)
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +39,6 @@ def profile(pef):
 def saved(path, **tensors):
     save_file(tensors, path)
     return path
-
-
-def usage_error(tool, *arguments):
-    return run_tool(tool, *arguments, status=2).stderr
 
 
 @pytest.mark.parametrize("tool", ["sn-compile", "sn-run", "sntilestat"])
@@ -142,7 +144,7 @@ class TestRun:
 
 class TestExpect:
     def test_the_demo_matches_pytorch(self, workspace):
-        pef = workspace.compile(MODEL)
+        pef = workspace.compile(DIGITS)
         process = run_tool("sn-run", pef.path, "--inputs", INPUTS, "--expect", EXPECTED)
         assert "matches" in process.stdout
 
@@ -168,7 +170,7 @@ class TestEarlierResultsSurvive:
         [
             ["--inputs", EXPECTED],
             ["--random-inputs", "--expect", EXPECTED],
-            ["--random-inputs", "--trace", MODEL / "trace.json"],
+            ["--random-inputs", "--trace", DIGITS / "trace.json"],
         ],
         ids=["wrong inputs", "wrong outputs", "unwritable trace"],
     )
@@ -185,7 +187,7 @@ class TestEarlierResultsSurvive:
         assert not any(tmp_path.iterdir())
 
     def test_a_failed_compile(self, tmp_path):
-        model = shutil.copy(MODEL, tmp_path)
+        model = shutil.copy(DIGITS, tmp_path)
         folder = tmp_path / "out" / "digits"
 
         def results():
@@ -193,7 +195,7 @@ class TestEarlierResultsSurvive:
 
         run_tool("sn-compile", model, "--output-folder", folder.parent)
         earlier = results()
-        (tmp_path / MODEL.name).write_bytes(MODEL.read_bytes()[:-1000])
+        (tmp_path / DIGITS.name).write_bytes(DIGITS.read_bytes()[:-1000])
         tool_error("sn-compile", model, "--output-folder", folder.parent)
         assert results() == earlier
 
@@ -203,7 +205,7 @@ class TestEarlierResultsSurvive:
 
     @pytest.mark.parametrize("flag", ["--emit-rules", "--emit-decisions"])
     def test_emitted_files(self, flag, workspace):
-        model, file = shutil.copy(MODEL, workspace.folder), workspace.folder / "earlier"
+        model, file = shutil.copy(DIGITS, workspace.folder), workspace.folder / "earlier"
         file.write_text("earlier")
         usage_error("sn-compile", model, flag, model)
         usage_error("sn-compile", model, flag, file, "--optimization-rules", file)
@@ -218,13 +220,13 @@ class TestCompile:
     def test_plots_of_an_earlier_program_go(self, tmp_path):
         for mode in ("-o0", "-o3"):
             run_tool(
-                "sn-compile", MODEL, mode, "--arch=tiny", "--plot", "--output-folder", tmp_path
+                "sn-compile", DIGITS, mode, "--arch=tiny", "--plot", "--output-folder", tmp_path
             )
         sections = read_json(tmp_path / "digits" / "digits.compile.json")["sections"]
         assert len(list(tmp_path.glob("digits/floorplan.*.svg"))) == len(sections)
 
     def test_reports_of_an_earlier_program_go_and_its_inputs_stay(self, tmp_path):
-        compile_ = ["sn-compile", MODEL, "--arch=tiny", "--output-folder", tmp_path]
+        compile_ = ["sn-compile", DIGITS, "--arch=tiny", "--output-folder", tmp_path]
         search = ["--graphamp-preset=auto", "--error-budget=1", "--calibration-inputs", INPUTS]
         run_tool(*compile_, "--compile-to", "graph")
         run_tool(*compile_, *search, "--numerics-report", "--mac-resources", "--plot")
@@ -235,7 +237,7 @@ class TestCompile:
 
     def test_edited_ir_that_cannot_run_is_refused(self, workspace):
         folder = ["--output-folder", workspace.folder]
-        run_tool("sn-compile", MODEL, "--arch", "tiny", "--compile-to", "tile", *folder)
+        run_tool("sn-compile", DIGITS, "--arch", "tiny", "--compile-to", "tile", *folder)
         file = workspace.folder / "digits" / "digits.tile.mlir"
         workspace.compile(file)
         text = file.read_text()
@@ -256,17 +258,17 @@ class TestCompile:
         ],
     )
     def test_no_repeated_flag_is_dropped_in_silence(self, flags, warning):
-        said = run_tool("sn-compile", MODEL, "--check", *flags).stderr
+        said = run_tool("sn-compile", DIGITS, "--check", *flags).stderr
         assert warning in said if warning else not said
 
     def test_a_flag_for_gradients_draws_a_warning_without_training(self):
-        said = run_tool("sn-compile", MODEL, "--check", "--weight-grad-reduce=bf16sr").stderr
+        said = run_tool("sn-compile", DIGITS, "--check", "--weight-grad-reduce=bf16sr").stderr
         assert "--weight-grad-reduce has no effect" in said
-        said = run_tool("sn-compile", MODEL, "--check", "--recompute=layers").stderr
+        said = run_tool("sn-compile", DIGITS, "--check", "--recompute=layers").stderr
         assert "--recompute has no effect" in said
 
     def test_only_the_chips_of_one_pipeline_stage_divide_its_work(self):
-        chips = [MODEL, "--check", "--n-chips=2"]
+        chips = [DIGITS, "--check", "--n-chips=2"]
         run_tool("sn-compile", *chips, "--pipeline-parallel=2", "--tensor-parallel=none")
         assert "several chips need" in usage_error("sn-compile", *chips, "--tensor-parallel=none")
         said = usage_error("sn-compile", *chips, "--pipeline-parallel=2", "--shard=*=0")
@@ -275,14 +277,14 @@ class TestCompile:
     @staticmethod
     def imported(workspace, *flags):
         folder = ["--output-folder", workspace.folder]
-        run_tool("sn-compile", MODEL, *flags, "--compile-to=import", *folder)
+        run_tool("sn-compile", DIGITS, *flags, "--compile-to=import", *folder)
         return workspace.folder / "digits/digits.import.mlir"
 
     def test_arch_set_changes_the_chip_of_a_file(self, workspace):
         first = ("--arch=sn10", "--arch-set=ddr.gigabytes_per_second=7", "--num-tiles=2")
         slower = "--arch-set=clock_ghz=0.5"
         resumed = workspace.compile(self.imported(workspace, *first), slower).run_timing().report
-        direct = workspace.compile(MODEL, *first, slower).run_timing().report
+        direct = workspace.compile(DIGITS, *first, slower).run_timing().report
         assert resumed["arch"] == direct["arch"]
         assert len(resumed["tiles"]) == len(direct["tiles"])
 
@@ -311,19 +313,19 @@ class TestCompile:
         assert "missing.json" in said
 
     def test_an_empty_file_name_is_a_usage_error(self):
-        assert "is empty" in usage_error("sn-compile", MODEL, "--precision-file", "")
+        assert "is empty" in usage_error("sn-compile", DIGITS, "--precision-file", "")
 
     @pytest.mark.parametrize(("phase", "flag"), [("graph", "-o0"), ("flow", "-mb=2")])
     def test_a_flag_for_a_past_phase_draws_a_warning(self, phase, flag, tmp_path):
         folder = ["--output-folder", tmp_path]
-        run_tool("sn-compile", MODEL, "--arch", "tiny", "--compile-to", phase, *folder)
+        run_tool("sn-compile", DIGITS, "--arch", "tiny", "--compile-to", phase, *folder)
         file = tmp_path / "digits" / f"digits.{phase}.mlir"
         assert not run_tool("sn-compile", file, *folder).stderr
         assert flag.split("=")[0] in run_tool("sn-compile", file, flag, *folder).stderr
 
     @pytest.mark.parametrize("flag", ["--dim", "--arch-set"])
     def test_an_assignment_without_a_value_is_a_usage_error(self, flag):
-        assert "KEY=VALUE" in usage_error("sn-compile", MODEL, flag, "batch")
+        assert "KEY=VALUE" in usage_error("sn-compile", DIGITS, flag, "batch")
 
 
 class TestReportsAgree:
@@ -390,7 +392,7 @@ class TestTilestat:
         assert tiles("--skip-idle") in (["0"], ["1"], ["0", "1"])
 
     def test_sections_point_at_the_models_lines(self, profile):
-        source = (DIGITS / "train.py").read_text().splitlines()
+        source = DIGITS.with_name("train.py").read_text().splitlines()
         section, line = next(
             (section["name"], operator["source"])
             for section in profile.report["sections"]

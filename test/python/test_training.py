@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from harness import Workspace, assert_matches, run_tool, tool_error
+from harness import Workspace, assert_matches, gradients_in, run_tool
 
 STEPS = 3
 
@@ -54,12 +54,6 @@ def with_dropout(shared):
     return shared.compile(shared.export(*sample(0.4)), "--optimizer", "adamw", "--loss-output", 1)
 
 
-def final_state(pef, inputs, *flags):
-    path = pef.path.with_name("state.safetensors")
-    pef.run(inputs, "--save-state", path, *flags)
-    return safetensors.torch.load(path.read_bytes())
-
-
 def settings(hyperparameters):
     return [f"--hyperparam={key}={value}" for key, value in hyperparameters.items()]
 
@@ -99,7 +93,7 @@ def test_steps_match_pytorch(optimizer, flags, tagger, workspace):
     name, make, hyperparameters = optimizer
     model, inputs = sample()
     pef = workspace.compile(tagger, "--optimizer", name, "--loss-output", 1, *flags.split())
-    state = final_state(pef, inputs, "-n", STEPS, *settings(hyperparameters))
+    state = pef.final_state(inputs, "-n", STEPS, *settings(hyperparameters))
     assert_trains_like(state, model, inputs, [make(model.parameters(), **hyperparameters)])
     assert {section["type"] for section in pef.summary["sections"]} == {"fwd", "bckwd", "opt"}
 
@@ -123,7 +117,7 @@ def test_optimizers_share_one_norm_and_keep_their_own_rates(tagger, workspace):
         ],
     )
     pef = workspace.compile(tagger, *config)
-    state = final_state(pef, inputs, "-n", STEPS, *settings({"head_lr": 0.2, "1/beta2": 0.9}))
+    state = pef.final_state(inputs, "-n", STEPS, *settings({"head_lr": 0.2, "1/beta2": 0.9}))
     references = [
         torch.optim.SGD(map(model.get_parameter, first), lr=0.2),
         torch.optim.AdamW(map(model.get_parameter, second), 0.03, (0.5, 0.9), 1e-3),
@@ -136,7 +130,7 @@ def test_sparse_adamw_leaves_unread_rows_alone(workspace):
     model, rows = nn.Embedding(9, 4), torch.tensor([2, 5, 2])
     before = model.weight.detach().clone()
     pef = workspace.compile(workspace.export(model, [rows]), "--optimizer", "sparse_adamw")
-    weight = final_state(pef, [rows], "-n", STEPS, "--hyperparam=lr=0.1")["weight"]
+    weight = pef.final_state([rows], "-n", STEPS, "--hyperparam=lr=0.1")["weight"]
     dense = torch.optim.AdamW(model.parameters(), lr=0.1)
     for _ in range(STEPS):
         dense.zero_grad()
@@ -153,7 +147,7 @@ def test_fp32_params_add_up_updates_that_bf16_rounds_away(workspace):
     exported = workspace.export(model, inputs)
     for flags, expected in [((), 1.5), (("--fp32-params",), 1.25)]:
         pef = workspace.compile(exported, "--optimizer", "sgd", *flags)
-        weight = final_state(pef, inputs, "-n", 250, "--hyperparam=lr=0.001")["weight"]
+        weight = pef.final_state(inputs, "-n", 250, "--hyperparam=lr=0.001")["weight"]
         assert weight.tolist() == [[expected] * 4]
 
 
@@ -178,10 +172,10 @@ def test_large_activations_are_computed_again(workspace):
     model, inputs = Layer(), [torch.randn(1100, 8), torch.randint(1500, (1100,))]
     pef = workspace.compile(workspace.export(model, inputs), "--optimizer", "sgd")
     assert pef.run_timing().report["offchip_bytes"] < 1100 * 1100 * 4
-    state = final_state(pef, inputs)
+    state = pef.final_state(inputs)
     model(*inputs).backward()
     for name, weight in model.named_parameters():
-        assert_matches([state[f"optimizer/0/momentum_buffer/{name}"]], [weight.grad])
+        assert_matches([gradients_in(state)[name]], [weight.grad])
     assert "1500" in pef.run_error([inputs[0], inputs[1] + 1500])
 
 
@@ -189,8 +183,8 @@ def test_bf16sr_rounds_weight_gradients_without_bias(workspace):
     gradient = 1 + 2**-9  # A quarter of the way from one BF16 value to the next.
     model, inputs = nn.Linear(4000, 1, bias=False), [torch.full((1, 4000), gradient)]
     flags = ("--optimizer", "sgd", "--weight-grad-reduce", "bf16sr")
-    state = final_state(workspace.compile(workspace.export(model, inputs), *flags), inputs)
-    rounded = state["optimizer/0/momentum_buffer/weight"]
+    state = workspace.compile(workspace.export(model, inputs), *flags).final_state(inputs)
+    rounded = gradients_in(state)["weight"]
     assert rounded.unique().tolist() == [1, 1 + 2**-7]
     # Five standard deviations.
     assert (rounded > 1).float().mean().item() == pytest.approx(0.25, abs=0.035)
@@ -200,11 +194,11 @@ def test_bf16sr_rounds_weight_gradients_without_bias(workspace):
 def test_gradients_stay_close_in_mixed_precision(preset, tagger, workspace):
     model, inputs = sample()
     flags = ("--optimizer", "sgd", "--loss-output", 1, "--graphamp-preset", preset)
-    state = final_state(workspace.compile(tagger, *flags), inputs)
+    state = workspace.compile(tagger, *flags).final_state(inputs)
     model(*inputs)[1].backward()
     for name in ("embedding.weight", "mix.weight", "norm.weight"):
         # Some ten roundings to eight bits lie between the weights and their gradients.
-        gradient = state[f"optimizer/0/momentum_buffer/{name}"]
+        gradient = gradients_in(state)[name]
         assert_matches([gradient], [model.get_parameter(name).grad], tolerance=0.04)
 
 
@@ -223,7 +217,7 @@ def test_dropout_has_one_mask_in_both_passes_at_any_rate(workspace):
     for rate, steps in [(0.2, 1), (0.2, 2), (0.0, 1), (1.0, 1)]:
         flags = ("-n", steps, "--save-state", path, *settings({"p": rate, "lr": 0}))
         (output,) = pef.run((), *flags).outputs
-        gradient = safetensors.torch.load(path.read_bytes())["optimizer/0/momentum_buffer/weight"]
+        gradient = gradients_in(safetensors.torch.load(path.read_bytes()))["weight"]
         assert torch.equal(gradient, output)
         # Five standard deviations.
         assert (output == 0).float().mean().item() == pytest.approx(rate, abs=0.032)
@@ -241,7 +235,7 @@ def test_an_infinite_weight_stays_so_with_fp32_params(workspace):
     model, inputs = nn.Linear(2, 2).bfloat16(), [torch.ones(1, 2).bfloat16()]
     model.bias.data[0] = -torch.inf
     pef = workspace.compile(workspace.export(model, inputs), "--optimizer", "sgd", "--fp32-params")
-    assert final_state(pef, inputs, "-n", 2)["bias"][0] == -torch.inf
+    assert pef.final_state(inputs, "-n", 2)["bias"][0] == -torch.inf
 
 
 def test_running_extremes_send_gradients_past_a_nan_as_pytorch_does(workspace):
@@ -254,9 +248,9 @@ def test_running_extremes_send_gradients_past_a_nan_as_pytorch_does(workspace):
             return self.weight.cummax(0).values + 2 * self.weight.cummin(0).values
 
     model = Extremes()
-    state = final_state(workspace.compile(workspace.export(model, ()), "--optimizer", "sgd"), ())
+    state = workspace.compile(workspace.export(model, ()), "--optimizer", "sgd").final_state(())
     model().sum().backward()
-    assert_matches([state["optimizer/0/momentum_buffer/weight"]], [model.weight.grad])
+    assert_matches([gradients_in(state)["weight"]], [model.weight.grad])
 
 
 def test_optimizer_state_takes_no_room_in_the_pef(workspace):
@@ -275,8 +269,8 @@ def test_resuming_gives_the_same_bits(with_dropout, tmp_path):
     path = tmp_path / "checkpoint.safetensors"
     with_dropout.run(inputs, "-n", 2, "--save-state", path)
     with_dropout.run(inputs, "--load-state", path, "--save-state", path)
-    resumed = final_state(with_dropout, inputs, "--load-state", path)
-    assert_same_bits(resumed, final_state(with_dropout, inputs, "-n", 4))
+    resumed = with_dropout.final_state(inputs, "--load-state", path)
+    assert_same_bits(resumed, with_dropout.final_state(inputs, "-n", 4))
 
 
 def test_state_moves_between_training_pytorch_and_inference(with_dropout, shared, tmp_path):
@@ -293,7 +287,7 @@ def test_state_moves_between_training_pytorch_and_inference(with_dropout, shared
 
 def test_state_that_does_not_fit_is_refused(with_dropout, tmp_path):
     _, inputs = sample()
-    state = final_state(with_dropout, inputs)
+    state = with_dropout.final_state(inputs)
     del state["optimizer/0/step"], state["mix.bias"]
     state["head.weight"] += 1
     state |= {"spare": torch.zeros(4), "stray": torch.zeros(1)}
@@ -304,19 +298,18 @@ def test_state_that_does_not_fit_is_refused(with_dropout, tmp_path):
 
 
 @pytest.mark.parametrize("site", ["dram", "scratchpad"])
-def test_five_errors_are_replayed_and_the_sixth_ends_the_run(site, with_dropout):
+def test_five_errors_are_replayed_and_the_sixth_ends_the_run(site, with_dropout, tmp_path):
     _, inputs = sample()
-    expected = final_state(with_dropout, inputs, "-n", 4)
+    expected = with_dropout.final_state(inputs, "-n", 4)
     errors = [f"--inject-ue={site}:{step}" for step in (1, 2, 2, 4, 4)]
     flags = ("-n", 4, *errors, f"--enable-{site}-ue-replay")
-    assert_same_bits(final_state(with_dropout, inputs, *flags), expected)
+    assert_same_bits(with_dropout.final_state(inputs, *flags), expected)
 
-    path = with_dropout.path.with_name("state.safetensors")
-    saved = path.read_bytes()
+    (path := tmp_path / "state.safetensors").write_text("earlier")
     message = with_dropout.run_error(inputs, *flags, errors[-1], "--save-state", path)
     assert "Replaying 5-th time" in message
     assert f"uncorrectable {site} error in step 4, after the 5 replays" in message
-    assert path.read_bytes() == saved
+    assert path.read_text() == "earlier"
 
 
 def test_replay_covers_only_the_memory_that_it_is_enabled_for(with_dropout):
@@ -354,5 +347,4 @@ def test_wrong_run_flags_are_refused(flag, status, message, with_dropout):
     ],
 )
 def test_wrong_configuration_is_refused(config, message, tagger, workspace):
-    flags = write_config(workspace, **config)
-    assert message in tool_error("sn-compile", tagger, *flags, "--output-folder", workspace.folder)
+    assert message in workspace.compile_error(tagger, *write_config(workspace, **config))

@@ -15,12 +15,12 @@ import pytest
 from playwright.sync_api import expect
 
 from browsing import UI, open_browser, serving, wait_for_charts
-from harness import read_json
+from harness import DIGITS, read_json
 from sambatune_ui.app import PAGES, create_app
 from sambatune_ui.blocks import ROWS_PER_PAGE, Column, Table
 from sambatune_ui.cells import duration, size
 from sambatune_ui.charts import LONGEST_LABEL, shorten
-from tuning import DIGITS, insights, rows, tune, tune_model, write_config
+from tuning import insights, rows, tune, tune_model, write_config
 
 MARKUP = '<a href="x"><b>'
 CALL_TREE = """frame id,caller id,function,source,percent,own percent,seconds
@@ -426,6 +426,7 @@ def test_nothing_is_served_from_outside_the_directory(copy, get, directory, tmp_
     ],
 )
 def test_a_damaged_run_is_marked_and_harms_no_other(copy, get, name, content, place):
+    assert "damaged" not in get(place).text.lower()
     (copy / name).write_text(content)
     assert "damaged" in get(place).text.lower()
     assert "hypersections" in name or get("/").text.count(">damaged<") == 1
@@ -441,7 +442,7 @@ def test_an_unfinished_run_shows_its_failed_step(copy, get):
     record = json.loads((copy / "run.json").read_text())
     (copy / "run.json").write_text(json.dumps(record | {"status": "running", "steps": [step]}))
     forget_sizes(copy)
-    assert "unfinished" in get("/").text
+    assert ">unfinished<" in get("/").text
     overview = get("/runs/other/overview").text
     for text in (
         "Unfinished",

@@ -8,7 +8,7 @@ import torch
 import transformers
 import yaml
 
-from harness import ROOT, read_json, run_tool
+from harness import DIGITS, ROOT, read_json, run_tool
 from openrdu import cli
 from validation import checking, presenting
 from validation.chips import CHIPS
@@ -17,7 +17,6 @@ from validation.predicting import Predictor, assignments
 from validation.results import Ratio, Result, errors_of, graded, read_table
 from validation.rows import Row, Workload, read_rows
 
-DIGITS = ROOT / "examples/digits/digits.pt2"
 ROWS = {row.id: row for row in read_rows()}
 RESULTS = read_table(ROOT / "validation/results.csv", Result)
 

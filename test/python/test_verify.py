@@ -3,8 +3,7 @@
 import io
 import json
 import os
-import zipfile
-from pathlib import Path
+import shutil
 
 import pytest
 import torch
@@ -12,7 +11,7 @@ from torch import nn
 from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan
 
-from harness import assert_matches
+from harness import DIGITS, assert_matches, rewrite_zip
 from openrdu import Error, cli
 from openrdu.program import Program
 from openrdu.pt2 import Archive
@@ -49,10 +48,8 @@ def save(module, args, path, kwargs=None, decompose=False, **options):
 
 
 def rewritten(path, ending, change):
-    result = path.with_stem("changed")
-    with zipfile.ZipFile(path) as old, zipfile.ZipFile(result, "w") as new:
-        for name in old.namelist():
-            new.writestr(name, change(old.read(name)) if name.endswith(ending) else old.read(name))
+    result = shutil.copy(path, path.with_stem("changed"))
+    rewrite_zip(result, ending, change)
     return result
 
 
@@ -72,6 +69,23 @@ def test_the_graph_gives_eager_values(tmp_path, decompose):
     x = torch.randn(7, 4)
     assert_matches(archive.run(tensors((x, named)), {}), tensors(module(x, 2.0, **named)))
     assert_matches([archive.weights["norm.running_var"]], [module.norm.running_var])
+
+
+def test_the_tolerance_decides_and_a_missing_file_is_named(workspace, capsys):
+    network = nn.Sequential(nn.Linear(8, 16), nn.BatchNorm1d(16), nn.GELU(), nn.Linear(16, 4))
+    model = str(workspace.export(network.eval(), [torch.randn(5, 8)]))
+    assert cli.main(["verify", model, "--arch", "tiny", "-o0"]) == 0
+    assert "against PyTorch" in capsys.readouterr().out
+    assert cli.main(["verify", model, "--graphamp-preset", "mp4", "--tolerance", "1e-5"]) == 1
+    assert "above 1e-05" in capsys.readouterr().err
+    assert cli.main(["verify", "absent.pt2"]) == 1
+    assert "absent.pt2" in capsys.readouterr().err
+
+
+def test_it_keeps_the_files_that_a_flag_asks_for(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cli.main(["verify", str(DIGITS), "--arch=tiny", "--mac-resources"]) == 0
+    assert (tmp_path / "out" / "digits" / "mac_resources.json").exists()
 
 
 def test_loops_and_integer_inputs(tmp_path, capsys):
@@ -165,4 +179,4 @@ def test_no_code_in_the_file_runs(tmp_path):
             Archive(rewritten(path, "models/model.json", add_call(target))).run(
                 [torch.ones(3, 2)], {}
             )
-    assert not Path(marker).exists()
+    assert not marker.exists()

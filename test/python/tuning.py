@@ -4,9 +4,7 @@ import csv
 import re
 from pathlib import Path
 
-from harness import ROOT, read_json, run_tool
-
-DIGITS = ROOT / "examples/digits/digits.pt2"
+from harness import DIGITS, read_json, run_tool
 
 
 def write_config(folder, text, app=DIGITS):
