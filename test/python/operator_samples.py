@@ -230,6 +230,15 @@ def judge_exported(workspace: Workspace, calls: list[Call]) -> Verdict:
     return Verdict(Outcome.MATCHES, len(calls))
 
 
+def compiles_without_us(model: torch.nn.Module) -> bool:
+    torch.compiler.reset()
+    try:
+        torch.compile(copy.deepcopy(model), backend="aot_eager")()[0].backward()
+    except Exception:
+        return False
+    return True
+
+
 def judge_compiled(calls: list[Call]) -> Verdict:
     """Through `torch.compile`, whose gradients follow PyTorch's formulas."""
     model = Calls(calls)
@@ -245,7 +254,8 @@ def judge_compiled(calls: list[Call]) -> Verdict:
         outcome = Outcome.REFUSED if is_refusal else Outcome.FAILS
         return Verdict(outcome, len(calls), problem[1] if problem else str(error))
     except Exception as error:
-        return Verdict(Outcome.UNTRACEABLE, len(calls), str(error).strip()[:200])
+        outcome = Outcome.FAILS if compiles_without_us(model) else Outcome.UNTRACEABLE
+        return Verdict(outcome, len(calls), str(error).strip()[:200])
     if len(profile.report["host_seconds"]) != 2:
         return Verdict(Outcome.UNTRACEABLE, len(calls), "the graph breaks")
     gradients = {k: v.grad.to_dense() for k, v in twin.named_parameters() if v.grad is not None}
