@@ -13,7 +13,7 @@ Conventions conventionsOf(std::string_view opType, bool givesPositions) {
   };
 
   Conventions conventions;
-  conventions.detaches = isAnyOf({"detach", "detach_copy"});
+  conventions.detaches = isAnyOf({"detach", "detach_copy", "item", "normal"});
   if (isAnyOf({"relu", "relu6", "hardtanh", "hardsigmoid", "hardswish", "clamp", "clamp_min",
                "clamp_max", "clip", "rnn_relu", "rnn_relu_cell", "hinge_embedding_loss",
                "margin_ranking_loss", "cosine_embedding_loss", "triplet_margin_loss",

@@ -38,6 +38,12 @@ Expr powerRuleOfBase(const Site &site) {
   return where(b == 0.0, 0.0, g * (pow(a, b - 1.0) * b));
 }
 
+/// At the origin, as in the phase of a silent signal, PyTorch passes no gradient.
+Expr angleRule(const Site &site, Expr numerator) {
+  const Expr squares = square(site.a) + square(site.b);
+  return where(squares == 0.0, 0.0, numerator / squares);
+}
+
 /// Nothing for a step function.
 std::optional<Expr> gradientOfFirst(const Site &site) {
   const auto &[opcode, a, b, y, g, isResult] = site;
@@ -90,7 +96,7 @@ std::optional<Expr> gradientOfFirst(const Site &site) {
   case Opcode::Pow:
     return powerRuleOfBase(site);
   case Opcode::Atan2:
-    return g * b / (square(a) + square(b));
+    return angleRule(site, g * b);
   default:
     return std::nullopt;
   }
@@ -112,7 +118,7 @@ std::optional<Expr> gradientOfSecond(const Site &site) {
   case Opcode::Pow:
     return where(a == 0.0 && b >= 0.0, 0.0, g * (y * log(a)));
   case Opcode::Atan2:
-    return -g * a / (square(a) + square(b));
+    return angleRule(site, -g * a);
   default:
     return std::nullopt;
   }

@@ -676,6 +676,25 @@ def test_an_operator_rounds_once(workspace):
         assert (actual != exact.bfloat16()).float().mean() < 0.01
 
 
+def test_exact_results_stay_exact(workspace):
+    def model(powers, masked, byte, half):
+        modes = ("lower", "higher", "nearest", "midpoint", "linear")
+        return [
+            [powers.log10(), powers.float().log10()],
+            [torch.linspace(0, end, 100, dtype=torch.long) for end in (10**6, 2**40 + 3)],
+            torch.logspace(0, 12, 13, dtype=torch.long),
+            [masked.quantile(0.25, 1, interpolation=mode) for mode in modes],
+            [masked.median(), masked.sqrt().median(), masked.sqrt().nanmedian()],
+            [byte % -3, byte // -3, byte.fmod(byte[1].long() - 4), byte.int() % 2**31],
+            [half % 0.1, half.fmod(0.3), torch.trapezoid(byte.long(), powers[:4])],
+        ]
+
+    powers = ints([10**n for n in range(19)]).double()
+    masked = ints([[-INF, 0, 1, 4], [-INF, -INF, -INF, INF]])
+    byte, half = ints([0, 1, 200, 255]).byte(), ints([6, 256, 1000]).bfloat16()
+    workspace.check(model, [powers, masked, byte, half], tolerance=0)
+
+
 def test_weights_from_positions_keep_the_digits_of_doubles(workspace):
     def model(x, g, boxes):
         return (

@@ -35,12 +35,27 @@ Expr floorDivide(Expr a, Expr b) {
   if (!rest.isReal())
     return a / b - roundedUp(rest, b);
   // `floor(a / b)` would disagree with the remainder where the quotient rounds to an integer.
-  return where(b == 0, a / b, roundEven((a - rest) / b) - roundedUp(rest, b));
+  // A divisor of zero gives nothing to round, but must pass no gradient either.
+  return where(b == 0, floor(a / b), roundEven((a - rest) / b) - roundedUp(rest, b));
+}
+
+/// As stored in a narrow type: -3 is 253 to `U8`.
+Operand narrowed(const Operand &x, DType type) {
+  if (type == computeType(type) || holdsAll(type, x.type()))
+    return x;
+  if (const Value *tensor = x.tensor())
+    return cast(*tensor, type);
+  const Scalar value = x.number()->as(type);
+  return isFloat(type) ? Number(value.real) : Number(value.integer);
 }
 
 /// Unlike one of floats, a division of integers by zero is an error.
 Value divideWhole(Operand a, Operand b, Binary division) {
   const DType type = promote({a, b});
+  if (!isFloat(type)) {
+    a = narrowed(a, type);
+    b = narrowed(b, type);
+  }
   const Value result = elementwise(type, {a, b}, division);
   if (!isFloat(type) && result.count() > 0 && (b.tensor() != nullptr || b.number()->real() == 0))
     checkEach(
@@ -49,8 +64,12 @@ Value divideWhole(Operand a, Operand b, Binary division) {
   return result;
 }
 
-auto dividing(Binary division) {
-  return [division](Operand a, Operand b) { return divideWhole(a, b, division); };
+/// For a remainder, unlike a quotient, PyTorch narrows floats too.
+auto remainderOf(Binary division) {
+  return [division](Operand a, Operand b) {
+    const DType type = promote({a, b});
+    return divideWhole(narrowed(a, type), narrowed(b, type), division);
+  };
 }
 
 Value divide(Operand a, Operand b, const std::optional<std::string> &rounding) {
@@ -155,9 +174,10 @@ void addArithmetic(Table &table) {
             [](Operand a, Operand b, Number alpha) { return sub(b, a, alpha); });
   table.add("mul|multiply(self, other)", promoting(times));
   table.add("div|divide|true_divide(self, other, rounding_mode=None)", divide);
-  table.add("floor_divide(self, other)", dividing(floorDivide));
-  table.add("remainder(self, other)", dividing(remainder));
-  table.add("fmod(self, other)", dividing([](Expr a, Expr b) { return a % b; }));
+  table.add("floor_divide(self, other)",
+            [](Operand a, Operand b) { return divideWhole(a, b, floorDivide); });
+  table.add("remainder(self, other)", remainderOf(remainder));
+  table.add("fmod(self, other)", remainderOf([](Expr a, Expr b) { return a % b; }));
   table.add("pow(self, exponent)", power);
   table.add("square(self)", [](Value x) { return power(x, 2); });
   table.add("float_power(self, exponent)", [](Operand base, Operand exponent) {

@@ -59,6 +59,9 @@ Value arange(Scope &scope, Number start, Number end, Number step, OptionalType d
   });
 }
 
+/// Integers are truncated from doubles, as FP32 would round some up to the next one.
+DType spacingType(DType type) { return isFloat(type) ? type : DType::F64; }
+
 Value linspace(Scope &scope, double start, double end, int64_t count, OptionalType dtype) {
   const DType type = dtype.value_or(DType::F32);
   if (count <= 1)
@@ -69,10 +72,11 @@ Value linspace(Scope &scope, double start, double end, int64_t count, OptionalTy
   }
   const double step = (end - start) / static_cast<double>(count - 1);
   // Counting from the nearer end makes both ends exact.
-  return elementwise(type, {scope.arange(count)}, [&](Expr index) {
+  const Value points = elementwise(spacingType(type), {scope.arange(count)}, [&](Expr index) {
     return where(index < count / 2, progression(index, start, step),
                  progression(count - 1 - index, end, -step));
   });
+  return cast(points, type);
 }
 
 Value eye(Scope &scope, int64_t rows, std::optional<int64_t> columns, OptionalType type) {
@@ -130,11 +134,10 @@ void addFactories(Table &table) {
   table.add("linspace(start, end, steps, dtype=None)", linspace);
   table.add(
       "logspace(start, end, steps, base=10, dtype=None)",
-      [](Scope &scope, double start, double end, int64_t count, double base, OptionalType type) {
+      [](Scope &scope, double start, double end, int64_t count, double base, OptionalType dtype) {
+        const DType type = dtype.value_or(DType::F32);
         return elementwise(
-            type.value_or(DType::F32),
-            {base, linspace(scope, start, end, count, realComputeType(type.value_or(DType::F32)))},
-            pow);
+            type, {base, linspace(scope, start, end, count, computeType(spacingType(type)))}, pow);
       });
   table.add("eye(n, m=None, dtype=None)", eye);
   table.add("tril_indices(row, col, offset=0, dtype=None)", triangleIndices(true));

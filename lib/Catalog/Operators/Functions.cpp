@@ -56,13 +56,13 @@ Expr acosh(Expr x) {
   return where(x > huge, log(x) + ln2, log1p(excess + sqrt(excess) * sqrt(x + 1)));
 }
 
-/// A power of two gives its exponent exactly, which bucketing code relies on.
-Expr log2(Expr x) {
-  const Expr estimate = log(x) / ln2;
+/// A power of the base gives its exponent exactly, which bucketing code relies on.
+Expr logarithm(Expr x, double base, double logOfBase) {
+  const Expr estimate = log(x) / logOfBase;
   const Expr whole = roundEven(estimate);
-  const Expr ratio = x / realFunction(Opcode::Pow, 2.0, whole);
+  const Expr ratio = x / realFunction(Opcode::Pow, base, whole);
   // The second term is zero, but carries the gradient, which the rounding has lost.
-  return where(ratio == 1, whole + (ratio - 1) / ln2, estimate);
+  return where(ratio == 1, whole + (ratio - 1) / logOfBase, estimate);
 }
 
 Expr logAddExp(Expr a, Expr b) {
@@ -97,8 +97,8 @@ void addFunctions(Table &table) {
   table.add("exp2|special_exp2(self)", unary([](Expr x) { return pow(2.0, x); }));
   table.add("expm1|special_expm1(self)", unary(Opcode::Expm1));
   table.add("log(self)", unary(Opcode::Log));
-  table.add("log2(self)", unary(log2));
-  table.add("log10(self)", unary([](Expr x) { return log(x) / ln10; }));
+  table.add("log2(self)", unary([](Expr x) { return logarithm(x, 2, ln2); }));
+  table.add("log10(self)", unary([](Expr x) { return logarithm(x, 10, ln10); }));
   table.add("log1p|special_log1p(self)", unary(Opcode::Log1p));
   table.add("logit|special_logit(self, eps=None)", logit);
   table.add("sigmoid|special_expit(self)", unary(sigmoid));

@@ -146,12 +146,13 @@ Value trapezoidAreas(Value y, Operand spacing, int64_t dim) {
 }
 
 Value trapezoids(Value y, const Operand &spacing, int64_t dim) {
-  return cast(sum(trapezoidAreas(y, spacing, dim), {y.dim(dim) - y.rank()}), realType(y.type()));
+  return cast(sum(trapezoidAreas(y, spacing, dim), {y.dim(dim) - y.rank()}),
+              realType(promote({y, spacing})));
 }
 
 Value runningTrapezoids(Value y, const Operand &spacing, int64_t dim) {
   const Value areas = trapezoidAreas(y, spacing, dim);
-  return cast(scan(areas, y.dim(dim) - y.rank(), Reduction::Sum), realType(y.type()));
+  return cast(scan(areas, y.dim(dim) - y.rank(), Reduction::Sum), realType(promote({y, spacing})));
 }
 
 } // namespace

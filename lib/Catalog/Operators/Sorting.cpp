@@ -218,8 +218,17 @@ auto median(Nans nans) {
 
 auto medianOfAll(Nans nans) {
   return [nans](Value x) {
-    return x.count() == 0 ? x.scope().full(x.type(), {}, notANumber)
-                          : median(nans)(flatten(x), 0, Keep::No).front();
+    if (x.count() == 0)
+      return x.scope().full(x.type(), {}, notANumber);
+    const Value row = flatten(x);
+    const Value middle = median(nans)(row, 0, Keep::No).front();
+    if (!isFloat(x.type()))
+      return middle;
+    // Without a position to name one, all equal elements share the gradient, as a maximum's do.
+    const Value ties = elementwise({row, middle}, [](Expr e, Expr found) {
+      return where(e == found || (isNan(e) && isNan(found)), e, -infinity);
+    });
+    return cast(reduce(ties, {0}, Reduction::Max), x.type());
   };
 }
 
@@ -267,7 +276,14 @@ auto quantile(Nans nans) {
     const int64_t count = rank.size(-1);
     const Value mixed = elementwise(
         x.type(), {slice(neighbours, -1, 0, count), slice(neighbours, -1, count, count), rank},
-        [](Expr low, Expr high, Expr e) { return low + (high - low) * (e - floor(e)); });
+        [&](Expr low, Expr high, Expr e) {
+          // Each form keeps an infinity that the others would turn into NaN.
+          if (interpolation != "linear" && interpolation != "midpoint")
+            return low;
+          const Expr part = e - floor(e);
+          const Expr span = high - low;
+          return where(part < 0.5, low + span * part, high - span * (1 - part));
+        });
     Shape shape = dim ? x.shape() : Shape(x.rank(), 1);
     if (dim && x.rank() > 0)
       shape[x.dim(*dim)] = 1;

@@ -85,7 +85,11 @@ Expr scaledTail(Expr x) {
   return inv_sqrtpi / fraction;
 }
 
-Expr erfc(Expr x) { return where(x > tailFrom, exp(-square(x)) * scaledTail(x), 1 - erf(x)); }
+Expr erfc(Expr x) {
+  // From here on the result is 0 even in `F64`. The bound keeps the gradient at infinity finite.
+  constexpr double zeroFrom = 30;
+  return where(x > tailFrom, exp(-square(min(x, zeroFrom))) * scaledTail(x), 1 - erf(x));
+}
 
 Expr scaledErfc(Expr x) {
   return where(x > tailFrom, scaledTail(x), exp(square(x)) * (1 - erf(x)));
