@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Func/Transforms/FuncConversions.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/DialectConversion.h"
@@ -204,6 +205,15 @@ void nameArguments(func::FuncOp function) {
                           StringAttr::get(function.getContext(), "arg" + Twine(number)));
 }
 
+/// torch-mlir hides the sizes of a roll's pieces, and MLIR's folders do not bring them back.
+void restoreSizesOfPieces(func::FuncOp function) {
+  for (tensor::CastOp hidden : llvm::make_early_inc_range(function.getOps<tensor::CastOp>()))
+    if (llvm::all_of(hidden->getUsers(), llvm::IsaPred<tensor::ConcatOp>)) {
+      hidden.getResult().replaceAllUsesWith(hidden.getSource());
+      hidden.erase();
+    }
+}
+
 struct ConvertUpstreamToGraph : impl::ConvertUpstreamToGraphBase<ConvertUpstreamToGraph> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -211,7 +221,11 @@ struct ConvertUpstreamToGraph : impl::ConvertUpstreamToGraphBase<ConvertUpstream
       if (failed(checkSignature(function)))
         return signalPassFailure();
       nameArguments(function);
+      restoreSizesOfPieces(function);
     }
+    // A run takes the first graph, and a public function that `main` calls may stand before it.
+    if (Operation *entry = module.lookupSymbol("main"); entry && entry->getPrevNode())
+      entry->moveBefore(&module.getBody()->front());
     TypeConverter types;
     types.addConversion(toGraphTensor);
     ConversionTarget target(getContext());

@@ -44,8 +44,8 @@ SmallVector<Value> sourcesOf(Value scalar) {
 LoopBody::LoopBody(Operator &source, Shape sizes, Shape order)
     : source(source), builder(source.builder), sizes(std::move(sizes)), order(std::move(order)) {
   source.op->walk([&](Operation *op) {
-    positions[op] = ops.size();
     ops.push_back(op);
+    positions[op] = ops.size();
   });
 }
 
@@ -74,15 +74,16 @@ void LoopBody::readLookups() {
         fail("its body may not make tensors");
       const Tensor table = source[extract.getTensor()];
       std::vector<Index> indices;
-      for (auto [index, size] : llvm::zip_equal(extract.getIndices(), table.shape())) {
+      for (const Value index : extract.getIndices()) {
         followIndex(index.getDefiningOp());
         Index &next = indices.emplace_back(Index{linearOf(affineIndices.lookup(index))});
-        // Both sides of a branch are computed, also where their lookups would be out of bounds.
         if (!next.linear)
-          next.computed =
-              op->getParentOfType<scf::IfOp>() ? clamp(evaluate(index), size) : evaluate(index);
+          next.computed = evaluate(index);
       }
-      known[extract] = lookUp(table, std::move(indices));
+      // Both sides of a branch are computed, and so is a pad's body where the source lies, also if
+      // their lookups are out of bounds there.
+      const bool isGuarded = op->getParentOfType<scf::IfOp>() || isa<tensor::PadOp>(source.op);
+      known[extract] = lookUp(table, std::move(indices), isGuarded);
     } else if (isInCatalogue(op)) {
       known[op->getResult(0)] = callCatalogue(op);
     } else if (isa<cf::AssertOp>(op)
@@ -257,7 +258,7 @@ Tensor LoopBody::view(Tensor table, int64_t dim, Linear index, Shape &loopOfDim)
                         index.factors[loops[1]]);
 }
 
-Looped LoopBody::lookUp(Tensor table, std::vector<Index> indices) {
+Looped LoopBody::lookUp(Tensor table, std::vector<Index> indices, bool isGuarded) {
   computeWhatNoViewGives(indices);
   Shape loopOfDim(indices.size(), gathered);
   SmallVector<Looped> computed;
@@ -265,7 +266,8 @@ Looped LoopBody::lookUp(Tensor table, std::vector<Index> indices) {
     if (const std::optional<Linear> &linear = indices[dim].linear)
       table = view(table, dim, *linear, loopOfDim);
     else
-      computed.push_back(indices[dim].computed);
+      computed.push_back(isGuarded ? clamp(indices[dim].computed, table.size(dim))
+                                   : indices[dim].computed);
 
   Shape loops = loopsOf(computed);
   if (!computed.empty()) {

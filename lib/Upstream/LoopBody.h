@@ -34,6 +34,7 @@ public:
   Shape loopsOf(llvm::ArrayRef<Looped> values) const;
   /// Without those of a single step.
   Shape longLoops(Shape loops) const;
+  Shape sizesOf(const Shape &loops) const;
 
   /// Writes the operations that lead to `results`, from the values that have `registers`.
   std::vector<int> write(ProgramWriter &code, mlir::ValueRange results,
@@ -58,9 +59,8 @@ private:
   Looped clamp(const Looped &index, int64_t size);
   void computeWhatNoViewGives(std::vector<Index> &indices);
   Tensor view(Tensor table, int64_t dim, Linear index, Shape &loopOfDim);
-  Looped lookUp(Tensor table, std::vector<Index> indices);
+  Looped lookUp(Tensor table, std::vector<Index> indices, bool isGuarded = false);
   Looped callCatalogue(mlir::Operation *op);
-  Shape sizesOf(const Shape &loops) const;
   std::optional<Looped> findKnown(mlir::Value scalar) const;
 
   Operator &source;
@@ -69,7 +69,7 @@ private:
   Shape order;
   llvm::DenseMap<mlir::Value, Looped> known;
   llvm::DenseMap<mlir::Value, mlir::AffineExpr> affineIndices;
-  /// Each after those that it reads.
+  /// Each after those that it reads. An operation outside the body has position 0.
   llvm::DenseMap<mlir::Operation *, size_t> positions;
   llvm::SmallVector<mlir::Operation *> ops;
 };

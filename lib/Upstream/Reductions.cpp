@@ -14,6 +14,9 @@ using namespace mlir;
 namespace sn::upstream {
 namespace {
 
+/// Enough for the windows of pooling. Each step becomes a map of its own.
+constexpr int64_t mostUnrolledSteps = 64;
+
 /// An associative and commutative operation.
 struct Monoid {
   Opcode opcode;
@@ -124,6 +127,53 @@ std::optional<Fold> matchFold(linalg::LinalgOp op, unsigned result) {
   return fold;
 }
 
+/// What a result's next value is computed from.
+struct Recurrence {
+  /// The numbers of the accumulators, with the result's own first.
+  SetVector<unsigned> results;
+  /// The values that follow from no accumulator.
+  SetVector<Value> inputs;
+  bool onlyChooses = true;
+};
+
+Recurrence findRecurrence(linalg::LinalgOp op, unsigned result) {
+  const DenseSet<Value> carried = findCarried(op);
+  Recurrence found;
+  found.results.insert(result);
+  SetVector<Value> reached;
+  reached.insert(nextOf(op, result));
+  for (size_t next = 0; next < reached.size(); ++next) {
+    const Value each = reached[next];
+    if (!carried.contains(each)) {
+      found.inputs.insert(each);
+    } else if (const auto accumulator = dyn_cast<BlockArgument>(each)) {
+      const unsigned number = accumulator.getArgNumber() - op.getRegionInputArgs().size();
+      found.results.insert(number);
+      reached.insert(nextOf(op, number));
+    } else {
+      Operation *step = each.getDefiningOp();
+      found.onlyChooses &= choosesAnOperand(step) || decides(step);
+      reached.insert_range(sourcesOf(each));
+    }
+  }
+  return found;
+}
+
+/// Accumulators that only ever take a step's values, as those of an arg max do.
+struct Choice {
+  ArrayRef<unsigned> results;
+  /// For each of `results`, the value of each step that may take the accumulator's place.
+  SmallVector<Value> candidates;
+  /// These two have a further entry if there is a `followed`.
+  std::vector<DType> types;
+  std::vector<Scalar> initial;
+  /// A body settles a tie by the order of the steps. This accumulator says which of two partial
+  /// results is the earlier.
+  std::optional<int> position;
+  /// The selection that an added accumulator follows, if the body keeps no position of its own.
+  arith::SelectOp followed;
+};
+
 class Reducer {
 public:
   Reducer(Operator &source, LoopBody &body, const Shape &kept)
@@ -133,12 +183,14 @@ public:
       if (kind == utils::IteratorType::reduction)
         reduced.push_back(static_cast<int64_t>(loop));
     reduced = body.longLoops(reduced);
+    for (const int64_t size : body.sizesOf(reduced))
+      steps = size > INT64_MAX / steps ? INT64_MAX : steps * size;
   }
 
   Tensor run(unsigned result) {
     const std::optional<Fold> fold = matchFold(op, result);
     if (!fold)
-      return select(result);
+      return selectOrUnroll(findRecurrence(op, result));
     const Tensor first = source[op.getDpsInits()[result]];
     Tensor total;
     if (startsFrom(result) != identityIn(first.type(), fold->monoid))
@@ -169,8 +221,9 @@ private:
     return own;
   }
 
+  /// The values go through `preparation` first, unless that is empty.
   Tensors reduceAll(ArrayRef<Looped> values, const ScalarProgram &combiner,
-                    const std::vector<Scalar> &initial) {
+                    const std::vector<Scalar> &initial, const ScalarProgram &preparation = {}) {
     Shape all = keptLoopsOf(values);
     llvm::append_range(all, reduced);
     // As they lie, if that spares a transpose.
@@ -182,8 +235,11 @@ private:
       llvm::is_contained(reduced, loop) ? dims.push_back(static_cast<int64_t>(dim))
                                         : own.push_back(loop);
     Tensors operands;
+    std::vector<DType> types;
     for (const Looped &value : values)
-      operands.push_back(body.spread(value, all));
+      types.push_back(operands.emplace_back(body.spread(value, all)).type());
+    if (!preparation.empty())
+      operands = builder.map(operands, preparation, types);
     Tensors results = builder.reduce(operands, dims, combiner, initial);
     for (Tensor &result : results)
       result = body.spread({result, own}, kept);
@@ -235,11 +291,12 @@ private:
   }
 
   [[noreturn]] static void refuse() {
-    fail("its reduction cannot be reordered; it may add, multiply, combine bits, or choose among "
-         "values");
+    fail(
+        "its reduction cannot be reordered; past {} steps it may only add, multiply, combine bits, "
+        "or choose among values",
+        mostUnrolledSteps);
   }
 
-  /// The value of each step that may take the accumulator's place.
   Value candidateFor(unsigned result, const DenseSet<Value> &carried) const {
     SetVector<Value> reached;
     reached.insert(nextOf(op, result));
@@ -258,45 +315,91 @@ private:
     return candidates[0];
   }
 
-  /// For accumulators that only ever take a step's values, as those of an arg max do. Their start
-  /// may then be merged in any number of times, which is all that `graph.reduce` needs of it.
-  Tensor select(unsigned result) {
-    const DenseSet<Value> carried = findCarried(op);
-    SetVector<unsigned> results;
-    SetVector<Value> reached;
-    results.insert(result);
-    reached.insert(nextOf(op, result));
-    SetVector<Value> fromOutside;
-    for (size_t next = 0; next < reached.size(); ++next) {
-      const Value each = reached[next];
-      if (!carried.contains(each)) {
-        fromOutside.insert(each);
-      } else if (const auto accumulator = dyn_cast<BlockArgument>(each)) {
-        const unsigned number = accumulator.getArgNumber() - op.getRegionInputArgs().size();
-        results.insert(number);
-        reached.insert(nextOf(op, number));
-      } else if (choosesAnOperand(each.getDefiningOp()) || decides(each.getDefiningOp())) {
-        reached.insert_range(sourcesOf(each));
-      } else {
-        refuse();
-      }
+  Tensor selectOrUnroll(const Recurrence &recurrence) {
+    const Tensor first = source[op.getDpsInits()[recurrence.results[0]]];
+    const auto mapOf = [&](unsigned result) {
+      return op.getMatchingIndexingMap(op.getDpsInitOperand(result));
+    };
+    try {
+      return builder.cast(builder.reshape(select(recurrence), first.shape()), first.type());
+    } catch (const Error &) {
+      if (steps > mostUnrolledSteps ||
+          !llvm::all_equal(llvm::map_to_vector(recurrence.results, mapOf)))
+        throw;
+      return builder.reshape(unroll(recurrence), first.shape());
     }
-    SmallVector<Value> candidates;
-    SmallVector<Looped> values;
-    std::vector<Scalar> initial;
-    for (const unsigned each : results) {
+  }
+
+  /// Takes the steps in their order, which is right for any body.
+  Tensor unroll(const Recurrence &recurrence) {
+    DenseMap<Value, int> registers;
+    std::vector<DType> arguments;
+    const auto addArgument = [&](Value value) {
+      registers[value] = static_cast<int>(arguments.size());
+      arguments.push_back(computeType(storedTypeOf(value.getType())));
+    };
+    Tensors state;
+    std::vector<DType> types;
+    SmallVector<Value> next;
+    for (const unsigned result : recurrence.results) {
+      addArgument(op.getRegionOutputArgs()[result]);
+      state.push_back(builder.reshape(source[op.getDpsInits()[result]], body.sizesOf(kept)));
+      types.push_back(state.back().type());
+      next.push_back(nextOf(op, result));
+    }
+    SmallVector<Looped> inputs;
+    for (const Value input : recurrence.inputs) {
+      addArgument(input);
+      inputs.push_back(body.evaluate(input));
+    }
+    ProgramWriter code(arguments);
+    const ScalarProgram program = code.finish(body.write(code, next, std::move(registers)));
+    for (int64_t step = 0; step < steps; ++step) {
+      for (const Looped &input : inputs)
+        state.push_back(atStep(input, step));
+      state = builder.map(state, program, types);
+    }
+    return state[0];
+  }
+
+  Tensor atStep(Looped value, int64_t step) {
+    for (const int64_t loop : llvm::reverse(reduced)) {
+      const int64_t size = body.sizesOf({loop})[0];
+      const int64_t dim = llvm::find(value.loops, loop) - value.loops.begin();
+      if (dim < std::ssize(value.loops))
+        value.tensor = builder.slice(value.tensor, dim, step % size, 1);
+      step /= size;
+    }
+    return body.spread(value, kept);
+  }
+
+  /// The start of a `Choice` may be merged in any number of times, which is all that `graph.reduce`
+  /// needs of it.
+  Tensor select(const Recurrence &recurrence) {
+    if (!recurrence.onlyChooses)
+      refuse();
+    const DenseSet<Value> carried = findCarried(op);
+    Choice choice{recurrence.results.getArrayRef()};
+    for (const unsigned each : choice.results) {
       const std::optional<Scalar> start = startsFrom(each);
       if (!start)
         fail("a reduction that chooses among values must start from a constant; fill its outs with "
              "one");
-      initial.push_back(*start);
-      values.push_back(body.evaluate(candidates.emplace_back(candidateFor(each, carried))));
+      choice.initial.push_back(*start);
+      choice.candidates.push_back(candidateFor(each, carried));
+      choice.types.push_back(computeType(storedTypeOf(choice.candidates.back().getType())));
     }
-    requireOnlyComparisons(std::move(fromOutside), candidates);
-    const Tensor chosen =
-        reduceAll(values, combinerOf(results.getArrayRef(), candidates), initial)[0];
-    const Tensor first = source[op.getDpsInits()[result]];
-    return builder.cast(builder.reshape(chosen, first.shape()), first.type());
+    requireOnlyComparisons(recurrence.inputs, choice.candidates);
+    keepPosition(choice);
+    auto values =
+        llvm::map_to_vector(choice.candidates, [&](Value each) { return body.evaluate(each); });
+    if (choice.followed)
+      values.push_back({builder.reshape(builder.iota({steps}, 0), body.sizesOf(reduced)), reduced});
+    // The chip also uses a step's value as an accumulator, where a NaN that the body skips would
+    // stay. So each value meets the start first.
+    const bool comparesFloats = !op.getBlock()->getOps<arith::CmpFOp>().empty();
+    return reduceAll(values, combinerOf(choice), choice.initial,
+                     comparesFloats ? firstStepOf(choice) : ScalarProgram())[0];
   }
 
   /// A choice that depends on more than how the values compare could depend on their order.
@@ -311,39 +414,84 @@ private:
     }
   }
 
-  /// A body settles a tie by the order of the steps, so a position among the accumulators says
-  /// which of two partial results counts as the earlier.
-  ScalarProgram combinerOf(ArrayRef<unsigned> results, ArrayRef<Value> candidates) const {
-    const int count = static_cast<int>(results.size());
-    std::vector<DType> types;
-    for (int index = 0; index < 2 * count; ++index)
-      types.push_back(computeType(storedTypeOf(candidates[index % count].getType())));
-    ProgramWriter code(types);
-    std::optional<int> isSwapped;
-    if (const std::optional<int> position = findPosition(results, candidates))
-      isSwapped = code.apply(Opcode::Less, count + *position, *position);
-    DenseMap<Value, int> registers;
-    SmallVector<Value> next;
-    for (int index = 0; index < count; ++index) {
-      const auto choose = [&](int usual, int other) {
-        return isSwapped ? code.select(*isSwapped, other, usual) : usual;
-      };
-      registers[op.getRegionOutputArgs()[results[index]]] = choose(index, count + index);
-      if (!registers.try_emplace(candidates[index], choose(count + index, index)).second)
-        refuse();
-      next.push_back(nextOf(op, results[index]));
+  /// Only a result that goes along with a choice, and is not compared itself, shows how ties end.
+  void keepPosition(Choice &choice) const {
+    const Value accumulator = op.getRegionOutputArgs()[choice.results[0]];
+    if (!llvm::all_of(accumulator.getUsers(), llvm::IsaPred<arith::SelectOp>))
+      return;
+    if (countsSteps(choice.candidates[0]) && choice.initial[0].integer <= 0) {
+      choice.position = 0;
+      return;
     }
-    return code.finish(body.write(code, next, std::move(registers)));
+    choice.followed = nextOf(op, choice.results[0]).getDefiningOp<arith::SelectOp>();
+    if (!choice.followed ||
+        !std::ranges::is_permutation(
+            std::array<Value, 2>{choice.followed.getTrueValue(), choice.followed.getFalseValue()},
+            std::array{accumulator, choice.candidates[0]}))
+      refuse();
+    choice.position = static_cast<int>(choice.types.size());
+    choice.types.push_back(DType::I64);
+    choice.initial.push_back(Scalar::ofInteger(-1));
   }
 
-  /// An integer that only goes along with the choice of another accumulator.
-  std::optional<int> findPosition(ArrayRef<unsigned> results, ArrayRef<Value> candidates) const {
-    for (int index = 0; index < std::ssize(results) && results.size() > 1; ++index)
-      if (const Value accumulator = op.getRegionOutputArgs()[results[index]];
-          computeType(storedTypeOf(candidates[index].getType())) == DType::I64 &&
-          llvm::all_of(accumulator.getUsers(), llvm::IsaPred<arith::SelectOp>))
-        return index;
-    return std::nullopt;
+  bool countsSteps(Value value) const {
+    if (auto narrowed = value.getDefiningOp<arith::IndexCastOp>())
+      value = narrowed.getIn();
+    auto index = value.getDefiningOp<linalg::IndexOp>();
+    return index && reduced == Shape{static_cast<int64_t>(index.getDim())};
+  }
+
+  /// Gives the registers of the accumulators after one step.
+  std::vector<int> writeStep(ProgramWriter &code, const Choice &choice, ArrayRef<int> before,
+                             ArrayRef<int> values) const {
+    DenseMap<Value, int> registers;
+    SmallVector<Value> wanted;
+    for (auto [index, result] : llvm::enumerate(choice.results)) {
+      registers[op.getRegionOutputArgs()[result]] = before[index];
+      if (!registers.try_emplace(choice.candidates[index], values[index]).second)
+        refuse();
+      wanted.push_back(nextOf(op, result));
+    }
+    arith::SelectOp followed = choice.followed;
+    if (followed)
+      wanted.push_back(followed.getCondition());
+    std::vector<int> after = body.write(code, wanted, std::move(registers));
+    if (followed)
+      after.back() = followed.getTrueValue() == choice.candidates[0]
+                         ? code.select(after.back(), values.back(), before.back())
+                         : code.select(after.back(), before.back(), values.back());
+    return after;
+  }
+
+  ScalarProgram firstStepOf(const Choice &choice) const {
+    ProgramWriter code(choice.types);
+    SmallVector<int> before;
+    SmallVector<int> values;
+    for (int index = 0; index < std::ssize(choice.types); ++index) {
+      before.push_back(code.constant(choice.types[index], choice.initial[index]));
+      values.push_back(index);
+    }
+    return code.finish(writeStep(code, choice, before, values));
+  }
+
+  ScalarProgram combinerOf(const Choice &choice) const {
+    const int count = static_cast<int>(choice.types.size());
+    std::vector<DType> types = choice.types;
+    llvm::append_range(types, choice.types);
+    ProgramWriter code(types);
+    std::optional<int> isSwapped;
+    if (choice.position)
+      isSwapped = code.apply(Opcode::Less, count + *choice.position, *choice.position);
+    const auto choose = [&](int usual, int other) {
+      return isSwapped ? code.select(*isSwapped, other, usual) : usual;
+    };
+    SmallVector<int> earlier;
+    SmallVector<int> later;
+    for (int index = 0; index < count; ++index) {
+      earlier.push_back(choose(index, count + index));
+      later.push_back(choose(count + index, index));
+    }
+    return code.finish(writeStep(code, choice, earlier, later));
   }
 
   Operator &source;
@@ -352,6 +500,7 @@ private:
   LoopBody &body;
   const Shape &kept;
   Shape reduced;
+  int64_t steps = 1;
 };
 
 } // namespace

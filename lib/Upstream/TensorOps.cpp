@@ -57,7 +57,8 @@ public:
         .Case<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ReshapeOp>(
             [&](Operation *op) { return builder.reshape(source[op->getOperand(0)], shape); })
         .Case([&](tensor::ConcatOp op) {
-          return builder.concat(tensorsOf(op.getInputs()), static_cast<int64_t>(op.getDim()));
+          const auto dim = static_cast<int64_t>(op.getDim());
+          return builder.reshape(builder.concat(tensorsOf(op.getInputs()), dim), shape);
         })
         .Case([&](tensor::FromElementsOp op) { return stack(op.getElements()); })
         .Case(
@@ -72,13 +73,7 @@ public:
           return insert(source[op.getDest()], runs, source[op.getScalar()]);
         })
         .Case([&](tensor::GenerateOp op) { return generate(op.getBody().front()); })
-        .Case([&](tensor::PadOp op) {
-          const Tensor inner = source[op.getSource()];
-          std::vector<Run> runs;
-          for (auto [low, size] : llvm::zip_equal(op.getMixedLowPad(), inner.shape()))
-            runs.push_back({low, size});
-          return insert(generate(op.getRegion().front()), runs, inner);
-        })
+        .Case([&](tensor::PadOp op) { return pad(op); })
         .Case<UnrealizedConversionCastOp, tensor::BitcastOp>(
             [&](Operation *op) { return changeSign(op); })
         .Default([&](Operation *) { return computeScalar(); });
@@ -126,6 +121,27 @@ private:
       body.bindToLoop(block.getArgument(loop), loop);
     body.readLookups();
     return body.spread(body.evaluate(block.getTerminator()->getOperand(0)), loops);
+  }
+
+  /// A negative amount cuts the source.
+  Tensor pad(tensor::PadOp op) {
+    const Tensor filled = generate(op.getRegion().front());
+    Tensor inner = source[op.getSource()];
+    std::vector<Run> runs;
+    for (int64_t dim = 0; const OpFoldResult low : op.getMixedLowPad()) {
+      Run &run = runs.emplace_back(Run{low, inner.size(dim)});
+      if (const std::optional<int64_t> fixed = run.fixedStart()) {
+        const int64_t start = std::clamp<int64_t>(*fixed, 0, shape[dim]);
+        const int64_t cut = -std::clamp<int64_t>(*fixed, -run.size, 0);
+        run = {getAsIndexOpFoldResult(op.getContext(), start),
+               std::min(run.size - cut, shape[dim] - start)};
+        if (run.size == 0)
+          return filled;
+        inner = builder.slice(inner, dim, cut, run.size);
+      }
+      ++dim;
+    }
+    return insert(filled, runs, inner);
   }
 
   /// Of the run along `dim`, in a tensor of this shape.

@@ -219,6 +219,111 @@ def test_what_torch_mlir_lowers(workspace, flags):
     check_lowered(workspace, model, inputs, "linalg-on-tensors", *flags.split())
 
 
+def test_a_negative_pad_and_a_roll_from_torch_mlir(workspace):
+    def model(x):
+        return functional.pad(x, (-1, 2, 1, -2), value=7), x.roll(2, 1)
+
+    check_lowered(workspace, model, [torch.randn(5, 6)], "linalg-on-tensors")
+
+
+def test_the_positions_of_a_pool_from_torch_mlir_are_the_first_of_equals(workspace):
+    def model(x):
+        return functional.max_pool2d(x, 3, 2, 1, return_indices=True)
+
+    check_lowered(workspace, model, [torch.randn(2, 3, 7, 7).round()], "linalg-on-tensors")
+
+
+def test_the_gradient_of_a_pool_from_jax(workspace):
+    def loss(x):
+        return (lax.reduce_window(x, -np.inf, lax.max, (1, 2, 2), (1, 2, 2), "VALID") ** 2).sum()
+
+    check_jax(workspace, jax.grad(loss), [torch.randn(3, 7, 7)])
+
+
+def ties_and_nans(*shape):
+    x = torch.randn(shape).round().clamp(max=1)
+    return x.masked_fill(torch.rand(shape) < 0.2, torch.nan)
+
+
+def test_tosa_may_ignore_nans(workspace):
+    text = """func.func @main(%x: tensor<9x40xf32>) -> (tensor<9xi32>, tensor<9x1xf32>) {
+      %at = tosa.argmax %x {axis = 1 : i32, nan_mode = IGNORE} : (tensor<9x40xf32>) -> tensor<9xi32>
+      %most = tosa.reduce_max %x {axis = 1 : i32, nan_mode = IGNORE}
+          : (tensor<9x40xf32>) -> tensor<9x1xf32>
+      return %at, %most : tensor<9xi32>, tensor<9x1xf32>
+    }"""
+    x = ties_and_nans(9, 40)
+    numbers = x.nan_to_num(-9)
+    outputs = workspace.compile(saved(workspace, text)).run([x]).outputs
+    assert_matches(outputs, [numbers.argmax(1).int(), numbers.amax(1, keepdim=True)])
+
+
+@pytest.mark.parametrize(("predicate", "beats"), [("ogt", torch.gt), ("oge", torch.ge)])
+@pytest.mark.parametrize("start", [-9.0, 1.0])
+def test_a_tie_ends_as_the_order_of_the_steps_says(workspace, predicate, beats, start):
+    text = f"""func.func @main(%keys: tensor<9x20x20xf32>, %labels: tensor<9x20x20xi32>)
+        -> tensor<9xi32> {{
+      %start = arith.constant dense<{start}> : tensor<9xf32>
+      %none = arith.constant dense<99> : tensor<9xi32>
+      %best:2 = linalg.reduce ins(%keys, %labels : tensor<9x20x20xf32>, tensor<9x20x20xi32>)
+          outs(%start, %none : tensor<9xf32>, tensor<9xi32>) dimensions = [1, 2]
+        (%key: f32, %label: i32, %most: f32, %chosen: i32) {{
+          %wins = arith.cmpf {predicate}, %key, %most : f32
+          %nextKey = arith.select %wins, %key, %most : f32
+          %nextLabel = arith.select %wins, %label, %chosen : i32
+          linalg.yield %nextKey, %nextLabel : f32, i32
+        }}
+      return %best#1 : tensor<9xi32>
+    }}"""
+    keys, labels = inputs = [ties_and_nans(9, 20, 20), torch.randint(90, (9, 20, 20)).int()]
+    most, chosen = torch.full([9], start), torch.full([9], 99).int()
+    for key, label in zip(keys.flatten(1).T, labels.flatten(1).T, strict=True):
+        wins = beats(key, most)
+        most, chosen = key.where(wins, most), label.where(wins, chosen)
+    assert_matches(workspace.compile(saved(workspace, text)).run(inputs).outputs, [chosen])
+
+
+def test_a_choice_may_begin_with_an_outer_constant(workspace):
+    text = """func.func @main(%x: tensor<9x2xi1>) -> tensor<9xi1> {
+      %true = arith.constant true
+      %start = arith.constant dense<false> : tensor<9xi1>
+      %any = linalg.reduce ins(%x : tensor<9x2xi1>) outs(%start : tensor<9xi1>) dimensions = [1]
+        (%each: i1, %seen: i1) {
+          %unseen = arith.xori %seen, %true : i1
+          %isFirst = arith.andi %unseen, %each : i1
+          %next = arith.select %isFirst, %each, %seen : i1
+          linalg.yield %next : i1
+        }
+      return %any : tensor<9xi1>
+    }"""
+    x = torch.rand(9, 2) < 0.3
+    assert_matches(workspace.compile(saved(workspace, text)).run([x]).outputs, [x.any(1)])
+
+
+def test_a_branch_guards_a_lookup_along_a_diagonal(workspace):
+    text = """func.func @main(%x: tensor<5x5xf32>) -> tensor<5xf32> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %zero = arith.constant 0.0 : f32
+      %below = tensor.generate {
+      ^bb0(%i: index):
+        %isInside = arith.cmpi ugt, %i, %c0 : index
+        %each = scf.if %isInside -> f32 {
+          %j = arith.subi %i, %c1 : index
+          %element = tensor.extract %x[%i, %j] : tensor<5x5xf32>
+          scf.yield %element : f32
+        } else {
+          scf.yield %zero : f32
+        }
+        tensor.yield %each : f32
+      } : tensor<5xf32>
+      return %below : tensor<5xf32>
+    }"""
+    x = torch.randn(5, 5)
+    outputs = workspace.compile(saved(workspace, text)).run([x]).outputs
+    assert_matches(outputs, [functional.pad(x.diagonal(-1), (1, 0))])
+
+
 BY_HAND = """
 #a = affine_map<(i, j, k) -> (k, i)>
 #b = affine_map<(i, j, k) -> (j, k)>

@@ -76,3 +76,15 @@ func.func @graph_is_left_alone(%x: tensor<4xf32> {graph.name = "own"}) -> tensor
   }
   return %y : tensor<4xf32>
 }
+
+// -----
+
+// A run takes the first graph.
+// CHECK-LABEL: func.func @main(
+// CHECK-LABEL: func.func @stands_before_main(
+func.func @stands_before_main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  return %x : tensor<4xf32>
+}
+func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  return %x : tensor<4xf32>
+}

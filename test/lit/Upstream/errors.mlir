@@ -33,9 +33,9 @@ func.func @several(%x: tensor<4xf32>, %n: i64) -> tensor<f32> {
 
 // -----
 
-func.func @recurrence(%x: tensor<4xf32>, %start: tensor<f32>) -> tensor<f32> {
+func.func @recurrence(%x: tensor<65xf32>, %start: tensor<f32>) -> tensor<f32> {
   // expected-error @below {{its reduction cannot be reordered}}
-  %y = linalg.reduce ins(%x : tensor<4xf32>) outs(%start : tensor<f32>) dimensions = [0]
+  %y = linalg.reduce ins(%x : tensor<65xf32>) outs(%start : tensor<f32>) dimensions = [0]
     (%each: f32, %state: f32) {
       %bent = math.tanh %state : f32
       %next = arith.addf %bent, %each : f32
@@ -46,21 +46,21 @@ func.func @recurrence(%x: tensor<4xf32>, %start: tensor<f32>) -> tensor<f32> {
 
 // -----
 
-func.func @last(%x: tensor<4xf32>) -> tensor<f32> {
+func.func @last(%x: tensor<65xf32>) -> tensor<f32> {
   %start = arith.constant dense<0.0> : tensor<f32>
   // expected-error @below {{its reduction cannot be reordered}}
-  %y = linalg.reduce ins(%x : tensor<4xf32>) outs(%start : tensor<f32>) dimensions = [0]
+  %y = linalg.reduce ins(%x : tensor<65xf32>) outs(%start : tensor<f32>) dimensions = [0]
     (%each: f32, %state: f32) { linalg.yield %each : f32 }
   return %y : tensor<f32>
 }
 
 // -----
 
-func.func @first_that_is_not_zero(%x: tensor<4xf32>) -> tensor<f32> {
+func.func @first_that_is_not_zero(%x: tensor<65xf32>) -> tensor<f32> {
   %start = arith.constant dense<0.0> : tensor<f32>
   %zero = arith.constant 0.0 : f32
   // expected-error @below {{its reduction cannot be reordered}}
-  %y = linalg.reduce ins(%x : tensor<4xf32>) outs(%start : tensor<f32>) dimensions = [0]
+  %y = linalg.reduce ins(%x : tensor<65xf32>) outs(%start : tensor<f32>) dimensions = [0]
     (%each: f32, %state: f32) {
       %unset = arith.cmpf oeq, %state, %zero : f32
       %next = arith.select %unset, %each, %state : f32
