@@ -206,9 +206,15 @@ Value vectorNorm(Value x, double order, const Shape &dims, Keep keep) {
     return reduce(elementwise({x}, abs), dims, order > 0 ? Reduction::Max : Reduction::Min, keep);
   if (order == 0)
     return sum(elementwise(DType::F32, {x}, [](Expr e) { return e != 0; }), dims, keep);
-  const Value powers =
-      elementwise({x}, [&](Expr e) { return pow(order == 2 ? e : abs(e), order); });
-  return elementwise({sum(powers, dims, keep), 1 / order}, pow);
+  // With a negative order one zero makes the norm 0, and then no gradient passes.
+  const Value powers = elementwise({x}, [&](Expr e) {
+    const Expr power = pow(order == 2 ? e : abs(e), order);
+    return order < 0 ? where(e == 0, infinity, power) : power;
+  });
+  return elementwise({sum(powers, dims, keep)}, [&](Expr total) {
+    const Expr root = pow(total, 1 / order);
+    return order < 0 ? where(total == infinity, 0.0, root) : root;
+  });
 }
 
 Value limitNorms(Value x, double order, int64_t dim, double limit) {

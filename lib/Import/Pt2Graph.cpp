@@ -67,6 +67,32 @@ bool autocastLowers(std::string_view name) {
 
 bool isUnused(std::string_view result) { return result.find("_unused_") != std::string_view::npos; }
 
+/// The recorded type of a node's result, if it has exactly one.
+std::optional<DType> soleType(const Frame &frame, const std::vector<std::string_view> &results) {
+  if (results.size() != 1 || results.front().empty())
+    return std::nullopt;
+  return frame.recordedType(results.front());
+}
+
+/// Whether the input is a number from `item()`, and so is held as a tensor.
+bool comesFromItem(const Frame &frame, JsonView input) {
+  return frame.defines(numberNameIn(input["arg"]));
+}
+
+bool hasTensorOfDoubles(const Frame &frame, const std::vector<JsonView> &inputs) {
+  for (JsonView input : inputs)
+    for (std::string_view name : tensorNamesIn(input["arg"]))
+      if (!name.empty() && frame.recordedType(name) == DType::F64)
+        return true;
+  return false;
+}
+
+bool isReal(const catalog::NamedArgument &argument) {
+  const auto *tensor = std::get_if<Tensor>(&argument.value);
+  return tensor != nullptr ? isFloat(tensor->type())
+                           : std::holds_alternative<double>(argument.value);
+}
+
 void checkResult(const Frame &frame, std::string_view name, Tensor result,
                  const catalog::Call &call) {
   const DType type = frame.recordedType(name);
@@ -198,10 +224,24 @@ void GraphImporter::importNode(const Node &node) {
 std::vector<catalog::NamedArgument> GraphImporter::readArguments(const Node &node, size_t first) {
   std::vector<catalog::NamedArgument> arguments;
   const bool isComplex = node.usesComplex();
-  for (JsonView input : std::span(node.inputs).subspan(std::min(first, node.inputs.size())))
-    if (const std::string &name = input["name"].string(); !isPlacement(name) && name != "out")
-      arguments.push_back(
-          {name, isComplex ? readAsComplex(node, input["arg"]) : node.frame.read(input["arg"])});
+  // Unlike a tensor of doubles, a Python float does not bring an operator to compute in FP64.
+  auto narrowsNumbers = [&] {
+    const std::optional<DType> type = soleType(node.frame, node.results);
+    return type && (type == DType::Bool || (isFloat(*type) && type != DType::F64)) &&
+           !hasTensorOfDoubles(node.frame, node.inputs);
+  };
+  for (JsonView input : std::span(node.inputs).subspan(std::min(first, node.inputs.size()))) {
+    const std::string &name = input["name"].string();
+    if (isPlacement(name) || name == "out")
+      continue;
+    catalog::Argument value =
+        isComplex ? readAsComplex(node, input["arg"]) : node.frame.read(input["arg"]);
+    if (const auto *tensor = std::get_if<Tensor>(&value); tensor && tensor->type() == DType::F64 &&
+                                                          comesFromItem(node.frame, input) &&
+                                                          narrowsNumbers())
+      value = emitHelper(node, "to", {{"self", *tensor}, {"dtype", DType::F32}});
+    arguments.push_back({name, std::move(value)});
+  }
   return arguments;
 }
 
@@ -231,6 +271,10 @@ void GraphImporter::importOperator(const Node &node, const catalog::Operator &op
   if ((node.target.name.starts_with("as_strided") || node.target.name == "resize") &&
       !frame.isDense(node.firstTensor()))
     fail("it is supported only on a contiguous tensor; clone the tensor first");
+
+  // A number has less say in the result's type than the tensor that holds it.
+  if (std::ranges::any_of(node.inputs, [&](JsonView input) { return comesFromItem(frame, input); }))
+    call.destinationType = soleType(frame, node.results);
 
   // The in-place form of a view, such as `unsqueeze_`, changes no element.
   const bool writesFirst = node.target.inPlace() && op.aliasing != Aliasing::Always;
@@ -281,15 +325,15 @@ void GraphImporter::importItem(const Node &node) {
 
 void GraphImporter::importArithmetic(const Node &node) {
   Frame &frame = node.frame;
-  auto comesFromItem = [&](JsonView input) { return frame.defines(numberNameIn(input["arg"])); };
-  if (std::ranges::none_of(node.inputs, comesFromItem))
+  if (std::ranges::none_of(node.inputs,
+                           [&](JsonView input) { return comesFromItem(frame, input); }))
     return;
   const std::string function = node.target.tracedName.substr(node.target.tracedName.rfind('.') + 1);
   if (isOneOf(function, {"sym_float", "sym_int", "trunc"}))
     return defineNumber(node,
                         emitHelper(node, "to",
                                    {{"self", frame.read(node.argument(0))},
-                                    {"dtype", function == "sym_float" ? DType::F32 : DType::I64}}));
+                                    {"dtype", function == "sym_float" ? DType::F64 : DType::I64}}));
   const std::string name = operatorForPython(function);
   // Any other result stays an expression, which is refused where it is used if it depends on data.
   if (name.empty())
@@ -303,11 +347,13 @@ void GraphImporter::importArithmetic(const Node &node) {
     } catch (const Error &) {
       return;
     }
-    // Python's numbers are not narrow.
-    if (const auto *tensor = std::get_if<Tensor>(&operand))
-      operand = emitHelper(node, "to", {{"self", *tensor}, {"dtype", computeType(tensor->type())}});
     arguments.push_back({parameters[index].name, std::move(operand)});
   }
+  // Python's floats are doubles.
+  if (isOneOf(name, {"div", "sqrt"}) || std::ranges::any_of(arguments, isReal))
+    for (auto &[parameter, operand] : arguments)
+      if (const auto *tensor = std::get_if<Tensor>(&operand); tensor && parameter != "condition")
+        operand = emitHelper(node, "to", {{"self", *tensor}, {"dtype", DType::F64}});
   defineNumber(node, emitHelper(node, name, std::move(arguments)));
 }
 
@@ -321,7 +367,10 @@ catalog::Argument GraphImporter::readAsComplex(const Node &node, JsonView argume
   catalog::Argument value = node.frame.read(argument);
   if (argument.find("as_complex")) {
     const auto &parts = std::get<std::vector<double>>(value);
-    return emitHelper(node, "complex", {{"real", parts[0]}, {"imag", parts[1]}});
+    catalog::Argument real = parts[0];
+    if (soleType(node.frame, node.results) == DType::F64)
+      real = emitHelper(node, "scalar_tensor", {{"s", real}, {"dtype", DType::F64}});
+    return emitHelper(node, "complex", {{"real", real}, {"imag", parts[1]}});
   }
   const std::vector<std::string_view> names = tensorNamesIn(argument);
   auto widen = [&](Tensor &tensor, size_t index) {

@@ -128,6 +128,8 @@ GROUPS = {
         "floor_of_ratio": (lambda x: x + x.div(x.flip(0), rounding_mode="floor"), unit_rows),
         "ndtr": (lambda x: torch.special.ndtr(x + torch.eye(5, 7).log()), ANY),
         "median": (torch.median, tied()),
+        "singular": (torch.det, lambda: torch.tensor([[1.0, 2, 0], [2, 4, 0], [0, 0, 1]])),
+        "negative_norm": (lambda x: x.norm(-1, 0) + x.norm(-2, 0) + x.norm(-0.5, 0), tied()),
         "item": (lambda x: x * x.max().item(), ANY),
         "drawn": (lambda x, y: x + torch.normal(x, y), ANY, POSITIVE),
         "rnn_cell": (lambda x, w: torch.rnn_relu_cell(x, x * 0, w, w), tied(9, 3), tied(3, 3)),

@@ -695,6 +695,52 @@ def test_exact_results_stay_exact(workspace):
     workspace.check(model, [powers, masked, byte, half], tolerance=0)
 
 
+def test_python_numbers_keep_their_digits_and_their_say_in_types(workspace):
+    def model(whole, x, half, pairs):
+        large, real, narrow = whole[0].item(), x[0].item(), half[0].item()
+        z = torch.view_as_complex(pairs)
+        return [
+            [x * ((real + 1e9) - 1e9), pairs * (real / 3), pairs * (large / 7)],
+            [whole * narrow, whole * (real / 3), half[1] * real, whole.int()[1] * large],
+            [torch.view_as_real(each) for each in (z / 0.1, z * 0.1j, z + (0.1 + 0.3j))],
+        ]
+
+    whole, x = ints([2**24 + 1, 3]), ints([1.25, -2])
+    workspace.check(model, [whole, x, x.bfloat16(), rand(3, 2).double()], tolerance=1e-12)
+
+
+def test_scalars_are_narrowed_where_pytorch_does_so(workspace):
+    def model(byte, wide, half):
+        low, high, one = wide
+        return [
+            [byte.maximum(low), byte.minimum(high), byte.fmax(low), byte.fmin(high)],
+            [byte.clamp(one, high), byte.clamp_min(low), byte.clamp(max=high.item())],
+            [byte**one, byte << one, byte >> one, low >> byte, byte << 257],
+            [half**1.7, 1.7**half, half.histc(2, 0, 0.1)],
+            [F.hardshrink(half, 0.1), F.softshrink(half, 0.1)],
+        ]
+
+    byte, half = ints([0, 1, 200, 255]).byte(), ints([0.1, 6, 29]).bfloat16()
+    workspace.check(model, [byte, ints([-3, 300, 257]), half], tolerance=0)
+
+
+def test_values_that_do_not_count_leave_the_result_finite(workspace):
+    def model(x, exponents, infinite):
+        ones, image = torch.ones(2, 2), infinite[None, None]
+        grid = ints([[[[9.0, 0], [0, -9], [9, 9]]]])
+        modes = ("bilinear", "nearest", "bicubic")
+        return [
+            [x.ldexp(exponents), x.double().ldexp(exponents * 4)],
+            torch.addmm(ones, infinite, ones, beta=2, alpha=0),
+            torch.addmv(ones[0], infinite, ones[0], alpha=0),
+            torch.addbmm(ones, infinite[None], ones[None], alpha=0),
+            [F.grid_sample(image, grid, mode, align_corners=False) for mode in modes],
+        ]
+
+    x, exponents = ints([1e-30, 0, 1e30, 3e38, INF, 3]), ints([200, 999, -200, -250, -999, 5])
+    workspace.check(model, [x, exponents, torch.full((2, 2), INF)], tolerance=0)
+
+
 def test_weights_from_positions_keep_the_digits_of_doubles(workspace):
     def model(x, g, boxes):
         return (

@@ -13,6 +13,13 @@ auto activation(Expr (*function)(Expr, Scalars...)) {
   };
 }
 
+/// The limit is rounded first, so that a BF16 0.1 is within a limit of 0.1.
+auto shrinking(Expr (*function)(Expr, double)) {
+  return [function](Value x, Number limit) {
+    return activation(function)(x, limit.as(realType(x.type())).real);
+  };
+}
+
 Expr relu(Expr x) { return max(x, 0); }
 Expr relu6(Expr x) { return clamp(x, 0, 6); }
 Expr leakyRelu(Expr x, Expr slope) { return where(x > 0, x, x * slope); }
@@ -87,8 +94,8 @@ void addActivations(Table &table) {
   table.add("hardtanh(self, min_val=-1, max_val=1)", activation(hardTanh));
   table.add("hardsigmoid(self)", activation(hardSigmoid));
   table.add("hardswish(self)", activation(hardSwish));
-  table.add("hardshrink(self, lambd=0.5)", activation(hardShrink));
-  table.add("softshrink(self, lambd=0.5)", activation(softShrink));
+  table.add("hardshrink(self, lambd=0.5)", shrinking(hardShrink));
+  table.add("softshrink(self, lambd=0.5)", shrinking(softShrink));
   table.add("elu(self, alpha=1, scale=1, input_scale=1)", activation(elu));
   table.add("celu(self, alpha=1)", activation(celu));
   table.add("selu(self)", activation(selu));

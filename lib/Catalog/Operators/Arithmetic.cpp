@@ -49,13 +49,21 @@ Operand narrowed(const Operand &x, DType type) {
   return isFloat(type) ? Number(value.real) : Number(value.integer);
 }
 
+/// For a result that depends on how integers wrap, which that of a sum does not.
+Operand wrapped(const Operand &x, DType type) { return isFloat(type) ? x : narrowed(x, type); }
+
+auto wrapping(Binary function) {
+  return [function](Operand a, Operand b) {
+    const DType type = promote({a, b});
+    return elementwise(type, {wrapped(a, type), wrapped(b, type)}, function);
+  };
+}
+
 /// Unlike one of floats, a division of integers by zero is an error.
 Value divideWhole(Operand a, Operand b, Binary division) {
   const DType type = promote({a, b});
-  if (!isFloat(type)) {
-    a = narrowed(a, type);
-    b = narrowed(b, type);
-  }
+  a = wrapped(a, type);
+  b = wrapped(b, type);
   const Value result = elementwise(type, {a, b}, division);
   if (!isFloat(type) && result.count() > 0 && (b.tensor() != nullptr || b.number()->real() == 0))
     checkEach(
@@ -112,11 +120,29 @@ Value power(Operand base, Operand exponent) {
   return integerPower(base, exponent, type);
 }
 
+/// PyTorch's overloads narrow both operands first. ONNX's `Pow` does not.
+Value narrowPower(Operand base, Operand exponent) {
+  const DType type = promote({base, exponent});
+  // A negative number must stay one, to be refused.
+  const bool keepsExponent = !isFloat(type) && exponent.number() != nullptr;
+  return power(narrowed(base, type), keepsExponent ? exponent : narrowed(exponent, type));
+}
+
 Value clampBetween(Value x, const std::optional<Operand> &low, const std::optional<Operand> &high) {
   if (low && high)
     return elementwise(promote({x, *low, *high}), {x, *low, *high}, clamp);
   require(low || high, "it needs a minimum or a maximum");
   return low ? promoting(max)(x, *low) : promoting(min)(x, *high);
+}
+
+/// A bound that is a tensor wraps, unlike a number, even one from `item()`.
+Value clampBetweenTensors(Value x, std::optional<Operand> low, std::optional<Operand> high) {
+  const DType type = promote({x, low.value_or(x), high.value_or(x)});
+  if (low)
+    low = wrapped(*low, type);
+  if (high)
+    high = wrapped(*high, type);
+  return clampBetween(*wrapped(x, type).tensor(), low, high);
 }
 
 Value lerp(Value start, Value end, Operand weight) {
@@ -179,6 +205,8 @@ void addArithmetic(Table &table) {
   table.add("remainder(self, other)", remainderOf(remainder));
   table.add("fmod(self, other)", remainderOf([](Expr a, Expr b) { return a % b; }));
   table.add("pow(self, exponent)", power);
+  table.add("pow.Scalar|pow.Tensor|pow.Tensor_Scalar|pow.Tensor_Tensor(self, exponent)",
+            narrowPower);
   table.add("square(self)", [](Value x) { return power(x, 2); });
   table.add("float_power(self, exponent)", [](Operand base, Operand exponent) {
     return elementwise(DType::F64, {base, exponent}, pow);
@@ -187,15 +215,17 @@ void addArithmetic(Table &table) {
   table.add("addcdiv(self, tensor1, tensor2, value=1)", addScaled(over));
   table.add("lerp(self, end, weight)", lerp);
 
-  table.add("maximum|max.other(self, other)", promoting(max));
-  table.add("minimum|min.other(self, other)", promoting(min));
-  table.add("fmax(self, other)", promoting([](Expr a, Expr b) {
+  table.add("maximum|max.other(self, other)", wrapping(max));
+  table.add("minimum|min.other(self, other)", wrapping(min));
+  table.add("fmax(self, other)", wrapping([](Expr a, Expr b) {
               return where(isNan(a), b, where(isNan(b), a, max(a, b)));
             }));
-  table.add("fmin(self, other)", promoting([](Expr a, Expr b) {
+  table.add("fmin(self, other)", wrapping([](Expr a, Expr b) {
               return where(isNan(a), b, where(isNan(b), a, min(a, b)));
             }));
   table.add("clamp|clip|clamp_min|clamp_max(self, min=None, max=None)", clampBetween);
+  table.add("clamp.Tensor|clip.Tensor|clamp_min.Tensor|clamp_max.Tensor(self, min=None, max=None)",
+            clampBetweenTensors);
   table.add("nan_to_num(self, nan=None, posinf=None, neginf=None)", nanToNum);
   table.add("heaviside(self, values)",
             promoting([](Expr x, Expr at) { return where(x == 0, at, x > 0); }));
@@ -217,9 +247,9 @@ void addArithmetic(Table &table) {
   table.add("bitwise_not(self)",
             sameType([](Expr x) { return x.type() == DType::Bool ? !x : x ^ -1; }));
   table.add("bitwise_left_shift|__lshift__(self, other)",
-            promoting([](Expr a, Expr b) { return a << b; }));
+            wrapping([](Expr a, Expr b) { return a << b; }));
   table.add("bitwise_right_shift|__rshift__(self, other)",
-            promoting([](Expr a, Expr b) { return a >> b; }));
+            wrapping([](Expr a, Expr b) { return a >> b; }));
 }
 
 } // namespace sn::catalog

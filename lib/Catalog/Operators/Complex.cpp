@@ -116,8 +116,14 @@ Value polar(Value length, Value angle) {
 
 /// Scaled by the divisor's larger part, whose square could overflow.
 Value divide(Scope &scope, Operand dividend, Operand divisor) {
-  const auto [a, b] = Complex::of(scope, dividend);
-  const auto [c, d] = Complex::of(scope, divisor);
+  const bool inDoubles = dividend.type() == DType::F64 || divisor.type() == DType::F64;
+  auto partsOf = [&](const Operand &x) {
+    if (!inDoubles || (x.tensor() != nullptr && isFloat(x.type())))
+      return Complex::of(scope, x);
+    return Complex{asTensor(scope, x, DType::F64), scope.full(DType::F64, {}, 0)};
+  };
+  const auto [a, b] = partsOf(dividend);
+  const auto [c, d] = partsOf(divisor);
   auto part = [&](Value first, Value second, double sign) {
     return elementwise(promote({a, c}), {first, second, c, d}, [&](Expr p, Expr q, Expr x, Expr y) {
       const Expr size = max(abs(x), abs(y));

@@ -29,8 +29,13 @@ Value addProduct(Value addend, Value product, Number beta, Number alpha) {
                      [&](Expr p, Expr e) { return p * alpha + e * beta; });
 }
 
+/// As in BLAS, an alpha of 0 ignores a product of matrices, NaNs included.
+Value unlessIgnored(Value product, Number alpha) {
+  return alpha.real() == 0 ? product.scope().full(product.type(), product.shape(), 0) : product;
+}
+
 Value addMatmul(Value addend, Value a, Value b, Number beta, Number alpha) {
-  return addProduct(addend, multiplyMatrices(a, b), beta, alpha);
+  return addProduct(addend, unlessIgnored(multiplyMatrices(a, b), alpha), beta, alpha);
 }
 
 Value outer(Value a, Value b) { return elementwise(promote({a, b}), {unsqueeze(a, 1), b}, times); }
@@ -226,7 +231,8 @@ void addContractions(Table &table) {
   table.add("baddbmm(self, batch1, batch2, beta=1, alpha=1)", addMatmul);
   table.add("addbmm(self, batch1, batch2, beta=1, alpha=1)",
             [](Value addend, Value a, Value b, Number beta, Number alpha) {
-              return addProduct(addend, contract(a, {0, 1, 2}, b, {0, 2, 3}, {1, 3}), beta, alpha);
+              const Value product = contract(a, {0, 1, 2}, b, {0, 2, 3}, {1, 3});
+              return addProduct(addend, unlessIgnored(product, alpha), beta, alpha);
             });
   table.add("_grouped_mm(self, mat2, offs)", groupedMatmul);
   table.add("transformers::grouped_mm_fallback(input, weight, offs)", groupedMatmul);

@@ -204,7 +204,8 @@ void addCopies(Table &table) {
     const DType ofIntegers = rangeOf(*type).least < 0 ? DType::I8 : DType::U8;
     return cast(unpack(x, *type), isFloat(*type) ? DType::F32 : ofIntegers);
   });
-  table.add("item(self)", [](Value x) { return reshape(x, {}); });
+  // Python's numbers are not narrow.
+  table.add("item(self)", [](Value x) { return cast(reshape(x, {}), computeType(x.type())); });
   table.add("copy(self, src)", [](Value x, Operand source) {
     return broadcast(asTensor(x.scope(), source, x.type()), x.shape());
   });

@@ -77,6 +77,24 @@ Value logit(Value x, std::optional<double> eps) {
   })(x);
 }
 
+/// A power of two that is out of range is applied in three parts.
+Expr scaleByParts(Expr x, Expr exponent) {
+  const double normalUpTo = x.realType() == DType::F64 ? 1022 : 126;
+  // This far, the least float overflows and the greatest vanishes.
+  const double most = 2.5 * normalUpTo;
+  const Expr n = clamp(exponent, -most, most);
+  const Expr third = where(abs(n) > normalUpTo, trunc(n / 3), 0.0);
+  const Expr factor = pow(2.0, third);
+  return x * factor * factor * pow(2.0, n - third * 2);
+}
+
+/// Except for a float and an integer, PyTorch too lets the power overflow.
+Value loadExponent(Operand x, Operand exponent) {
+  if (isFloat(x.type()) && !isFloat(exponent.type()))
+    return binary(scaleByParts)(x, exponent);
+  return binary([](Expr e, Expr n) { return e * pow(2.0, n); })(x, exponent);
+}
+
 Value logCumSumExp(Value x, int64_t dim) {
   if (x.count() == 0 || countOver(x, {dim}) == 1)
     return x;
@@ -132,7 +150,7 @@ void addFunctions(Table &table) {
   table.add("special_xlog1py(self, other)",
             binary([](Expr x, Expr y) { return timesLogarithm(x, y, log1p); }));
   table.add("xlogy|special_xlogy(self, other)", binary(xLogY));
-  table.add("ldexp(self, other)", binary([](Expr x, Expr n) { return x * pow(2.0, n); }));
+  table.add("ldexp(self, other)", loadExponent);
 }
 
 } // namespace sn::catalog

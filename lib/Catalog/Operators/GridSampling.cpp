@@ -42,6 +42,10 @@ Expr tapWeight(Expr distance, int64_t filter) {
   return where(x < 1, (x * (a + 2) - (a + 3)) * square(x) + 1, (((x - 5) * x + 8) * x - 4) * a);
 }
 
+/// Stands for the weight of a tap outside the image, as no real weight is this large. A zero would
+/// make NaN of an infinite pixel on the border.
+constexpr double outside = 2;
+
 Value gridSample(Value x, Value grid, int64_t filter, int64_t padding, bool alignCorners) {
   require(filter >= Bilinear && filter <= Bicubic, "the mode must be bilinear, nearest or bicubic");
   Scope &scope = x.scope();
@@ -72,13 +76,16 @@ Value gridSample(Value x, Value grid, int64_t filter, int64_t padding, bool alig
     });
     place = dim == 0 ? offset : elementwise({place, offset}, plus);
     weight = elementwise({at, taps, pixels, weight}, [&](Expr e, Expr tap, Expr pixel, Expr sofar) {
-      return where(pixel >= 0 && pixel < extent.size, tapWeight(e - tap, filter), 0.0) * sofar;
+      const Expr isInside = pixel >= 0 && pixel < extent.size;
+      return where(dim == 0 ? isInside : isInside && sofar != outside,
+                   tapWeight(e - tap, filter) * sofar, outside);
     });
   }
   const Value samples =
       gather(swapDims(mergeDims(x, 2, -1), 1, 2), {scope.iota(points, 0), *place.tensor()});
   const Value terms =
-      elementwise({moveDims(samples, {-1}, {1}), unsqueeze(*weight.tensor(), 1)}, times);
+      elementwise({moveDims(samples, {-1}, {1}), unsqueeze(*weight.tensor(), 1)},
+                  [](Expr e, Expr share) { return where(share == outside, 0.0, e * share); });
   return reshape(cast(sum(terms, dimRange(2, rank + 2)), x.type()),
                  joined(sizesOf(x, 0, 2), sizesOf(grid, 1, rank + 1)));
 }

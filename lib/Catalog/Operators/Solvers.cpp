@@ -43,7 +43,10 @@ Elimination eliminate(Value matrix, Value sides) {
 
     // The finished column is dropped.
     auto rest = [](Value x) { return slice(x, -1, 1, x.size(-1) - 1); };
-    const Value unit = elementwise({rest(pivotRow), pivot}, over);
+    // Where only the pivots are wanted, a zero must not make NaN of the others and of the gradient.
+    const Value unit = elementwise({rest(pivotRow), pivot}, [&](Expr e, Expr divisor) {
+      return e / (sides.size(-1) == 0 ? where(divisor == 0, 1.0, divisor) : divisor);
+    });
     const Value swapped = inBestRow(slice(system, -2, step, 1), system);
     system = elementwise({rest(swapped), slice(swapped, -1, 0, 1), unit, rows},
                          [&](Expr e, Expr factor, Expr u, Expr row) {
@@ -115,13 +118,12 @@ Values invert(Value a, bool checks) {
                   checks);
 }
 
-/// Those after a zero are NaN, and count as 1.
-Value pivotsOf(Value a) {
-  const Value pivots = eliminate(a, slice(a, -1, 0, 0)).pivots;
-  const Value singular =
-      reduce(elementwise({pivots}, [](Expr e) { return e == 0; }), {-1}, Reduction::Max, Keep::Yes);
-  return elementwise({pivots, singular},
-                     [](Expr e, Expr isSingular) { return where(isSingular && isNan(e), 1.0, e); });
+Value pivotsOf(Value a) { return eliminate(a, slice(a, -1, 0, 0)).pivots; }
+
+/// As in PyTorch, a singular matrix of several rows gets no gradient.
+Value determinant(Value a) {
+  return elementwise(a.type(), {reduce(pivotsOf(a), {-1}, Reduction::Product)},
+                     [&](Expr e) { return a.size(-1) > 1 ? where(e == 0, 0.0, e) : e; });
 }
 
 Values signAndLogDeterminant(Value a) {
@@ -148,9 +150,6 @@ void addSolvers(Table &table) {
             solveTriangular);
   table.add("linalg_inv(A)", inverse);
   table.add("inverse(self)", inverse);
-  auto determinant = [](Value a) {
-    return cast(reduce(pivotsOf(a), {-1}, Reduction::Product), a.type());
-  };
   table.add("linalg_det(A)", determinant);
   table.add("det(self)", determinant);
   table.add("linalg_slogdet(A)", signAndLogDeterminant);

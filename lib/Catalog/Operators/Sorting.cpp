@@ -336,6 +336,11 @@ Value searchSorted(Value boundaries, Operand values, bool narrow, bool right,
 
 /// PyTorch's `histc`, between fixed limits.
 Value histogram(Value x, int64_t bins, double low, double high) {
+  // A BF16 0.1 is within a limit of 0.1.
+  if (const DType type = realType(x.type()); type != computeType(type)) {
+    low = Number(low).as(type).real;
+    high = Number(high).as(type).real;
+  }
   require(bins > 0 && low < high, "it needs bins, and a minimum below its maximum");
   Scope &scope = x.scope();
   // Values outside the limits go to a spare bin at the end.
