@@ -25,6 +25,7 @@ Conventions conventionsOf(std::string_view opType, bool givesPositions) {
     conventions.scalarTies = Ties::Last;
   conventions.firstElementWins =
       givesPositions || opType.find("max_pool") != std::string_view::npos;
+  conventions.equalElementsShare = !givesPositions && isAnyOf({"median", "nanmedian"});
   conventions.maxOnlyShifts = opType.find("softmax") != std::string_view::npos ||
                               opType.find("attention") != std::string_view::npos ||
                               isAnyOf({"cross_entropy_loss", "logsumexp", "special_logsumexp"});

@@ -19,6 +19,8 @@ struct Conventions {
   /// Among the two operands of a scalar operation, and among the elements of a reduction.
   Ties scalarTies = Ties::Share;
   bool firstElementWins = false;
+  /// The result is one element of the only operand, and all that equal it share its gradient.
+  bool equalElementsShare = false;
   /// The maximum is subtracted only to keep exponentials in range, so no result depends on it.
   bool maxOnlyShifts = false;
   /// The derivative of a root is 0 at 0, as that of a norm is.

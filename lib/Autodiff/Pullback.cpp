@@ -29,6 +29,19 @@ public:
         at(at), builder(catalog::buildAt(at, forward.getLoc())), scope(builder) {}
 
   void run() {
+    if (!conventions.equalElementsShare || forward.getNumOperands() != 1)
+      return sweep();
+    const Value x = forward.getOperand(0);
+    const Gradient earlier = take(x);
+    sweep();
+    if (const Gradient term = take(x))
+      set(x, accumulate(earlier, sharedAmongEquals(*term, use(x))));
+    else if (earlier)
+      set(x, *earlier);
+  }
+
+private:
+  void sweep() {
     Block &body = forward.getBody().front();
     for (auto [result, value] :
          llvm::zip_equal(forward.getResults(), body.getTerminator()->getOperands()))
@@ -38,7 +51,6 @@ public:
       passOn(&op);
   }
 
-private:
   Tensor use(Value value) { return scope.wrap(catalog::wrap(value)); }
 
   Tensors use(ValueRange values) { return scope.wrapAll(catalog::wrap(values)); }

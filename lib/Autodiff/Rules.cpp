@@ -262,6 +262,19 @@ Gradient scatterGradient(const Application &scatter, size_t operand) {
   fail("a scatter has a gradient only if it replaces, adds, multiplies or takes an extreme");
 }
 
+Tensor sharedAmongEquals(Tensor g, Tensor x) {
+  const Shape dims = dimRange(0, x.rank());
+  const Tensor marked = catalog::elementwise(
+      {g, x}, [](Expr share, Expr element) { return where(share != 0.0, element, 0.0); });
+  const Tensor ties = catalog::elementwise(
+      DType::F32, {x, sum(marked, dims, Keep::Yes)}, [](Expr element, Expr chosen) {
+        return element == chosen || (isNan(element) && isNan(chosen));
+      });
+  return catalog::elementwise(
+      {ties, sum(g, dims, Keep::Yes), sum(ties, dims, Keep::Yes)},
+      [](Expr isTied, Expr whole, Expr count) { return where(isTied != 0.0, whole / count, 0.0); });
+}
+
 Tensor contractGradient(Tensor g, const Shape &resultLabels, Tensor other, const Shape &otherLabels,
                         const Shape &labels) {
   // A narrow product keeps its speed backwards too. It still accumulates in FP32.

@@ -35,6 +35,9 @@ Gradient scanGradient(const Application &scan, size_t operand, int64_t dim,
 /// The operands are the table, the indices and the updates.
 Gradient scatterGradient(const Application &scatter, size_t operand);
 
+/// Spreads `g`, which is zero but for one element of `x`, over all that equal that element.
+Tensor sharedAmongEquals(Tensor g, Tensor x);
+
 /// Of the operand with `labels`.
 Tensor contractGradient(Tensor g, const Shape &resultLabels, Tensor other, const Shape &otherLabels,
                         const Shape &labels);

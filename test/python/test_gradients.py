@@ -127,7 +127,7 @@ GROUPS = {
         "phase": (lambda x: torch.complex(x, x.flip(0)).angle(), unit_rows),
         "floor_of_ratio": (lambda x: x + x.div(x.flip(0), rounding_mode="floor"), unit_rows),
         "ndtr": (lambda x: torch.special.ndtr(x + torch.eye(5, 7).log()), ANY),
-        "median": (torch.median, tied()),
+        "median": (lambda x: x.median() * x + x.nanmedian(), tied()),
         "singular": (torch.det, lambda: torch.tensor([[1.0, 2, 0], [2, 4, 0], [0, 0, 1]])),
         "negative_norm": (lambda x: x.norm(-1, 0) + x.norm(-2, 0) + x.norm(-0.5, 0), tied()),
         "item": (lambda x: x * x.max().item(), ANY),

@@ -220,15 +220,7 @@ auto medianOfAll(Nans nans) {
   return [nans](Value x) {
     if (x.count() == 0)
       return x.scope().full(x.type(), {}, notANumber);
-    const Value row = flatten(x);
-    const Value middle = median(nans)(row, 0, Keep::No).front();
-    if (!isFloat(x.type()))
-      return middle;
-    // Without a position to name one, all equal elements share the gradient, as a maximum's do.
-    const Value ties = elementwise({row, middle}, [](Expr e, Expr found) {
-      return where(e == found || (isNan(e) && isNan(found)), e, -infinity);
-    });
-    return cast(reduce(ties, {0}, Reduction::Max), x.type());
+    return median(nans)(flatten(x), 0, Keep::No).front();
   };
 }
 
