@@ -13,6 +13,7 @@ Value weightedCorners(Value images, const Values &which, const Values &points) {
   for (const Value index : which)
     indices.push_back(withCorners(index));
   Operand weight = 1;
+  Operand isInside = 1;
   for (int64_t dim = 0; dim < rank; ++dim) {
     const int64_t last = images.size(std::ssize(indices)) - 1;
     const Value point = withCorners(points[dim]);
@@ -22,11 +23,16 @@ Value weightedCorners(Value images, const Values &which, const Values &points) {
         elementwise({pixel}, [&](Expr e) { return clamp(e.to(DType::I64), 0, last); }));
     weight = elementwise({point, pixel, weight}, [&](Expr at, Expr near, Expr others) {
       // On a pixel, the gradient is the slope towards the next one, which `abs` would lose.
-      const Expr distance = where(at < near, near - at, at - near);
-      return where(near >= 0 && near <= last, 1 - distance, 0.0) * others;
+      return (1 - where(at < near, near - at, at - near)) * others;
+    });
+    isInside = elementwise({pixel, isInside}, [&](Expr near, Expr others) {
+      return near >= 0 && near <= last && others != 0;
     });
   }
-  return elementwise({gather(images, indices), unsqueeze(*weight.tensor(), -1)}, times);
+  // A border pixel stands in for what lies outside, and may be infinite.
+  return elementwise(
+      {gather(images, indices), unsqueeze(*weight.tensor(), -1), unsqueeze(*isInside.tensor(), -1)},
+      [](Expr pixel, Expr share, Expr counts) { return where(counts, pixel * share, 0.0); });
 }
 
 } // namespace

@@ -676,6 +676,21 @@ def test_an_operator_rounds_once(workspace):
         assert (actual != exact.bfloat16()).float().mean() < 0.01
 
 
+def test_a_sample_outside_the_image_is_zero_beside_an_infinite_border(workspace):
+    image = torch.full((1, 1, 2, 2), torch.inf)
+    outside = torch.full((1, 2, 2, 2), 3.5)
+    workspace.check(vision.deform_conv2d, [image, outside, rand(1, 1, 1, 1)])
+
+
+def test_a_functional_batch_norm_hands_back_its_statistics_in_evaluation(workspace):
+    def model(x, mean, variance):
+        norm = torch.ops.aten._native_batch_norm_legit_functional
+        output, _, _, *statistics = norm(x, None, None, mean, variance, False, 0.1, 1e-5)
+        return output, statistics
+
+    workspace.check(model, [rand(4, 3), rand(3), rand(3).abs() + 1])
+
+
 def test_exact_results_stay_exact(workspace):
     def model(powers, masked, byte, half):
         modes = ("lower", "higher", "nearest", "midpoint", "linear")

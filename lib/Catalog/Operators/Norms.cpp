@@ -129,10 +129,9 @@ auto channelNorm(bool overBatch, Results count) {
       return Values{x};
     if (!training) {
       const Value output = norm.withRunningStatistics(x);
-      if (count == Output)
-        return Values{output};
       const Value none = x.scope().full(x.type(), {0}, 0);
-      return Values{output, none, none};
+      const Values results{output, none, none, *runningMean, *runningVariance};
+      return Values(results.begin(), results.begin() + count);
     }
     Values results =
         norm.withOwnStatistics(x, joined(overBatch ? Shape{0} : Shape{}, dimRange(2, x.rank())));
