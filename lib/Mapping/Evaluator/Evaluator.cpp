@@ -265,7 +265,7 @@ void Evaluator::deepenBuffers() {
                             real(loads[index].wantedDepth));
     // Memory serves the loads of earlier stages first, and results pile up until it is free.
     if (buffer.isStored && buffer.pinnedDepth == 0 && problem.trips() == 1 &&
-        graph.isShortOfMemory())
+        graph.isMemoryScarce())
       depth = std::max(depth, std::min(held, buffer.tokens));
     return std::max(buffer.depth, static_cast<int64_t>(depth));
   };

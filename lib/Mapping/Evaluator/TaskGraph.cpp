@@ -117,12 +117,13 @@ void TaskGraph::connect(double roughCycles) {
     }
     task.endChannel = next;
   }
-  isMemoryScarce = memoryCycles > scarceMemoryShare * roughCycles;
   loadDepths.assign(tasks.size(), 0);
   unservedCycles.resize(tasks.size());
   cyclesFromStart.resize(tasks.size());
   leads.resize(tasks.size());
 }
+
+bool TaskGraph::isMemoryScarce() const { return memoryCycles > scarceMemoryShare * guessedCycles; }
 
 size_t TaskGraph::takePart(const TaskGraph &whole, size_t begin, size_t end, double overlap,
                            bool isWarm) {
@@ -191,7 +192,7 @@ void TaskGraph::serveRestOfLoad(Task &load, double readerStart, SharedResource &
   double rest = std::exchange(unservedCycles[static_cast<size_t>(&load - tasks.data())], 0);
   if (readerStart < buffersFilled + rest)
     streamingShare = std::min(mostStreamingShare, streamingShare + rest / guessedCycles);
-  if (buffers == Buffers::Unbounded && isMemoryScarce) {
+  if (buffers == Buffers::Unbounded && isMemoryScarce()) {
     const double early = std::min(rest, memory.idleBefore(readerStart));
     load.prefetchable = early / load.sharedCycles;
     memory.serve(0, early);
@@ -272,7 +273,7 @@ double TaskGraph::timeTasks(Buffers buffers, bool isWarm) {
                                           (1 - channel.depth / channel.tokens));
     }
     cyclesFromStart[index] = ownCycles;
-    if (buffers == Buffers::AsDeepAsGiven && isMemoryScarce)
+    if (buffers == Buffers::AsDeepAsGiven && isMemoryScarce())
       task.finish = std::max(task.finish, finishIfStarved(index));
     task.served =
         task.kind == Kind::Compute
@@ -355,7 +356,8 @@ void TaskGraph::findWantedDepths(std::vector<double> &depths) {
     const double atEnd =
         1 + (reader.latestFinish + reader.latency - writer.latestFinish) / readerPeriod;
     // A load may have to wait for a whole round of those that memory serves before it.
-    const double queued = writer.kind == Kind::Load && isMemoryScarce && channel.tokens > 4 ? 1 : 0;
+    const double queued =
+        writer.kind == Kind::Load && isMemoryScarce() && channel.tokens > 4 ? 1 : 0;
     const double depth =
         std::ceil(queued + std::max(atStart, atEnd) + writer.prefetchable * channel.tokens +
                   depthMarginFor(channel.tokens));
@@ -405,7 +407,7 @@ void TaskGraph::findDepthsForLooping(std::vector<double> &depths) {
   for (size_t index = 0; index < channels.size(); ++index) {
     const Channel &channel = channels[index];
     double &depth = depths[index];
-    if (tasks[channel.producer].kind == Kind::Load && isMemoryScarce &&
+    if (tasks[channel.producer].kind == Kind::Load && isMemoryScarce() &&
         std::ranges::count(carries, channel.producer, &Carry::load) == 0)
       depth = std::min(channel.tokens, depth + std::floor(idleShare * channel.tokens));
     // A buffer that holds a whole call has a slot for the next one too.

@@ -102,7 +102,7 @@ public:
   /// Readies the graph for the functions below. `roughCycles` is a guess at the section's time.
   void connect(double roughCycles);
   /// After `connect`: whether transfers have to wait for each other much of the time.
-  bool isShortOfMemory() const { return isMemoryScarce; }
+  bool isMemoryScarce() const;
   /// Becomes the tasks of `whole` from `begin` to `end`, connected, as if their tokens were
   /// `overlap` times as many. If it `isWarm`, what is loaded in one piece is there already. Returns
   /// how many sources it puts before them, in place of the tasks that are left out.
@@ -130,7 +130,6 @@ private:
 
   double guessedCycles = 1;
   double memoryCycles = 0;
-  bool isMemoryScarce = false;
   double endCycle = 0;
   /// During `time`: when the loads so far have filled their buffers, and the share of the memory
   /// that streams take meanwhile.
