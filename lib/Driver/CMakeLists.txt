@@ -17,7 +17,7 @@ sn_add_mlir_library(SNRegistration
 
 sn_add_mlir_library(SNDriver
   SOURCES Capacity.cpp Compiler.cpp Frontend.cpp Layers.cpp MacResources.cpp Messages.cpp Multigraph.cpp
-          NumericsReport.cpp PartitionTrials.cpp
+          NumericsReport.cpp Options.cpp PartitionTrials.cpp
           PhaseRunner.cpp PrecisionStudies.cpp Summary.cpp Trials.cpp
   PUBLIC SNPrecisionPolicy SNProgram
   PRIVATE SNBuilder SNEmit SNImport SNOnnx SNRegistration SNSession nlohmann_json::nlohmann_json)

@@ -95,19 +95,6 @@ void divideChips(flow::Target &target, const CompileOptions &options) {
   target.pipelineStages = stages;
 }
 
-/// The command line was checked without the pipeline stages that an `.mlir` file names.
-void requireFlagsToSuitPipeline(const flow::Target &target, const CompileOptions &options) {
-  if (options.mapping.microbatch != 0 || options.mapping.spatialBatches > 1)
-    fail("{}: it has {} pipeline stages; leave out --microbatch-size and --num-spatial-batches, "
-         "which tile the sections of an undivided step",
-         options.model, target.pipelineStages);
-  if ((!options.parallel.pins.empty() && target.chips == 1) ||
-      target.chips % options.parallel.expertGroups != 0)
-    fail("{}: its {} pipeline stages leave each a number of chips, {}, that does not suit --shard "
-         "or --expert-parallel; change --n-chips or --pipeline-parallel",
-         options.model, target.pipelineStages, target.chips);
-}
-
 void chooseTarget(ModuleOp module, const CompileOptions &options, Messages &messages) {
   std::optional<flow::Target> recorded;
   if (module->hasAttr(flow::targetAttrName)) {
@@ -131,8 +118,9 @@ void chooseTarget(ModuleOp module, const CompileOptions &options, Messages &mess
   }
   target.tiles = wanted.tiles != 0 ? wanted.tiles : target.tiles;
   divideChips(target, options);
-  if (phaseOf(module) < Phase::Flow && wanted.pipelineStages == 0 && target.pipelineStages > 1)
-    requireFlagsToSuitPipeline(target, options);
+  // The command line was checked without the pipeline stages that an `.mlir` file names.
+  if (phaseOf(module) < Phase::Flow)
+    requireOptionsToSuit(options, target.chips, target.pipelineStages);
   if (target.chips * target.pipelineStages > 1 && target.arch.chipLink.ports == 0)
     fail("{} has no links between chips; leave out --n-chips, or set chip_link.ports",
          target.arch.name);

@@ -304,8 +304,8 @@ class TestCompile:
     def test_flags_must_suit_the_pipeline_of_a_file(self, workspace):
         file = self.imported(workspace, "--pipeline-parallel=2")
         assert "cannot share 3 chips" in workspace.compile_error(file, "--n-chips=3")
-        assert "suit --shard" in workspace.compile_error(file, "--n-chips=2", "--shard=*=0")
-        assert "undivided step" in workspace.compile_error(file, "-mb=2")
+        assert "--shard needs" in usage_error("sn-compile", file, "--n-chips=2", "--shard=*=0")
+        assert "undivided step" in usage_error("sn-compile", file, "-mb=2")
 
     def test_metadata_is_read_before_the_model(self, workspace):
         missing = workspace.folder / "missing.json"

@@ -36,12 +36,6 @@ void ParallelFlags::declare(CommandLine &line, CompileOptions &options) {
 void ParallelFlags::interpret(CompileOptions &options) const {
   interpretPartition(options);
   interpretReplicas(options);
-  if ((options.mapping.microbatch != 0 || options.mapping.spatialBatches > 1) &&
-      (options.target.pipelineStages > 1 || options.parallel.microbatches > 1 ||
-       options.parallel.shardsOptimizer))
-    throw UsageError("--microbatch-size and --num-spatial-batches tile the sections of an "
-                     "undivided step; leave them out with --pipeline-parallel, --microbatches or "
-                     "--shard-optimizer");
 }
 
 void ParallelFlags::interpretPartition(CompileOptions &options) const {
@@ -53,13 +47,6 @@ void ParallelFlags::interpretPartition(CompileOptions &options) const {
   const int64_t chipsPerStage = std::max<int64_t>(options.target.chips / stages, 1);
   if (mode == "none" && chipsPerStage > 1)
     throw UsageError("several chips need --tensor-parallel auto, weight or batch");
-  if (!options.parallel.pins.empty() && chipsPerStage == 1)
-    throw UsageError("--shard needs --n-chips with 2 or more in each pipeline stage");
-  if (const int64_t groups = options.parallel.expertGroups;
-      groups > 1 && (chipsPerStage % groups != 0 || mode == "batch"))
-    throw UsageError(fmt::format("--expert-parallel {0} needs --n-chips with a multiple of {0} in "
-                                 "each pipeline stage, and no --tensor-parallel batch",
-                                 groups));
   if (options.target.chips == 0 && !collectiveType.empty())
     warn("--collective-type has no effect without --n-chips");
   if (options.target.chips == 0 && !mode.empty() && mode != "none")
@@ -67,6 +54,7 @@ void ParallelFlags::interpretPartition(CompileOptions &options) const {
   if (mode == "weight" || mode == "batch")
     options.parallel.mode = mode == "weight" ? TensorParallel::Weight : TensorParallel::Batch;
   options.parallel.narrowsSums = collectiveType == "bf16";
+  requireOptionsToSuit(options, chipsPerStage, stages);
 }
 
 void ParallelFlags::interpretReplicas(CompileOptions &options) const {

@@ -137,4 +137,7 @@ struct CompileOptions {
   bool macResources = false;
 };
 
+/// Throws `UsageError` if the options ask for what so many pipeline stages and chips cannot do.
+void requireOptionsToSuit(const CompileOptions &options, int64_t chipsPerStage, int64_t stages);
+
 } // namespace sn
