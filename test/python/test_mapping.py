@@ -106,6 +106,15 @@ def test_more_layers_add_calls_and_no_sections(workspace):
     assert sum(s["calls"] for s in many) > 3 * sum(s["calls"] for s in few)
 
 
+def test_a_small_model_has_one_launch_though_its_layers_repeat(workspace):
+    layer = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True)
+    model = nn.Sequential(
+        nn.Embedding(50, 32), nn.TransformerEncoder(layer, 3), nn.Linear(32, 5)
+    ).eval()
+    pef = workspace.check(model, [torch.randint(50, (6, 11))], "--arch", "sn40")
+    assert [section["calls"] for section in pef.summary["sections"]] == [1]
+
+
 def wide_layers(count):
     torch.manual_seed(0)
     return nn.Sequential(

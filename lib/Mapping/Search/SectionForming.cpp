@@ -3,6 +3,7 @@
 #include "lib/Mapping/Search/SectionForming.h"
 
 #include "lib/Mapping/Search/Repeats.h"
+#include "runtime/Base/Real.h"
 #include "runtime/Base/Text.h"
 
 #include <fmt/core.h>
@@ -23,6 +24,8 @@ constexpr size_t shortSectionSteps = 4;
 /// Several layers share a section only for this much, since it takes longer to compile.
 constexpr double leastUnrollGain = 0.015;
 constexpr std::array<size_t, 8> unrollings{2, 3, 6, 12, 24, 48, 96, 128};
+/// Layers give up sharing a section only where this much of their time might be saved in launches.
+constexpr double leastShareOfLaunches = 0.25;
 /// The rounds in which ranges are priced more closely. The best path so far is taken after them.
 constexpr int mostRounds = 400;
 /// Where many cuts are nearly as good, few are worth a search: after this many rounds, only half of
@@ -245,7 +248,22 @@ SectionFormer::Plan SectionFormer::cutRepeats(NestRange range) {
     next = repeat.end();
   }
   plan.append(cut({next, range.end}));
-  return joinUnshared(plan);
+  plan = joinUnshared(plan);
+  return next == range.begin ? plan : wholeIfLaunchesBound(range, plan);
+}
+
+SectionFormer::Plan SectionFormer::wholeIfLaunchesBound(NestRange range, const Plan &plan) {
+  if (range.size() > mostStages)
+    return plan;
+  std::vector<std::vector<int64_t>> launches;
+  for (const NestRange section : plan.sections)
+    if (auto structure = graph.structureOf(section);
+        !machine.arch.launch.loops || launches.empty() || structure != launches.back())
+      launches.push_back(std::move(structure));
+  if (real(launches.size() - 1) * machine.launchCycles < leastShareOfLaunches * plan.cycles)
+    return plan;
+  const double cycles = prices.cyclesIfBelow(range, plan.cycles);
+  return cycles < plan.cycles ? Plan{{range}, cycles} : plan;
 }
 
 SectionFormer::Plan SectionFormer::cutIntoParts(NestRange range, size_t parts) {

@@ -46,6 +46,8 @@ private:
   /// Keeps each part whole if it fits. `ends` ascend.
   Plan cutAt(size_t begin, std::span<const size_t> ends);
   Plan cutRepeats(NestRange range);
+  /// One section for all of a small model, whose layers gain less from sharing than launches cost.
+  Plan wholeIfLaunchesBound(NestRange range, const Plan &plan);
   Plan cutLayers(size_t begin, size_t period, size_t count);
   /// Neighbours that are called once gain nothing from ending with a layer or at a narrow point.
   Plan joinUnshared(const Plan &plan);
