@@ -17,7 +17,7 @@ bool ReplicaMemory::useModel(size_t model, double bytes) {
 }
 
 bool ReplicaMemory::take(double bytes) {
-  if (models.back().second + cacheBytes() + bytes > capacity)
+  if (cacheBytes() + bytes > capacity.cachesBeside(models.back().second))
     return false;
   ownBytes += bytes;
   makeRoom();
@@ -25,13 +25,13 @@ bool ReplicaMemory::take(double bytes) {
 }
 
 void ReplicaMemory::makeRoom() {
-  while (usedBytes() > capacity && !idleBlocks.empty()) {
+  while (ownBytes + sharedBytes > capacity.cachesBeside(weightBytes) && !idleBlocks.empty()) {
     const double bytes = blocks.extract(idleBlocks.front()).mapped().bytes;
     idleBlocks.pop_front();
     sharedBytes -= bytes;
     idleBytes -= bytes;
   }
-  while (usedBytes() > capacity && models.size() > 1) {
+  while (usedBytes() > capacity.whole && models.size() > 1) {
     weightBytes -= models.front().second;
     models.pop_front();
   }

@@ -4,10 +4,19 @@
 
 #include "runtime/Serving/Setup.h"
 
+#include <algorithm>
 #include <list>
 #include <map>
 
 namespace sn::serving {
+
+struct Capacity {
+  double whole = 0;
+  /// The most of it that caches may take.
+  double caches = 0;
+
+  double cachesBeside(double weightBytes) const { return std::min(whole - weightBytes, caches); }
+};
 
 /// What is not in use stays until its room is needed. Prefixes go first, and then the weights of
 /// other models, each by least recent use. Bytes are those of one chip.
@@ -16,7 +25,7 @@ public:
   /// Names a block of a prompt.
   using Block = std::pair<size_t, int64_t>;
 
-  explicit ReplicaMemory(double capacity) : capacity(capacity) {}
+  explicit ReplicaMemory(Capacity capacity) : capacity(capacity) {}
 
   /// Makes this the model in use. Returns whether its weights have to be copied in.
   bool useModel(size_t model, double bytes);
@@ -42,7 +51,7 @@ private:
 
   void makeRoom();
 
-  double capacity;
+  Capacity capacity;
   double weightBytes = 0;
   double ownBytes = 0;
   double sharedBytes = 0;

@@ -20,7 +20,7 @@ double cacheBytesOf(const Model &model, const Policy &policy, int64_t tokens) {
       valueAt(model.cacheBytes, roundUp(tokens + policy.draftTokens, policy.pageTokens)));
 }
 
-Scheduler::Scheduler(std::span<const Served> served, double capacity, const Policy &policy,
+Scheduler::Scheduler(std::span<const Served> served, Capacity capacity, const Policy &policy,
                      std::span<const Request> requests, Replay &replay, int64_t number)
     : served(served), policy(policy), requests(requests), replay(replay), number(number),
       log(replay.replicas[static_cast<size_t>(number)]), memory(capacity),
@@ -40,7 +40,7 @@ void Scheduler::add(size_t request) {
 
 void Scheduler::runUntil(double time) {
   while (now < time && load() > 0) {
-    if (running.empty())
+    if (running.empty() && !hasTurnLeft())
       chooseModel();
     if (!policy.compiledLengths.empty()) {
       runStaticBatch();
@@ -75,11 +75,15 @@ void Scheduler::chooseModel() {
   }
 }
 
+bool Scheduler::hasTurnLeft() const {
+  const auto queue = queues.find(model);
+  return queue != queues.end() && requestOf(queue->second.front()).arrival <= turnStart;
+}
+
 /// While another model waits, later requests do not lengthen this one's turn.
 bool Scheduler::mayAdmit() const {
-  const auto queue = queues.find(model);
-  return queue != queues.end() && std::ssize(running) < policy.maxBatchSize &&
-         (queues.size() == 1 || requestOf(queue->second.front()).arrival <= turnStart);
+  return std::ssize(running) < policy.maxBatchSize &&
+         (hasTurnLeft() || (queues.size() == 1 && queues.contains(model)));
 }
 
 void Scheduler::begin() {

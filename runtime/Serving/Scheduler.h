@@ -26,7 +26,7 @@ double cacheBytesOf(const Model &model, const Policy &policy, int64_t tokens);
 class Scheduler {
 public:
   /// The arguments outlive it. It writes into `replay`, as the replica of this number.
-  Scheduler(std::span<const Served> served, double capacity, const Policy &policy,
+  Scheduler(std::span<const Served> served, Capacity capacity, const Policy &policy,
             std::span<const Request> requests, Replay &replay, int64_t number);
 
   /// Takes all steps that begin before this time.
@@ -58,6 +58,8 @@ private:
   double blockBytes() const;
 
   void chooseModel();
+  /// Whether a request still waits that had arrived when this model's turn began.
+  bool hasTurnLeft() const;
   bool mayAdmit() const;
   void begin();
   bool admit();

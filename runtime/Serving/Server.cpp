@@ -43,8 +43,8 @@ Server::Server(Arch chip, std::vector<Model> allModels, std::vector<Programs> pr
          "narrower --weight-type",
          formatBytes(all), countOf(options.chips, "chip"), formatBytes(std::max(hbm, ddr)));
   inHbm = largest < hbm;
-  capacity = std::min(inHbm ? hbm : ddr - (all - largest),
-                      largest + options.cacheBytes.value_or(INFINITY));
+  capacity.caches = options.cacheBytes.value_or(INFINITY);
+  capacity.whole = std::min(inHbm ? hbm : ddr - (all - largest), all + capacity.caches);
 
   times.reserve(models.size());
   for (size_t index = 0; index < models.size(); ++index) {
@@ -57,8 +57,8 @@ Server::Server(Arch chip, std::vector<Model> allModels, std::vector<Programs> pr
     for (const Request &each : allRequests)
       if (each.model >= first && each.model < served.size() && refusalOf(each, {}).empty())
         own.push_back({.inputTokens = each.inputTokens, .outputTokens = each.outputTokens});
-    times.emplace_back(std::move(programs[index]), model, capacity - model.weightBytes, own,
-                       options.isExact);
+    times.emplace_back(std::move(programs[index]), model, capacity.cachesBeside(model.weightBytes),
+                       own, options.isExact);
   }
 }
 
@@ -74,7 +74,7 @@ std::string_view Server::refusalOf(const Request &request, const Policy &policy)
       return "it is longer than all compiled lengths";
     tokens = *std::ranges::lower_bound(lengths, tokens);
   }
-  if (model.weightBytes + cacheBytesOf(model, policy, tokens) > capacity)
+  if (cacheBytesOf(model, policy, tokens) > capacity.cachesBeside(model.weightBytes))
     return "its cache alone is larger than the room beside the weights";
   return {};
 }

@@ -32,7 +32,7 @@ public:
   std::span<StepTimes> stepTimes() { return times; }
   int64_t chips() const { return options.chips; }
   /// For weights and caches, on one chip.
-  double capacityBytes() const { return capacity; }
+  double capacityBytes() const { return capacity.whole; }
   bool isInHbm() const { return inHbm; }
   /// Of a replica that has nothing to do.
   double idleWatts() const;
@@ -45,7 +45,7 @@ private:
   std::vector<Request> allRequests;
   Options options;
   bool inHbm = false;
-  double capacity = 0;
+  Capacity capacity;
   std::vector<StepTimes> times;
   std::vector<Served> served;
 };

@@ -95,6 +95,27 @@ TEST(Serving, TheModelThatWasUsedLeastRecentlyLeavesHbm) {
   EXPECT_NEAR(summary["mean_switch_ms"], 300, 0.1);
 }
 
+std::vector<Request> requestsForTwoModelsInTurn() {
+  std::vector<Request> requests(16);
+  for (size_t index = 0; index < requests.size(); ++index)
+    requests[index] = {0, 10, 2, index % 2};
+  return requests;
+}
+
+TEST(Serving, ALimitOnCachesLeavesTheWeightsTheirRoom) {
+  Server server =
+      serverOf(requestsForTwoModelsInTurn(), 40, {.weightBytes = gigabyte, .copies = 2});
+  const Json summary = summaryOf(server, {.maxBatchSize = 8, .chunkTokens = 512});
+  EXPECT_EQ(summary["switches"], 0);
+  EXPECT_LE(summary["peak_bytes_per_chip"], 2 * gigabyte + 40 * tokenBytes);
+}
+
+TEST(Serving, ATurnOutlastsABatchThatEndsTogether) {
+  Server server =
+      serverOf(requestsForTwoModelsInTurn(), {}, {.weightBytes = 40 * gigabyte, .copies = 2});
+  EXPECT_EQ(summaryOf(server, {.maxBatchSize = 2, .chunkTokens = 512})["switches"], 1);
+}
+
 TEST(Serving, SpeculationGivesItsExpectedTokensAStep) {
   Server server = serverOf({{0, 1, 4000}});
   const Replay replay = server.replay({.draftTokens = 3, .acceptance = 0.5});
