@@ -40,14 +40,13 @@ void GraphImporter::importGradients(const Node &node) {
 
   const size_t earlierChecks = emitter.checkCount();
   const Tensors results = emitter.emit(*op, call).results;
+  // The forward graph has made the operator's checks.
+  emitter.dropChecks(earlierChecks);
   for (size_t index = 0; index < gradients.size(); ++index)
     if (gradients[index] &&
         (index >= results.size() || gradients[index].shape() != results[index].shape()))
       fail("gradient {} fits no result of the operator", index);
   const Tensors found = pullBack(results, gradients, operands);
-  // The forward graph has made the operator's checks.
-  if (emitter.checkCount() > earlierChecks)
-    emitter.limitChecks(earlierChecks, builder.splat(DType::Bool, {}, {}), true, node.origin);
   for (size_t index = 0; index < found.size(); ++index) {
     const Tensor operand = operands[index];
     const Tensor gradient =

@@ -334,6 +334,16 @@ def test_a_failed_check_stops_the_call():
         checked(-torch.ones(3))
 
 
+@pytest.mark.parametrize("invert", [torch.linalg.inv, lambda x: torch.linalg.tensorinv(x, 1)])
+def test_an_operator_with_a_check_of_its_own_has_gradients(invert):
+    weight = torch.nn.Parameter(torch.eye(3) + torch.rand(3, 3) / 4)
+    found, expected = on_rdu(invert)(weight), invert(weight)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), weight) for y in (found, expected)))
+    with pytest.raises(openrdu.Error, match="singular"):
+        on_rdu(invert)(torch.zeros(3, 3))
+
+
 def test_inference_mode():
     def step(table, row):
         return F.linear(table.mul_(2), table) + row.sum()

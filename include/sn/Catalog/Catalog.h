@@ -106,6 +106,7 @@ public:
   void addCheck(const Origin &origin, Tensor holds, std::string_view message);
   /// Of the model's own and those of its operators, so far.
   size_t checkCount() const { return checks.size(); }
+  void dropChecks(size_t first) { checks.resize(first); }
   /// For a branch: makes the checks from `first` on count only if `condition` is `wanted`.
   void limitChecks(size_t first, Tensor condition, bool wanted, Origin origin);
   /// Adds the checks to the function, and moves on the random state if any operator drew from it.

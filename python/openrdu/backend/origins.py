@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import fx, nn
-from torch._functorch._aot_autograd.descriptors import SubclassGetAttrAOTInput
+from torch._functorch._aot_autograd.descriptors import PlainAOTInput, SubclassGetAttrAOTInput
 from torch._ops import OpOverload
 
 from openrdu.program import RANDOM_STATE
@@ -55,8 +55,7 @@ def _position_of(description: Any) -> int | None:
     """The position of Dynamo's argument, even if it was merged with others that overlap it."""
     while hasattr(description, "base_of"):
         description = description.base_of
-    position: int | None = getattr(description, "idx", None)
-    return position
+    return description.idx if isinstance(description, PlainAOTInput) else None
 
 
 def _within_subclass(description: Any) -> tuple[Any, str]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch._functorch._aot_autograd.descriptors import BackwardTokenAOTInput, ForwardTokenAOTInput
 
 from openrdu import _native, profiling
 from openrdu.backend.exporting import as_stored, export
@@ -170,11 +171,19 @@ class SizedGraphs:
         self._module, self._origins, self._name = module, origins, name
         self._flags, self._is_backward = dict(flags), is_backward
         self._key_of = size_key(module.graph)
+        self._tokens = [
+            position
+            for position, node in enumerate(module.graph.find_nodes(op="placeholder"))
+            if isinstance(node.meta.get("desc"), ForwardTokenAOTInput | BackwardTokenAOTInput)
+        ]
         self._functions: dict[object, tuple[Callable[[Sequence[Any]], Any], _Step | None]] = {}
         self._loaded: collections.OrderedDict[_Step, None] = collections.OrderedDict()
         self._turn = threading.RLock()
 
     def __call__(self, arguments: list[Any]) -> Any:
+        # Tokens order the operators that have effects. Traced as tensors, they come as None.
+        for position in self._tokens:
+            arguments[position] = torch.empty(0)
         absent = absent_gradients() if self._is_backward and self._origins.gradients else ()
         key = self._key_of(arguments), absent
         with self._turn:
