@@ -345,7 +345,9 @@ std::string listOperators() {
     table += fmt::format("PyTorch  {}({})\n", name, join(parameters));
   }
   for (const auto &[type, name] : onnxOperators())
-    table += fmt::format("ONNX     {:<26} {}\n", type, name.empty() ? "(at compile time)" : name);
+    table += fmt::format("ONNX     {:<26} {}\n", type,
+                         name.empty() ? "(becomes a constant or other operators)"
+                                      : fmt::format(fmt::runtime(name), "N"));
   return table;
 }
 

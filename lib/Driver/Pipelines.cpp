@@ -215,8 +215,8 @@ void addUserPasses(OpPassManager &passes, Phase phase, const CompileOptions &opt
     llvm::raw_string_ostream stream(reason);
     OpPassManager own(ModuleOp::getOperationName(), OpPassManager::Nesting::Implicit);
     if (failed(parsePassPipeline(inner, own, stream)))
-      fail("--passes-after: {} is no pipeline; load its plugin with --load-pass-plugin, and see "
-           "sn-opt --help for the passes\n{}",
+      fail("--passes-after: {} is no pipeline; sn-opt --help lists the passes and their options, "
+           "and a plugin's need --load-pass-plugin\n{}",
            quote(pipeline), StringRef(reason).rtrim().str());
     passes.addPass(std::make_unique<RunUserPasses>(std::move(own), pipeline));
     if (phase == Phase::Tile)

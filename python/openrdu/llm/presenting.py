@@ -34,7 +34,9 @@ def _energy(plan: Plan) -> dict[str, str]:
 
 
 def _figures(plan: Plan) -> dict[str, str]:
+    start = plan.get("start_seconds")
     return {
+        **({"starts after": format_seconds(start)} if start else {}),
         **{title: format_seconds(plan[key]) for key, title in _TIMES.items() if key in plan},
         "tokens a second": f"{plan['tokens_per_second']:,.1f}",
         **_energy(plan),
