@@ -131,4 +131,8 @@ def test_pretrained_whisper(workspace):
     started = processor.tokenizer("A rising tone.", return_tensors="pt").input_ids
     model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name, use_cache=False)
     heard = torch.ones(1, features.shape[-1], dtype=torch.long)
-    workspace.check(zoo.Plain(model), (features, heard, started))
+    plain, inputs = zoo.Plain(model).eval(), (features, heard, started)
+    outputs = workspace.compile(workspace.export(plain, inputs)).run(inputs).outputs
+    # In FP32, eager mode's own error takes up over half of the tolerance.
+    exact = run_eager(plain.double(), (features.double(), heard, started))
+    assert_matches(outputs, [each.float() for each in exact])

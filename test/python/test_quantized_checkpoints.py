@@ -153,7 +153,7 @@ FP8 = {"quant_method": "fp8", "weight_block_size": [32, 32]}
 WRITTEN = {
     "gptq": ("llama", GPTQ),
     "gptq_reordered": ("llama", GPTQ | {"sym": False, "desc_act": True}),
-    "gptq_short_last_group": ("qwen2", GPTQ | {"bits": 2, "group_size": 64, "sym": False}),
+    "gptq_short_last_group": ("gpt_neox", GPTQ | {"bits": 2, "group_size": 64, "sym": False}),
     "gptq_v2": ("gpt2", GPTQ | {"bits": 8, "group_size": -1, "checkpoint_format": "gptq_v2"}),
     "gptq_experts": ("mixtral", GPTQ),
     "awq": ("llama", AWQ),

@@ -153,7 +153,7 @@ def test_a_saved_trace_takes_only_the_flags_that_the_app_leaves_alone(tmp_path):
 def test_a_sweep_traces_once_for_each_model(tmp_path):
     (tmp_path / "app.py").write_text(SWEPT)
     text = "compile-args: --inference\nsamba-sweep-parameters: {o: [0, 3], arch: [tiny, sn30]}"
-    run = tune(tmp_path, write_config(tmp_path, text, "app.py"), "--no-advice", status=1)
+    run = tune(tmp_path, write_config(tmp_path, text, "app.py"), "--no-advice")
     starts = (tmp_path / "starts").read_text().splitlines()
     assert [each.split()[3:4] for each in starts if "compile" in each][1:] == [["tiny"], ["sn30"]]
     for point in rows(run, "sweep.csv"):
