@@ -34,14 +34,18 @@ def _energy(plan: Plan) -> dict[str, str]:
 
 
 def _figures(plan: Plan) -> dict[str, str]:
-    start = plan.get("start_seconds")
     return {
-        **({"starts after": format_seconds(start)} if start else {}),
         **{title: format_seconds(plan[key]) for key, title in _TIMES.items() if key in plan},
         "tokens a second": f"{plan['tokens_per_second']:,.1f}",
         **_energy(plan),
         **{title: format_bytes(plan[key]) for key, title in _MEMORY.items() if key in plan},
     }
+
+
+def _start(plan: Plan) -> dict[str, str]:
+    """An answer's times count from when its prompt is read."""
+    start = plan.get("start_seconds")
+    return {} if start is None else {"starts after": format_seconds(start)}
 
 
 def _settings(plan: Plan, keys: Sequence[str] = tuple(_SETTINGS)) -> str:
@@ -106,6 +110,7 @@ def tabulate(plans: Sequence[Plan]) -> str:
     done = [plan for plan in plans if "error" not in plan]
     rows = [
         {title: str(plan[key]) for key, title in _SETTINGS.items() if key in plan}
+        | _start(plan)
         | _figures(plan)
         | {f"{name} bound": bound for name, bound in plan["bound_by"].items()}
         for plan in done
