@@ -30,7 +30,7 @@ def _tokenized(lines: Iterable[str], tokenizer: Any) -> Iterator[list[int]]:
 class SentencePairs:
     """An example is a passage: as many lines of one document as fit in a sequence.
 
-    An empty line ends a document. The corpus stays in memory, at four bytes for each token.
+    An empty line ends a document. The corpus stays in memory, as four-byte tokens and offsets.
     """
 
     def __init__(self, lines: Iterable[str], tokenizer: Any, length: int) -> None:
