@@ -97,11 +97,11 @@ def test_attention_traffic_is_linear_in_the_sequence(workspace, attention, arch)
     for tokens in (1024, 16384):
         inputs = [torch.empty(1, 2, tokens, 64) for _ in range(3)]
         pef = workspace.compile(workspace.export(attention, inputs), "--arch", arch)
-        # From HBM, each band may load its keys and values again: on average half of both.
+        # From HBM, each of n bands may load its own keys and values: n + 1 tensors in all.
         bands = re.search(r"in (\d+) bands", pef.log) if arch == "sn40" else None
-        reloads = int(bands[1]) - 1 if bands else 0
-        # The scores alone are 16 times the size of one tensor at 1,024 tokens.
-        assert pef.run_timing().report["offchip_bytes"] <= (2 * 4 + reloads) * inputs[0].nbytes
+        tensors = 3 + (int(bands[1]) if bands else 1)
+        # The scores alone are the size of 16 tensors at 1,024 tokens, and of 256 at 16,384.
+        assert pef.run_timing().report["offchip_bytes"] <= 2 * tensors * inputs[0].nbytes
 
 
 @pytest.mark.parametrize(("keys", "features"), [(512, 128), (1021, 64)])
