@@ -33,6 +33,18 @@ SEARCH_SECONDS_LIMIT = 120
 Case = tuple[nn.Module, list[Tensor], list[Tensor]]
 
 
+class CentredLogits(nn.Module):
+    """Softmax ignores a shift of all logits, but one token's shift would be most of their error."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(name, use_cache=False)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        logits: Tensor = self.model(tokens).logits.float()
+        return logits - logits.mean(-1, keepdim=True)
+
+
 def language_model(name: str, load: Callable[[str], nn.Module]) -> Case:
     """The text is two passages of this project's licence."""
     text = (Path(__file__).resolve().parent.parent / "LICENSE").read_text(encoding="utf-8")
@@ -41,7 +53,7 @@ def language_model(name: str, load: Callable[[str], nn.Module]) -> Case:
         tokenizer(" ".join(words), truncation=True, max_length=TOKENS, return_tensors="pt")
         for words in (text.split()[100:400], text.split()[700:1000])
     )
-    return Plain(load(name)), [seen["input_ids"]], [unseen["input_ids"]]
+    return load(name).eval(), [seen["input_ids"]], [unseen["input_ids"]]
 
 
 def resnet() -> Case:
@@ -57,12 +69,10 @@ def resnet() -> Case:
 
 CASES: dict[str, Callable[[], Case]] = {
     "BERT-base": lambda: language_model(
-        "google-bert/bert-base-uncased", transformers.BertModel.from_pretrained
+        "google-bert/bert-base-uncased",
+        lambda name: Plain(transformers.BertModel.from_pretrained(name)),
     ),
-    "GPT-2": lambda: language_model(
-        "openai-community/gpt2",
-        lambda name: transformers.GPT2LMHeadModel.from_pretrained(name, use_cache=False),
-    ),
+    "GPT-2": lambda: language_model("openai-community/gpt2", CentredLogits),
     "ResNet-50": resnet,
 }
 

@@ -100,7 +100,9 @@ in_new_environment() {
   folder=$(mktemp -d)
   python3 -m venv "$folder"
   "$folder/bin/pip" install --quiet --no-compile h5py pytest safetensors "$@"
-  SN_BIN=$folder/bin check "$folder/bin/python" -m pytest test/python/test_{apps,openrdu,sambaflow}.py
+  SN_BIN=$folder/bin check "$folder/bin/python" -m pytest test/python/test_{openrdu,sambaflow}.py
+  "$folder/bin/pip" install --quiet --no-compile 'openrdu[apps]'
+  SN_BIN=$folder/bin check "$folder/bin/python" -m pytest test/python/test_apps.py
   rm -rf "$folder"
 }
 
